@@ -1,0 +1,23 @@
+---
+namespace: binabik
+name: brain
+version: 0.1.0
+readme: README.md
+description: Provision and run hosts of robot brains, one Docker container per robot
+authors:
+  - The binabik.brain maintainers
+license:
+  - GPL-3.0-or-later
+tags:
+  - infrastructure
+  - docker
+  - robotics
+build_ignore:
+  - ".*"
+  - "*.tar.gz"
+  - Makefile
+  - benchmarks
+  - dist
+  - molecule
+  - pyproject.toml
+  - tests

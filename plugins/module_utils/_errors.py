@@ -1,0 +1,39 @@
+"""The errors that the engine raises on purpose. Their text is safe to show: it never holds a secret."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+
+class BrainError(Exception):
+    """Something went wrong, and the message says what was being attempted."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One mistake in what the user asked for: whose it is, which key holds it, and what to do about it."""
+
+    subject: str
+    key: str
+    problem: str
+
+    def __str__(self) -> str:
+        return ": ".join(part for part in (self.subject, self.key, self.problem) if part)
+
+
+class Refused(BrainError):
+    """The request has faults, and nothing was changed."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = list(dict.fromkeys(faults))
+        count = f"{len(self.faults)} fault{'' if len(self.faults) == 1 else 's'}"
+        super().__init__("\n".join([f"Found {count}; nothing was changed.", *(f"- {fault}" for fault in self.faults)]))
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """Finish a sentence about an unknown name with the nearest known one, or with all of them."""
+    names = sorted(known)
+    nearest = get_close_matches(str(word).lower(), names, n=1)
+    return f"did you mean {nearest[0]}?" if nearest else f"known names are {', '.join(names) or 'none'}"
