@@ -1,0 +1,1 @@
+"""Stand-ins for the programs and daemons that tests cannot have."""

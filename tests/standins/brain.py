@@ -1,0 +1,105 @@
+"""A stand-in for the brain, which is private. README.md lists its routes and switches."""
+
+import os
+import time
+
+from . import brain_config, lifecycle
+from .brain_link import Link
+from .brain_store import Store
+from .secret_store import credentials
+from .wire import Server, background, die, log, switch
+
+_PAGE = "<!doctype html><title>Stand-in brain</title><h1>Stand-in brain</h1><a href=/api/readyz>Readiness</a>"
+_PRICING = "/app/config/pricing"
+_TOOLS_PER_SERVER = 3
+
+
+class Brain:
+    def __init__(self, environ):
+        brain_config.check_environment(environ)
+        self.robot_id = environ["ROBOT_ID"]
+        self.keys, line = credentials(environ)
+        log(line)
+        if len(self.keys.get("OPERATOR_KEY", "")) < 16:
+            die("OPERATOR_KEY must be set, and 16 characters or more")
+        self.overrides = brain_config.overrides(environ)
+        self.profile = brain_config.active_profile(self.overrides.get("scenarios_file"))
+        budget = float(self.overrides.get("observability.shutdown_budget_s", 20))
+        if budget + 3 > (grace := switch("GRACE", float("inf"))):
+            log(f"shutdown_budget_exceeds_grace budget_s={budget:g} grace_s={grace:g}")
+        servers = brain_config.servers(environ)
+        _seed_pricing()
+        self.store = Store(int(switch("SCHEMA", 2)))
+        if switch("CRASH_AFTER_STORE"):
+            self.store.write()
+            die("crashed after opening the store")
+        self.links = [Link(name, *server) for name, server in servers.items()]
+        for link in self.links:
+            link.tried.wait(5)
+
+    def handle(self, exchange):
+        if exchange.route == "GET /api/readyz":
+            exchange.reply(200, self._readiness())
+        elif exchange.route in ("POST /api/agent/usage", "POST /api/agent/events"):
+            accepted = exchange.body.get("robot_id") == self.robot_id
+            if not accepted and exchange.route.endswith("usage"):
+                log(f"reported_usage_rejected robot_id={exchange.body.get('robot_id')} expected={self.robot_id}")
+            exchange.reply(200, {"accepted": accepted})
+        elif exchange.route not in ("GET /api/rows", "POST /api/rows", "GET /api/standin"):
+            exchange.reply(200, _PAGE)
+        elif exchange.headers.get("x-operator-key", "").encode("latin-1") != self.keys["OPERATOR_KEY"].encode():
+            exchange.reply(401, {"detail": "bad operator key"})
+        elif exchange.route == "GET /api/standin":
+            exchange.reply(200, self._truth())
+        else:
+            if exchange.route == "POST /api/rows":
+                self.store.write(**exchange.body)
+            exchange.reply(200, self.store.counts())
+
+    def keep_writing(self, interval):
+        while True:
+            self.store.write()
+            time.sleep(interval)
+
+    def _readiness(self):
+        return {
+            "status": "starting" if switch("NEVER_READY") else "ready",
+            "tools_connected": _TOOLS_PER_SERVER * sum(link.shown_attached for link in self.links),
+            "mcp_servers": {link.name: link.shown_attached for link in self.links},
+        }
+
+    def _truth(self):
+        return {
+            "streams": {link.name: link.open for link in self.links},
+            "urls": {link.name: link.url for link in self.links},
+            "overrides": self.overrides,
+            "profile": self.profile,
+            "keys": self.keys,
+            "schema": self.store.schema,
+            "interrupted": self.store.interrupted,
+        }
+
+
+def _seed_pricing():
+    try:
+        descriptor = os.open(f"{_PRICING}/pricing.yaml", os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o644)
+    except FileExistsError:
+        return
+    owner = os.stat(_PRICING)  # noqa: PTH116 (pathlib is slow to import)
+    os.fchown(descriptor, owner.st_uid, owner.st_gid)
+    os.write(descriptor, b"models: {}\n")
+    os.close(descriptor)
+
+
+def main():
+    lifecycle.boot()
+    brain = Brain(os.environ)
+    if interval := switch("WRITE_EVERY"):
+        background(brain.keep_writing, interval)
+    lifecycle.run_until_stopped(Server(8000, brain.handle))
+    brain.store.close()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

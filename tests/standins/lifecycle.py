@@ -1,0 +1,37 @@
+"""How every stand-in starts and stops, and the switches that make it do either badly."""
+
+import os
+import signal
+import time
+
+from .wire import background, die, log, switch
+
+_STOP = {signal.SIGTERM, signal.SIGINT}
+
+
+def boot():
+    if switch("PRINT_ENV"):
+        log("\n".join(f"env {name}={value}" for name, value in os.environ.items()))
+    # Like a real application, it has no signal handler while it loads.
+    time.sleep(switch("BOOT_DELAY", 0))
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP)
+    if switch("CRASH_AT_START"):
+        die("ModuleNotFoundError: No module named 'robot_mcp_kit'")
+
+
+def run_until_stopped(*servers):
+    if (delay := switch("CRASH_AFTER_READY")) is not None:
+        background(_crash_after, delay)
+    signal.sigwait(_STOP)
+    while switch("IGNORE_SIGTERM"):
+        log("ignoring SIGTERM")
+        signal.sigwait(_STOP)
+    log("shutdown_started")
+    for server in servers:
+        server.close()
+    time.sleep(switch("DRAIN", 0))
+
+
+def _crash_after(delay):
+    time.sleep(delay)
+    die("crashed after becoming ready")

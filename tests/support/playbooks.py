@@ -1,0 +1,53 @@
+"""Run a real playbook against this machine."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Run(NamedTuple):
+    rc: int
+    output: str
+
+
+def write_inventory(directory, variables):
+    connection = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    path = directory / "inventory.json"
+    path.write_text(json.dumps({"brain_hosts": {"hosts": {"sandbox": {**connection, **variables}}}}, default=str))
+    return path
+
+
+def ansible_environment(directory):
+    """The caller's environment, without its own Ansible settings and with all scratch files under `directory`."""
+    (directory / "ansible.cfg").touch()
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
+        "ANSIBLE_CONFIG": str(directory / "ansible.cfg"),
+        "ANSIBLE_HOME": str(directory / ".ansible"),
+        "ANSIBLE_REMOTE_TMP": str(directory / ".ansible/remote"),
+        "ANSIBLE_PIPELINING": "true",
+        "ANSIBLE_NOCOLOR": "true",
+    }
+
+
+def playbook_command(playbook, inventory, *args):
+    """`playbook` is the short name of one in the collection, or a Path."""
+    target = str(playbook) if isinstance(playbook, Path) else f"binabik.brain.{playbook}"
+    return [str(Path(sys.executable).with_name("ansible-playbook")), "-i", str(inventory), target, *args]
+
+
+def run_playbook(directory, playbook, variables, *args, environ=None):
+    done = subprocess.run(
+        playbook_command(playbook, write_inventory(directory, variables), *args),
+        cwd=directory,
+        env={**ansible_environment(directory), **(environ or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    return Run(done.returncode, done.stdout)
