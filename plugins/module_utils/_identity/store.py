@@ -51,6 +51,8 @@ class Credential:
     id: str
     entries: Mapping[str, str] = field(repr=False)
     file: str = field(default="", repr=False)
+    # A VM's own account, or impersonation: the store lists no such credential, and there is nothing to rotate.
+    keyless: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class Secret:
     scope: str
     scope_id: str = ""
     value: str | None = field(default=None, repr=False)
+    # False for a value given to `rotate`: an inventory must treat that as someone else's, and not revert it.
+    declared: bool = True
 
     @property
     def id(self) -> str:
@@ -100,14 +104,26 @@ class SecretResult:
     replaced: bool = False  # An earlier value existed, and should be revoked at its provider.
 
 
+def owner_of(identity: Identity, host: str) -> str:
+    """A robot's account belongs to the robot, whichever machine made it."""
+    return "its robot" if identity.kind == "robot" else host
+
+
 class Store(Protocol):
     def ensure(
-        self, identities: Sequence[Identity], *, owner: str, check: bool, take_over: Collection[str] = ()
+        self,
+        identities: Sequence[Identity],
+        *,
+        owner: str,
+        check: bool,
+        take_over: Collection[str] = (),
+        held: Collection[str] = (),
     ) -> list[Account]:
         """Make each account and its grant exist; return them in order, with their credentials listed. Mints nothing.
 
         Raises Refused before any change if an account belongs to someone other than `owner` and its instance is not
         named in `take_over`, or if another account reads the same robot's secrets and the two are not both shared.
+        An account in use that records no owner is claimed only for the instances in `held`, which have its credential.
         """
 
     def remove(self, identities: Sequence[Identity], *, owner: str, check: bool) -> list[Account]:
@@ -125,7 +141,7 @@ class Store(Protocol):
     def recognise(self, account: Account, entries: Mapping[str, str], file: str) -> Credential | None:
         """This account's credential in a secrets file's entries and the file they name, or None. Makes no call.
 
-        Its id is empty if the store does not list it: a VM's own account, impersonation, or a revoked client secret.
+        Its id is empty if it is keyless, or known to be revoked.
         """
 
     def prove(self, account: Account, credential: Credential, *, fresh: bool) -> None:
