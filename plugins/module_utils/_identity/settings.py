@@ -40,7 +40,10 @@ _SHAPES = {
     "infisical": {
         "project": (r"[A-Za-z0-9][\w-]{0,63}", "a project's id or slug"),
         "account": (r"[A-Za-z0-9][\w-]{0,63}", "up to 64 letters, digits, hyphens and underscores"),
-        "url": (r"https?://[\w.:\[\]-]+(/[\w./-]*)?", "the server's address, such as https://eu.infisical.com"),
+        "url": (
+            rf"(https://[\w.:\[\]-]+|http://{_LOOPBACK}(:\d+)?)(/[\w./-]*)?",
+            "the server's address, such as https://eu.infisical.com; plain http only on loopback",
+        ),
         "environment": (r"[a-z0-9][a-z0-9-]{0,63}", "an environment's slug, such as prod"),
     },
 }
@@ -69,7 +72,9 @@ class Identity:
     @property
     def address(self) -> str:
         """Names the account among those of every store and project."""
-        return "/".join(part for part in (self.store, self.url, self.project, self.account) if part)
+        # An Infisical identity belongs to the organisation, and stays the same one when its project changes.
+        project = "" if self.store == "infisical" else self.project
+        return "/".join(part for part in (self.store, self.url, project, self.account) if part)
 
     def principals(self) -> list[Identity]:
         """This identity, and its robot's if one was asked for."""

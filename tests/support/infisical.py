@@ -1,0 +1,33 @@
+"""Short ways to drive the Infisical store against its emulator."""
+
+from ansible_collections.binabik.brain.plugins.module_utils._identity.connect import Location
+from ansible_collections.binabik.brain.plugins.module_utils._identity.settings import parse_identity
+from ansible_collections.binabik.brain.plugins.module_utils._infisical.store import InfisicalStore
+
+
+def identity(server, name="acme", robot_id="rap-1", **keys):
+    raw = {"store": "infisical", "url": server.url, "project": "fleet", **keys}
+    parsed, faults = parse_identity(raw, name=name, robot_id=robot_id)
+    assert not faults
+    return parsed
+
+
+def store(server, project="fleet", authority=None):
+    return InfisicalStore(Location("infisical", project, server.url), authority or {"token": server.token})
+
+
+def ensure(server, *identities, owner="lab1", check=False, **options):
+    return store(server, identities[0].project).ensure(identities, owner=owner, check=check, **options)
+
+
+def provision(server, wanted=None):
+    """An account with its credential listed, and that credential."""
+    wanted = wanted or identity(server)
+    credential = store(server, wanted.project).mint(ensure(server, wanted)[0])
+    return ensure(server, wanted)[0], credential
+
+
+def grant_role(server, account, role, project="fleet"):
+    """What an administrator might do by hand."""
+    roles = server.project(project).members.setdefault(server.identity(account).id, [])
+    roles.append({"role": role, "isTemporary": False})
