@@ -23,8 +23,10 @@ def write_inventory(directory, variables):
 def ansible_environment(directory):
     """The caller's environment, without its own Ansible settings and with all scratch files under `directory`."""
     (directory / "ansible.cfg").touch()
+    # Without cached bytecode, each of Ansible's many processes compiles its imports again.
+    unwanted = ("ANSIBLE_", "PYTHONDONTWRITEBYTECODE")
     return {
-        **{name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")},
+        **{name: value for name, value in os.environ.items() if not name.startswith(unwanted)},
         "ANSIBLE_CONFIG": str(directory / "ansible.cfg"),
         "ANSIBLE_HOME": str(directory / ".ansible"),
         "ANSIBLE_REMOTE_TMP": str(directory / ".ansible/remote"),
