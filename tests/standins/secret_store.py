@@ -17,7 +17,17 @@ def read_store(environ):
     """The keys that the store gives this brain, and what went wrong, if anything."""
     if pretended := environ.get("STANDIN_STORE"):
         return {}, _PRETENDED[pretended]
-    return {}, MISCONFIGURED
+    from . import store_clients
+
+    try:
+        read = getattr(store_clients, environ["BINABIK_SECRETS_BACKEND"])(environ)
+        return {key: read(f"robot__{environ['ROBOT_ID']}__{key}") or read(key) for key in KEYS}, ""
+    except store_clients.Refused:
+        return {}, REFUSED
+    except (KeyError, ValueError):
+        return {}, MISCONFIGURED
+    except OSError:
+        return {}, UNAVAILABLE
 
 
 def credentials(environ):
