@@ -1,0 +1,98 @@
+"""Keep credentials in a plain directory, on a machine that is no brain host: a robot, or an operator's."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from .._errors import BrainError
+from .._files.atomic import make_directory, write_file
+from .._files.layout import find_account
+from .holdings import Deployed, Holdings, Record, Update
+from .shelf import Shelf
+
+_FORMAT = 1
+
+
+def machine_name(place: Path) -> str:
+    """Names a host to the store. Host names repeat, and one machine may hold several installations."""
+    machine = b""
+    with suppress(OSError):
+        machine = Path("/etc/machine-id").read_bytes()
+    name = socket.gethostname().encode("ascii", "replace").decode()[:64]
+    return f"{name}-{hashlib.sha256(machine + bytes(place)).hexdigest()[:8]}"
+
+
+class DirectoryKeeper:
+    """Writes <name>.env and keys/<name>/. `env_files` puts an instance's entries into another file instead."""
+
+    def __init__(self, directory: Path, owner: str = "", env_files: Mapping[str, Path] | None = None) -> None:
+        self._directory, self._owner, self._env_files = directory.absolute(), owner, env_files or {}
+        self._path = self._directory / "identities.json"
+        self._account = find_account(None)
+
+    def read(self, names: Sequence[str]) -> Holdings:
+        state = self._load()
+        records = {name: Record(**state["records"].get(name, {})) for name in names}
+        return Holdings(self._owner or state["owner"], {name: self._shelf(name).read(records[name]) for name in names})
+
+    def write(self, updates: Mapping[str, Update]) -> list[str]:
+        with self._locked():
+            state = self._load()
+            accepted = advance(state["records"], updates)
+            for name, update in accepted.items():
+                self._shelf(name).put(update)
+            write_file(self._path, json.dumps({**state, "owner": self._owner or state["owner"]}), self._account)
+            for name, update in accepted.items():
+                self._shelf(name).tidy(update, in_use=lambda path: False)
+        return sorted(updates.keys() - accepted.keys())
+
+    def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
+        """Nothing here runs brains."""
+        return Deployed()
+
+    def _shelf(self, name: str) -> Shelf:
+        env_file = self._env_files.get(name, self._directory / f"{name}.env")
+        return Shelf(env_file, self._directory / "keys" / name, self._account)
+
+    def _load(self) -> dict[str, Any]:
+        try:
+            state: dict[str, Any] = json.loads(self._path.read_bytes())
+            if state["format"] > _FORMAT:
+                raise BrainError(f"{self._path} was written by a newer binabik.brain; upgrade this one")
+        except FileNotFoundError:
+            return {"format": _FORMAT, "owner": machine_name(self._directory), "records": {}}
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise BrainError(f"cannot read {self._path}: {error}") from error
+        return state
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        make_directory(self._directory, self._account, 0o700)
+        descriptor = os.open(self._directory, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def advance(records: dict[str, Any], updates: Mapping[str, Update]) -> dict[str, Update]:
+    """Put into `records` each update that was made from the revision that is there now, and return those."""
+    accepted = {
+        name: update
+        for name, update in updates.items()
+        if records.get(name, {}).get("revision", 0) == update.record.revision
+    }
+    for name, update in accepted.items():
+        record = Record() if update.clear else update.record
+        records[name] = asdict(replace(record, revision=update.record.revision + 1))
+    return accepted

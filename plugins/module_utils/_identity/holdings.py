@@ -1,0 +1,110 @@
+"""What passes between provisioning, which talks to the store, and the machine that keeps the credentials."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from .store import Credential
+
+KEY_PATH = "GOOGLE_APPLICATION_CREDENTIALS"
+
+
+def is_identity_entry(key: str) -> bool:
+    return key in ("BINABIK_SECRETS_BACKEND", "GOOGLE_SECRETS_PROJECT", KEY_PATH) or key.startswith("INFISICAL_")
+
+
+@dataclass
+class Record:
+    """What a host remembers of one instance's credentials. Google's keys carry no label, so nothing else knows."""
+
+    # Each write names the revision that it read, so that two runs cannot interleave.
+    revision: int = 0
+    identity: dict[str, Any] = field(default_factory=dict)
+    # This host's credentials that may still exist in the store, by id: when it learnt of them, and their files.
+    issued: dict[str, float] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    # Attempts to make a credential whose outcome is unknown: `at`, and the ids that existed `before`.
+    leases: list[dict[str, Any]] = field(default_factory=list)
+    # When a credential replaced another that has yet to be disabled.
+    switched: float = 0
+    keys_forbidden: bool = False
+    # Accounts that the instance used earlier: `identity`, `issued` and `files`.
+    former: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Holding:
+    """One instance's credentials as they are on the host."""
+
+    record: Record
+    secrets_file: str
+    # Where a person may put a credential that only they can make.
+    supplied_path: str
+    entries: Mapping[str, str] = field(repr=False)
+    file: str = field(repr=False)
+    supplied: str = field(repr=False)
+    # Made and saved, but not yet proven.
+    pending: Credential | None
+    # Identity entries that the inventory sets.
+    declared: Sequence[str] = ()
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Holding:
+        return cls(**{**data, "record": Record(**data["record"]), "pending": _credential(data["pending"])})
+
+
+@dataclass(frozen=True)
+class Holdings:
+    owner: str
+    instances: Mapping[str, Holding]
+    # By container, the values of its identity entries. A credential shows there by its id or its file's path.
+    containers: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Holdings:
+        instances = {name: Holding.from_json(holding) for name, holding in data["instances"].items()}
+        return cls(data["owner"], instances, data["containers"])
+
+    def users(self, marks: Iterable[str]) -> list[str]:
+        wanted = set(marks) - {""}
+        return sorted(name for name, values in self.containers.items() if not wanted.isdisjoint(values))
+
+
+@dataclass(frozen=True)
+class Update:
+    record: Record
+    pending: Credential | None = None
+    # The credential to put in the secrets file.
+    deliver: Credential | None = None
+    # Take the identity out of the secrets file, and forget it.
+    clear: bool = False
+    changes: Sequence[str] = ()
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Update:
+        credentials = {name: _credential(data[name]) for name in ("pending", "deliver")}
+        return cls(**{**data, "record": Record(**data["record"]), **credentials})
+
+
+@dataclass(frozen=True)
+class Deployed:
+    changes: Sequence[str] = ()
+    failure: str = ""
+
+
+class Keeper(Protocol):
+    """The machine that keeps credentials: a brain host, near or far, or a plain directory."""
+
+    def read(self, names: Sequence[str]) -> Holdings: ...
+
+    def write(self, updates: Mapping[str, Update]) -> list[str]:
+        """Apply each update, and return the names of those that were dropped because another run wrote first."""
+
+    def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
+        """Recreate these brains with what their secrets files now say."""
+
+
+def _credential(data: Mapping[str, Any] | None) -> Credential | None:
+    return Credential(**data) if data else None

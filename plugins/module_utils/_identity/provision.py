@@ -1,0 +1,196 @@
+"""Provision and rotate a host's identities, in any store.
+
+The order is the guarantee: lease, make, save, prove, deliver, recreate, disable. A run that dies between any two steps
+leaves a working credential in the brain, and the host's records tell the next run where to go on.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+
+from .._errors import BrainError
+from . import issuing, retiring
+from .connect import open_store
+from .holdings import Keeper
+from .job import Job, Outcome
+from .parallel import each
+from .slot import DAY, Slot
+from .store import Credential
+from .stores import Opener, Stores
+
+
+def provision(job: Job, keeper: Keeper, opener: Opener = open_store) -> Outcome:
+    """Raises BrainError if the accounts cannot be had. After that, one instance's failure does not stop the others."""
+    return _Run(job, keeper, Stores(job.authority, opener)).run()
+
+
+class _Run:
+    def __init__(self, job: Job, keeper: Keeper, stores: Stores) -> None:
+        self._job, self._keeper, self._stores = job, keeper, stores
+        self._outcome = Outcome()
+        self._holdings = keeper.read([*(identity.name for identity in job.identities), *job.absent])
+        self._slots: list[Slot] = []
+
+    def run(self) -> Outcome:
+        job = self._job
+        self._stores.remove_absent(job, self._holdings, self._keeper, self._outcome)
+        self._slots = self._stores.ensure(job, self._holdings, self._outcome)
+        causes: dict[str, str] = {}
+        self._step(self._slots, lambda slot: causes.update({slot.name: self._examine(slot)}))
+        needy = [slot for slot in self._slots if causes.get(slot.name)]
+        if job.emergency:
+            self._save(needy)
+            self._step(needy, lambda slot: retiring.revoke_all(slot, job.check))
+        if job.check:
+            self._step(needy, lambda slot: _predict(slot, causes[slot.name]))
+        else:
+            self._issue(needy, causes)
+        self._deliver({slot.name: slot.current for slot in self._slots if _entries_differ(slot) and slot.current})
+        if job.deploy:
+            self._deploy()
+        self._step(self._slots, self._retire)
+        self._save(self._slots)
+        return self._report()
+
+    def _examine(self, slot: Slot) -> str:
+        """Tidy up after earlier runs, and say why the instance needs a new credential, if it does."""
+        job = self._job
+        slot.settle_leases()
+        retiring.delete_disabled(slot, self._holdings, job.check)
+        if slot.pending and slot.defect(slot.pending):
+            slot.pending = None
+        if slot.pending and slot.pending.id:
+            slot.record.issued.setdefault(slot.pending.id, time.time())
+        if defect := slot.defect(slot.current):
+            return defect
+        if slot.current and slot.current.keyless:
+            if job.emergency:
+                raise BrainError(f"has no key to revoke; disable the account {slot.account.id} to cut it off")
+            if job.rotate:
+                slot.warnings.append("has no key, so there is nothing to rotate")
+            return "a new one was supplied" if _take_supplied(slot) else ""
+        if job.emergency and slot.current and slot.current.id not in slot.listed:
+            raise BrainError("was not revoked: its credential is too new for the store to show; run again in a minute")
+        if job.emergency:
+            return "emergency rotation"
+        if slot.pending:
+            return "finishing an interrupted run"
+        resumed = time.time() - slot.record.switched < DAY
+        due = job.rotate and not resumed and (not job.older_than or slot.age > job.older_than * DAY)
+        return "rotation" if due else ""
+
+    def _issue(self, needy: Sequence[Slot], causes: Mapping[str, str]) -> None:
+        empty = [slot for slot in needy if slot.pending is None and not slot.failure]
+        for slot in empty:
+            slot.open_lease()
+        self._save(empty)
+        self._step(empty, issuing.mint)
+        # A private key is shown only once, so it is saved before anything else can fail.
+        for slot in self._save(empty):
+            if slot.pending and slot.pending.id:
+                slot.store.delete(slot.account, slot.pending.id)
+        self._step(needy, issuing.prove)
+        proven = {slot.name: slot.pending for slot in needy if slot.pending and not slot.failure}
+        for slot in needy:
+            if slot.name in proven:
+                slot.changes.append(f"deliver {_describe(proven[slot.name])} ({causes[slot.name]})")
+                slot.record.switched = time.time() if slot.current else 0
+                slot.current, slot.pending, slot.delivered = slot.pending, None, True
+        self._save(self._slots, proven)
+
+    def _deliver(self, credentials: Mapping[str, Credential]) -> None:
+        """Correct the entries around a credential that itself is fine."""
+        slots = [slot for slot in self._slots if slot.name in credentials and not slot.failure]
+        for slot in slots:
+            slot.changes.append(f"update {slot.holding.secrets_file}")
+            slot.delivered = True
+        self._save(slots, credentials)
+
+    def _deploy(self) -> None:
+        names = [
+            slot.name
+            for slot in self._slots
+            if slot.name in self._holdings.containers
+            and not slot.failure
+            and (slot.delivered or slot.name in self._users_of_spare(slot))
+        ]
+        if names and self._job.check:
+            self._outcome.changes += [f"{name}: recreate the brain, then disable its old credential" for name in names]
+        elif names:
+            deployed = self._keeper.deploy(names, emergency=self._job.emergency)
+            self._outcome.changes += deployed.changes
+            self._outcome.failures += [deployed.failure] if deployed.failure else []
+            self._holdings = self._keeper.read([])
+
+    def _retire(self, slot: Slot) -> None:
+        job = self._job
+        retiring.disable_spare(slot, self._holdings, job.check)
+        retiring.disable_former(slot, self._holdings, job.check, self._stores.of)
+        if job.rotate and slot.steps:
+            raise BrainError("was not rotated, since no new key can be made")
+        if (users := self._users_of_spare(slot)) and job.deploy and not job.check:
+            state = "revoked" if job.emergency else "old, which therefore still works"
+            raise BrainError(f"the credential in the container of {', '.join(users)} is the {state}")
+
+    def _users_of_spare(self, slot: Slot) -> list[str]:
+        return sorted({user for spare in slot.spare for user in slot.users(self._holdings, spare)})
+
+    def _step(self, slots: Iterable[Slot], step: Callable[[Slot], None]) -> None:
+        def attempt(slot: Slot) -> None:
+            try:
+                step(slot)
+            except BrainError as error:
+                slot.failure = str(error)
+
+        each(attempt, [slot for slot in slots if not slot.failure])
+
+    def _save(self, slots: Iterable[Slot], deliver: Mapping[str, Credential] | None = None) -> list[Slot]:
+        """Write what changed to the host. Returns the slots that another run has taken over."""
+        deliver = deliver or {}
+        dirty = [slot for slot in slots if slot.name in deliver or (slot.record, slot.pending) != slot.saved]
+        if self._job.check or not dirty:
+            return []
+        overtaken = self._keeper.write({slot.name: slot.update(deliver.get(slot.name)) for slot in dirty})
+        for slot in dirty:
+            if slot.name in overtaken:
+                slot.failure, slot.delivered = (
+                    "another run is changing its credential; run again when that is done",
+                    False,
+                )
+            else:
+                slot.record.revision += 1
+            slot.saved = (deepcopy(slot.record), slot.pending)
+        return [slot for slot in dirty if slot.name in overtaken]
+
+    def _report(self) -> Outcome:
+        outcome = self._outcome
+        for slot in self._slots:
+            slot.report(outcome, emergency=self._job.emergency)
+            outcome.unfinished |= bool(self._users_of_spare(slot) or (slot.delivered and slot.record.former))
+        return outcome
+
+
+def _take_supplied(slot: Slot) -> bool:
+    supplied = slot.supplied
+    slot.pending = supplied if supplied and slot.current and supplied.file != slot.current.file else None
+    return slot.pending is not None
+
+
+def _predict(slot: Slot, cause: str) -> None:
+    if slot.record.keys_forbidden and not slot.supplied:
+        slot.warnings.append("has no credential, since organisation policy forbade a key at the last attempt")
+    else:
+        slot.changes.append(f"deliver a new credential ({cause})")
+        slot.delivered = True
+
+
+def _entries_differ(slot: Slot) -> bool:
+    return bool(
+        slot.current and not slot.delivered and not slot.current.entries.items() <= slot.holding.entries.items()
+    )
+
+
+def _describe(credential: Credential) -> str:
+    return "a keyless credential" if credential.keyless else f"credential {credential.id}"

@@ -1,0 +1,69 @@
+"""Provider keys as users declare them: `{key, value, robot | site | company, state}`, and where they are kept."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._errors import Fault, suggestion
+from .settings import scope_id_problem
+from .store import Secret
+
+_SCOPES = ("robot", "site", "company")
+_KEYS = ("key", "value", "state", *_SCOPES)
+_MOST_BYTES = 65536
+_MOST_SECRETS = 5000
+
+
+def parse_secrets(raw: object, subject: str = "secrets") -> tuple[list[Secret], list[Fault]]:
+    if not isinstance(raw, list) or len(raw) > _MOST_SECRETS:
+        return [], [Fault(subject, "", f"must be a list of at most {_MOST_SECRETS} secrets")]
+    secrets: dict[str, Secret] = {}
+    faults = []
+    for number, entry in enumerate(raw, 1):
+        secret, problems = parse_secret(entry)
+        if secret and secrets.setdefault(secret.id, secret) != secret:
+            problems.append(("key", f"{secret.id} is declared twice, with different values"))
+        faults += [Fault(f"{subject}, item {number}", *problem) for problem in problems]
+    return list(secrets.values()), faults
+
+
+def parse_secret(entry: object) -> tuple[Secret | None, list[tuple[str, str]]]:
+    """Problems never quote the entry: a value may have been typed in the wrong place."""
+    if not isinstance(entry, Mapping):
+        return None, [("", "must be a mapping, such as {key: GROQ_API_KEY, robot: rap-1, value: ...}")]
+    scopes = [scope for scope in _SCOPES if entry.get(scope) is not None and entry[scope] is not False]
+    problems = [*_name_problems(entry, scopes), *_value_problems(entry)]
+    if problems:
+        return None, problems
+    scope = scopes[0]
+    value = None if entry.get("state") == "absent" else entry["value"]
+    return Secret(entry["key"], scope, "" if scope == "company" else entry[scope], value), []
+
+
+def _name_problems(entry: Mapping[Any, Any], scopes: list[str]) -> Iterator[tuple[str, str]]:
+    for key in entry.keys() - _KEYS:
+        yield str(key) if re.fullmatch(r"[a-z_]{1,20}", str(key)) else "", f"unknown key; {suggestion(key, _KEYS)}"
+    key = entry.get("key")
+    if not isinstance(key, str) or len(key) > 128 or not re.fullmatch(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)*", key):
+        yield "key", "must be a name such as GROQ_API_KEY: capitals, digits and single underscores"
+    if len(scopes) != 1:
+        yield "", "needs exactly one scope: robot: ID, site: ID, or company: true, which every brain can read"
+    elif scopes == ["company"]:
+        if entry["company"] is not True:
+            yield "company", "must be true or false"
+    elif not isinstance(entry[scopes[0]], str):
+        yield scopes[0], "must be text; put it in quotes"
+    elif problem := scope_id_problem(entry[scopes[0]]):
+        yield scopes[0], problem
+
+
+def _value_problems(entry: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
+    state, value = entry.get("state") or "present", entry.get("value")
+    if state not in ("present", "absent"):
+        yield "state", "must be present or absent"
+    elif state == "present" and (not isinstance(value, str) or not value.strip()):
+        yield "value", "must be text, in quotes, and not empty; state: absent removes a secret"
+    elif state == "present" and len(value.encode(errors="replace")) > _MOST_BYTES:
+        yield "value", f"is over the limit of {_MOST_BYTES // 1024} KiB"

@@ -1,0 +1,145 @@
+"""One instance's credential during a run: what the host holds, set against what the store lists."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import asdict
+
+from .holdings import KEY_PATH, Holding, Holdings, Record, Update
+from .job import Outcome
+from .settings import Identity
+from .store import Account, Credential, CredentialInfo, CredentialRefused, Store
+
+DAY = 86400
+# For this long a credential may be missing from the store's list, and absence proves nothing.
+SETTLING = 900
+_CLOCK_SKEW = 300
+
+
+class Slot:
+    def __init__(self, store: Store, account: Account, holding: Holding) -> None:
+        self.store, self.account, self.holding = store, account, holding
+        self.identity, self.name = account.identity, account.identity.name
+        self.record = deepcopy(holding.record)
+        self.saved: tuple[Record, Credential | None] = (holding.record, holding.pending)
+        self.listed: dict[str, CredentialInfo] = {info.id: info for info in account.credentials}
+        self.current = self._recognise(holding.entries, holding.file)
+        self.pending = holding.pending and self._recognise(holding.pending.entries, holding.pending.file)
+        self.changes = list(account.changes)
+        self.warnings = [f"{self.identity.account} {problem}" for problem in account.problems]
+        self.steps: list[str] = []
+        self.failure = ""
+        self.delivered = False
+        self._journalled = 0
+        self._follow_identity()
+        if self.current and self.current.id:
+            self.record.issued.setdefault(self.current.id, time.time())
+            self.record.files[self.current.id] = holding.entries.get(KEY_PATH, "")
+
+    @property
+    def supplied(self) -> Credential | None:
+        found = self._recognise({}, self.holding.supplied)
+        return found if found and found.keyless and found.file else None
+
+    @property
+    def age(self) -> float:
+        info = self.current and self.listed.get(self.current.id)
+        return time.time() - info.created if info else 0
+
+    @property
+    def spare(self) -> list[str]:
+        """This host's credentials that the instance no longer needs."""
+        needed = {credential.id for credential in (self.current, self.pending) if credential}
+        return [credential_id for credential_id in self.record.issued if credential_id not in needed]
+
+    @property
+    def foreign(self) -> list[str]:
+        return [info.id for info in self.listed.values() if not info.disabled and info.id not in self.record.issued]
+
+    def users(self, holdings: Holdings, credential_id: str) -> list[str]:
+        return holdings.users([credential_id, self.record.files.get(credential_id, "")])
+
+    def is_settling(self, credential_id: str) -> bool:
+        return time.time() - self.record.issued.get(credential_id, 0) < SETTLING
+
+    def defect(self, credential: Credential | None) -> str:
+        """Why a credential cannot be used, or nothing if it can."""
+        if credential is None:
+            return "the host has no usable one"
+        if credential.keyless:
+            return ""
+        if info := self.listed.get(credential.id):
+            expired = info.expires is not None and info.expires <= time.time()
+            return f"{info.id} is disabled" if info.disabled else f"{info.id} has expired" if expired else ""
+        if credential.id and self.account.id:
+            try:
+                self.store.prove(self.account, credential, fresh=False)
+                return ""
+            except CredentialRefused:
+                pass
+        return "the store no longer has the host's one"
+
+    def open_lease(self) -> None:
+        self.record.leases.append({"at": time.time(), "before": sorted(self.listed)})
+
+    def settle_leases(self) -> None:
+        """Claim what attempts with a lost reply left behind, if there is no doubt about it."""
+        leases = self.record.leases
+        newcomers = [
+            info.id
+            for info in self.listed.values()
+            if info.id not in self.record.issued
+            and any(
+                info.id not in lease["before"] and -_CLOCK_SKEW < info.created - lease["at"] < SETTLING
+                for lease in leases
+            )
+        ]
+        if len(newcomers) > len(leases):
+            self.warnings.append(
+                f"an interrupted run may have made one of {', '.join(newcomers)}, but there is no telling which; "
+                "revoke those that nobody uses"
+            )
+            leases.clear()
+        else:
+            self.record.issued.update(dict.fromkeys(newcomers, time.time()))
+            leases[:] = [lease for lease in leases[len(newcomers) :] if time.time() - lease["at"] < SETTLING]
+
+    def forget(self, credential_id: str) -> None:
+        self.record.issued.pop(credential_id, None)
+        self.record.files.pop(credential_id, None)
+
+    def update(self, deliver: Credential | None) -> Update:
+        """What the host is to save, with the changes that its journal has yet to hear of."""
+        news, self._journalled = self.changes[self._journalled :], len(self.changes)
+        return Update(self.record, self.pending, deliver, changes=news)
+
+    def report(self, outcome: Outcome, *, emergency: bool) -> None:
+        if foreign := ", ".join(self.foreign):
+            self.warnings.append(f"{self.identity.account} has credentials that this host did not make: {foreign}")
+        if emergency and self.identity.store == "google":
+            self.warnings.append("access tokens already obtained with the revoked key work for up to an hour more")
+        if self.identity.credential == "vm" and self.delivered:
+            self.steps.append(f"Attach {self.account.details['email']} to this VM, with the cloud-platform scope.")
+        for kind in ("changes", "warnings", "steps"):
+            getattr(outcome, kind).extend(f"{self.name}: {line}" for line in getattr(self, kind))
+        outcome.failures += [f"{self.name}: {self.failure}"] if self.failure else []
+        outcome.delivered += [self.name] if self.delivered else []
+        outcome.identities[self.name] = {
+            "account": self.account.id,
+            "credential": self.current.id if self.current else "",
+            "secrets_file": self.holding.secrets_file,
+        }
+
+    def _recognise(self, entries: Mapping[str, str], file: str) -> Credential | None:
+        return self.store.recognise(self.account, entries, file)
+
+    def _follow_identity(self) -> None:
+        record = self.record
+        # Another address alone may be another way to the same account, which its credential then shows.
+        if record.identity and Identity(**record.identity).address != self.identity.address and not self.current:
+            if record.issued:
+                record.former.append({"identity": record.identity, "issued": record.issued, "files": record.files})
+            record.issued, record.files, record.leases, record.keys_forbidden = {}, {}, [], False
+        record.identity = asdict(self.identity)
