@@ -1,0 +1,109 @@
+"""Find what a machine lacks to be a brain host, and supply it if this process is allowed to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from .._errors import BrainError
+from .._files.layout import Account, Layout, connecting_user, find_account
+from .._settings.contract import MEMORY
+from .._settings.host import Host
+from . import engine
+from .account import account_steps, home_of_new, is_me, lookup
+from .directories import directory_steps
+from .engine import Engine
+from .packages import install_steps, missing_packages
+from .steps import Step, attempt, find, run
+from .tailscale import operator_steps
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What is wanted beyond the host's settings."""
+
+    packages: Sequence[str] = ()
+    builds: bool = False
+    directories: bool = True
+    # An account whose running session cannot log in again, so that a new group would not reach it.
+    open_session: str | None = None
+
+
+@dataclass
+class Preparation:
+    user: str
+    steps: list[str] = field(default_factory=list)
+    applied: bool = False
+    needs_root: bool = False
+    # The account is in the docker group, or about to be, and this session is not.
+    reconnect: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+
+def prepare(host: Host, wishes: Wishes, *, check: bool) -> Preparation:
+    """Make every change or none: if one of them needs root and this process is not, only say so."""
+    result = Preparation(host.user or connecting_user())
+    state = engine.probe(engine.socket_path())
+    steps = _plan(host, wishes, state, result)
+    result.steps = [step.summary for step in steps]
+    result.needs_root = os.geteuid() != 0 and any(step.needs_root for step in steps)
+    result.reconnect = os.geteuid() != 0 and is_me(result.user) and state is not Engine.ANSWERS
+    if check or result.needs_root:
+        return result
+    for step in steps:
+        try:
+            step.apply()
+        except OSError as error:
+            raise BrainError(f"Could not {step.summary}: {error.strerror}") from error
+        result.applied = True
+    return result
+
+
+def _plan(host: Host, wishes: Wishes, state: Engine, result: Preparation) -> list[Step]:
+    user = result.user
+    if state is Engine.SILENT and engine.socket_path() != engine.SYSTEM_SOCKET:
+        raise BrainError(
+            f"No Docker engine answers at DOCKER_HOST={os.environ['DOCKER_HOST']}. Start it, or unset that."
+        )
+    no_engine = state is Engine.SILENT and not find("dockerd") and not engine.SNAP.is_dir()
+    has_access = is_me(user) and state is Engine.ANSWERS
+    admit = wishes.open_session == user and not has_access and not _root(user) and not _admitted(user)
+    extra = [*wishes.packages, *(["acl"] if admit and not find("setfacl") else [])]
+    steps = [
+        *install_steps(missing_packages(extra, engine=no_engine, builds=wishes.builds)),
+        *account_steps(user, has_access=has_access),
+        *engine.engine_steps(state),
+    ]
+    if admit:
+        steps.append(Step(f"let the open sessions of {user} use the engine", lambda: _admit(user)))
+    if wishes.directories:
+        steps += _directory_steps(host, user)
+    if host.tailscale_socket and not _root(user):
+        steps += operator_steps(host.tailscale_socket, user, result.warnings)
+    if state is Engine.SILENT and not engine.starts_at_boot():
+        result.warnings.append("This host has no init system, so Docker does not start at boot. Run again after one.")
+    return steps
+
+
+def _directory_steps(host: Host, user: str) -> list[Step]:
+    layout = Layout(host, find_account(user) if lookup(user) else Account(user, -1, -1, home_of_new(user)))
+    modes = {layout.src: 0o755, layout.state.parent: 0o755, **layout.directories}
+    # Memory's data belongs to its container once it exists.
+    if host.memory.data and not os.path.lexists(layout.store(MEMORY)):
+        modes[layout.store(MEMORY)] = 0o755
+    return directory_steps(user, modes)
+
+
+def _root(user: str) -> bool:
+    account = lookup(user)
+    return account is not None and account.pw_uid == 0
+
+
+def _admitted(user: str) -> bool:
+    return bool(find("getfacl")) and f"user:{user}:rw" in attempt("getfacl", str(engine.SYSTEM_SOCKET)).stdout
+
+
+def _admit(user: str) -> None:
+    """Grant what the group grants, until the engine next makes its socket."""
+    run("setfacl", "--modify", f"user:{user}:rw", str(engine.SYSTEM_SOCKET))

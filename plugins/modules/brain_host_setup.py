@@ -1,0 +1,130 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Prepare a machine to be a brain host."""
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: brain_host_setup
+short_description: Prepare a machine to be a brain host
+version_added: 0.1.0
+description:
+  - Installs the missing Python libraries and Docker from the distribution, starts the engine, creates the account and
+    its directories, and makes the account Tailscale's operator where there is none.
+  - An engine that is already installed is never replaced or restarted.
+  - Without root it makes the changes only if none of them needs root. Otherwise it returns RV(needs_root), and the role
+    C(binabik.brain.host) calls it again with C(become).
+author:
+  - The binabik.brain maintainers (!UNKNOWN)
+requirements:
+  - Python 3.10 or later
+  - Debian 12 or later, or Ubuntu 22.04 or later, if packages are missing
+extends_documentation_fragment:
+  - binabik.brain._common
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: full
+options:
+  settings:
+    description:
+      - Those of the host's settings that say where things are and whose they are, named as for
+        M(binabik.brain.brain_host). These are C(user), C(root), C(shared), C(src), C(env_file), C(prefix),
+        C(tailscale_socket) and C(memory.data).
+    type: dict
+    default: {}
+  packages:
+    description: Further packages to install.
+    type: list
+    elements: str
+    default: []
+  builds:
+    description: Whether the host builds images, and so needs git and an SSH client.
+    type: bool
+    default: false
+  directories:
+    description: Whether to create the directories.
+    type: bool
+    default: true
+  local:
+    description:
+      - Whether Ansible itself runs on this machine. It then cannot log in again to pick up the docker group, so the
+        account is also put on the access list of the engine's socket.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Prepare the machine for the account brains
+  become: true
+  binabik.brain.brain_host_setup:
+    settings:
+      user: brains
+      shared: /srv/brains/shared
+"""
+
+RETURN = r"""
+steps:
+  description: What was done, or is still to do.
+  returned: success
+  type: list
+  elements: str
+  sample: ["install docker.io, ca-certificates", "start the Docker engine"]
+needs_root:
+  description: Whether the steps were left undone because one of them needs root.
+  returned: success
+  type: bool
+reconnect:
+  description: Whether this session must log in again before it can use the engine.
+  returned: success
+  type: bool
+user:
+  description: The account that owns the files.
+  returned: success
+  type: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._errors import BrainError
+from ..module_utils._files.layout import connecting_user
+from ..module_utils._prepare.prepare import Wishes, prepare
+from ..module_utils._settings.host import parse_host
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "settings": {"type": "dict", "default": {}},
+            "packages": {"type": "list", "elements": "str", "default": []},
+            "builds": {"type": "bool", "default": False},
+            "directories": {"type": "bool", "default": True},
+            "local": {"type": "bool", "default": False},
+        },
+        supports_check_mode=True,
+    )
+    params = module.params
+    session = connecting_user() if params["local"] else None
+    wishes = Wishes(params["packages"], params["builds"], params["directories"], session)
+    try:
+        result = prepare(parse_host(params["settings"]), wishes, check=module.check_mode)
+    except BrainError as error:
+        module.fail_json(msg=str(error))
+    changed = result.applied or (module.check_mode and bool(result.steps))
+    # A run that hands over to root leaves the talking to that one.
+    if module.check_mode or not result.needs_root:
+        for warning in result.warnings:
+            module.warn(warning)
+    module.exit_json(
+        changed=changed,
+        steps=result.steps,
+        needs_root=result.needs_root,
+        reconnect=result.reconnect,
+        user=result.user,
+        diff={"prepared": "\n".join(result.steps)} if changed else {},
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+---
+host_packages: []
+host_directories: true

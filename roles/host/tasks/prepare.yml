@@ -1,0 +1,30 @@
+---
+- name: Supply what the host lacks
+  module_defaults:
+    binabik.brain.brain_host_setup:
+      packages: "{{ host_packages }}"
+      builds: "{{ brain_sources | default({}) is truthy }}"
+      directories: "{{ host_directories }}"
+      local: "{{ ansible_connection in ['local', 'ansible.builtin.local'] }}"
+  block:
+    - name: Prepare the host, if that needs no more rights
+      binabik.brain.brain_host_setup:
+        settings: "{{ host_settings }}"
+      register: host_survey
+
+    - name: Prepare the host as root
+      binabik.brain.brain_host_setup:
+        settings: "{{ host_settings | combine({'user': host_survey.user}) }}"
+      become: true
+      become_user: root
+      when: host_survey.needs_root and not ansible_check_mode
+
+- name: Say what the host lacked
+  ansible.builtin.debug:
+    msg: "{{ host_survey.steps }}"
+  when: host_survey.steps is truthy
+
+# reset_connection takes no condition of its own.
+- name: Log in again if the docker group is new
+  ansible.builtin.include_tasks: reconnect.yml
+  when: host_survey.reconnect and not ansible_check_mode

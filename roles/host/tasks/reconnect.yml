@@ -1,0 +1,3 @@
+---
+- name: Close the connection, whose groups date from its login
+  ansible.builtin.meta: reset_connection
