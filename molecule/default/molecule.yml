@@ -1,0 +1,12 @@
+---
+scenario:
+  test_sequence:
+    - destroy
+    - create
+    - side_effect check_mode.yml
+    - converge
+    - idempotence
+    - side_effect reboot.yml
+    - verify
+    - verify undo.yml
+    - destroy

@@ -1,0 +1,1 @@
+"""Brain hosts for molecule: containers with an engine of their own, reached over SSH."""

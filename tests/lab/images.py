@@ -1,0 +1,67 @@
+"""The images of lab hosts, made from Debian's packages and kept under tags that name their recipe."""
+
+import hashlib
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SUITE = os.environ.get("LAB_SUITE", "bookworm")
+INSTALLED = "openssh-server,sudo,systemd,mount,docker-registry"
+NEEDED = "python3 python3-docker python3-yaml python3-dotenv docker.io ca-certificates git"
+OFFERED = f"{NEEDED} acl apparmor make" + ("" if SUITE == "bookworm" else " docker-cli")
+_SCRIPTS = ("init", "customize")
+
+
+def host_image(client, kind):
+    """A "bare" host has neither Python nor Docker. A "prepared" one has both, and its user is in the docker group."""
+    recipe = b"".join(path.read_bytes() for path in (Path(__file__), *(HERE / name for name in _SCRIPTS)))
+    tag = f"binabik-lab-{kind}:{SUITE}-{hashlib.sha256(recipe).hexdigest()[:12]}"
+    if not client.api.images(tag):
+        {"bare": _build_bare, "prepared": _build_prepared}[kind](client, *tag.split(":"))
+    return tag
+
+
+def _build_bare(client, repository, version):
+    command = [
+        "mmdebstrap",
+        "--variant=apt",
+        f"--include={INSTALLED}",
+        # A mirror or cache may serve an index that is past its date. Its signature is still checked.
+        '--aptopt=Acquire::Check-Valid-Until "false"',
+        '--aptopt=Acquire::Check-Date "false"',
+        "--dpkgopt=force-unsafe-io",
+        *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")),
+        f"--customize-hook=copy-in {' '.join(_SCRIPTS)} /usr/local/sbin",
+        f'--customize-hook=chroot "$1" /usr/local/sbin/customize {OFFERED}',
+        SUITE,
+        "-",
+    ]
+    # Without sudo, mmdebstrap uses a user namespace, which some systems forbid.
+    if os.geteuid() and subprocess.run("sudo -n true", shell=True, capture_output=True, check=False).returncode == 0:
+        command.insert(0, "sudo")
+    with tempfile.NamedTemporaryFile() as tree:
+        subprocess.run(command, cwd=HERE, stdout=tree, check=True)
+        client.api.import_image_from_file(tree.name, repository, version, changes=['CMD ["/usr/local/sbin/init"]'])
+
+
+def _build_prepared(client, repository, version):
+    script = f"""
+        apt-get update -qq
+        apt-get install -qq --yes --install-recommends {NEEDED}
+        gpasswd --add ops docker
+    """
+    container = client.containers.create(
+        host_image(client, "bare"),
+        ["sh", "-ec", script],
+        environment={"DEBIAN_FRONTEND": "noninteractive"},
+        network_mode="none",
+    )
+    try:
+        container.start()
+        if container.wait()["StatusCode"]:
+            raise RuntimeError(f"could not prepare the host image:\n{container.logs().decode()}")
+        container.commit(repository, version, changes='CMD ["/usr/local/sbin/init"]')
+    finally:
+        container.remove(force=True)
