@@ -1,0 +1,42 @@
+# Each target sets up what it needs. The machine has to bring Python 3.11 or later, and make.
+PYTHON ?= python3
+ARGS ?=
+
+ready := .venv/.ready
+python := .venv/bin/python
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Ansible starts many short processes, and without cached bytecode each compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+# ansible-core 2.19 imports a part of cryptography that warns at every start.
+export PYTHONWARNINGS ?= ignore:DSA is deprecated
+
+.PHONY: help setup demo demo-down test lint bench clean
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-10s %s\n", $$1, $$2 }'
+
+setup: $(ready) ## Install the collection and the test tools in .venv
+
+demo: $(ready) ## Run three stand-in brains on this machine
+	@$(python) -m demo up
+
+demo-down: $(ready) ## Remove the demo
+	@$(python) -m demo down
+
+test: $(ready) ## Run the linters, pytest and molecule; ARGS=pytest picks parts
+	@$(python) -m scripts.check $(ARGS)
+
+lint: $(ready) ## Run ruff, mypy and ansible-lint
+	@$(python) -m scripts.check lint
+
+bench: $(ready) ## Run the benchmarks; ARGS=--help lists their options
+	@$(python) -m scripts.machine
+	@$(python) -m benchmarks $(ARGS)
+
+clean: ## Remove .venv and the caches
+	rm -rf .venv .dev .cache .ansible .hypothesis .mypy_cache .ruff_cache
+
+$(ready): pyproject.toml
+	@$(PYTHON) scripts/make_venv.py
+	@touch $@

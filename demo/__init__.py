@@ -1,0 +1,1 @@
+"""A brain host on this machine, made of stand-ins."""

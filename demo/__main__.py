@@ -1,0 +1,124 @@
+"""Run the real `site` playbook on this machine with stand-in brains, or remove all that it made."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+import shlex
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import docker
+import yaml
+from docker.models.containers import Container
+
+from scripts.machine import ROOT, engine_answers, playbook, prepare
+from tests.standins.images import Images, build
+from tests.support.ports import private_ports
+from tests.support.sandbox import address_of
+from tests.support.waiting import wait_for
+from tests.support.web import call
+
+HOME = ROOT / ".demo"
+MACHINE = HOME / "machine.yml"
+# Two checkouts on one engine each get a demo of their own.
+PREFIX = f"demo-{hashlib.sha256(bytes(ROOT)).hexdigest()[:4]}-"
+HELPER_LABEL = "binabik.demo"
+SITE = ["binabik.brain.site", "-i", "demo/inventory.yml", "-i", str(MACHINE.relative_to(ROOT))]
+
+
+def up() -> None:
+    if not prepare():
+        sys.exit("The demo needs a Docker engine, and none could be started.")
+    client = docker.from_env(timeout=300)
+    print("Building the stand-in images and starting the stand-in robot", flush=True)
+    images = build(client)
+    write_machine(images, demo_robot=start_robot(client, images))
+    print(f"$ .venv/bin/ansible-playbook {shlex.join(SITE)}", flush=True)
+    if not playbook(*SITE):
+        sys.exit("The playbook failed. `make demo-down` removes what it made.")
+    print("The brains, memory and robot here are stand-ins for the private images. Each brain now answers:\n")
+    for container in sorted(containers(client, "binabik.prefix"), key=lambda found: str(found.name)):
+        if bindings := container.ports.get("8000/tcp"):
+            port = int(bindings[0]["HostPort"])
+            readiness = call(port, "/api/readyz").body
+            attached = ", ".join(server for server, connected in readiness["mcp_servers"].items() if connected)
+            name = str(container.name).removeprefix(PREFIX)
+            print(f"  {name:8}http://127.0.0.1:{port}/  {readiness['status']}, attached to {attached or 'nothing'}")
+    print("\nEdit demo/inventory.yml, then see the plan with")
+    print(f"  .venv/bin/ansible-playbook {shlex.join(SITE)} --check --diff")
+    print("and apply it with `make demo`. `make demo-down` removes the demo.")
+
+
+def down() -> None:
+    if not engine_answers():
+        if HOME.exists():
+            sys.exit(
+                "No Docker engine answers, so the demo's containers cannot be removed. Start it and run this again."
+            )
+        print("There is no demo to remove.")
+        return
+    client = docker.from_env(timeout=300)
+    found = [*containers(client, "binabik.prefix"), *containers(client, HELPER_LABEL)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(remove, found))
+    shutil.rmtree(HOME, ignore_errors=True)
+    if HOME.exists():
+        # What the brains wrote belongs to root.
+        wipe = ["find", "/demo", "-mindepth", "1", "-delete"]
+        client.containers.run(build(client).base, wipe, volumes=[f"{HOME}:/demo"], network_mode="none", remove=True)
+        HOME.rmdir()
+    print(f"Removed {len(found)} containers and {HOME.name}/.")
+
+
+def containers(client: docker.DockerClient, label: str) -> list[Container]:
+    found: list[Container] = client.containers.list(all=True, filters={"label": f"{label}={PREFIX}"})
+    return found
+
+
+def remove(container: Container) -> None:
+    container.stop(timeout=30)
+    container.remove(v=True)
+
+
+def start_robot(client: docker.DockerClient, images: Images) -> str:
+    name = f"{PREFIX}standin.robot"
+    try:
+        robot = client.containers.get(name)
+    except docker.errors.NotFound:
+        robot = client.containers.create(images.robot, name=name, labels={HELPER_LABEL: PREFIX})
+    robot.start()
+    wait_for(lambda: b"robot_ready" in robot.logs(), "the robot")
+    return str(address_of(robot))
+
+
+def write_machine(images: Images, **more: Any) -> None:
+    """Write what differs from machine to machine. Ports are picked once, so that a second run changes nothing."""
+    if MACHINE.exists():
+        memory_port = yaml.safe_load(MACHINE.read_text())["all"]["vars"]["brain_memory"]["port"]
+    else:
+        with private_ports() as ports:
+            memory_port = ports[0]
+    variables = {
+        "ansible_connection": "local",
+        "ansible_python_interpreter": sys.executable,
+        "brain_prefix": PREFIX,
+        "brain_root": str(HOME / "host"),
+        "brain_shared": str(HOME / "shared"),
+        "brain_src": str(HOME / "src"),
+        "brain_image": images.brain,
+        "brain_memory": {"image": images.memory, "port": memory_port},
+        "brain_port_base": memory_port + 1,
+        "brain_tailscale_socket": "",
+        **more,
+    }
+    HOME.mkdir(exist_ok=True)
+    MACHINE.write_text(yaml.safe_dump({"all": {"vars": variables}}))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m demo", description=__doc__)
+    parser.add_argument("action", choices=["up", "down"])
+    {"up": up, "down": down}[parser.parse_args().action]()

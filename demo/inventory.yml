@@ -1,0 +1,29 @@
+---
+# Edit a brain and run `make demo` again: only that brain restarts.
+# The images, ports, directories and the robot's address come from .demo/machine.yml, which `make demo` writes.
+brain_hosts:
+  hosts:
+    demo:
+      brain_env:
+        SKILL_LIBRARY_VISIBLE: grasp,place
+      brain_secret_env:
+        ANTHROPIC_API_KEY: the-stand-ins-call-no-model
+        GROQ_API_KEY: nor-do-they-need-this-key
+      brain_manifests:
+        r1:
+          servers:
+            - {name: r1-abstraction, url: "http://${ROBOT_HOST}:9220/sse", blocking: [move]}
+            - {name: grasp, url: "http://${ROBOT_HOST}:9210/sse", blocking: [grasp]}
+            - {name: memory, url: "${MEMORY_URL}", header: "Authorization: Bearer ${MEMORY_AUTH_TOKEN}"}
+      brain_instances:
+        - name: main
+          robot: "{{ demo_robot }}"
+          robot_id: rap-1
+        - name: acme
+          robot: "{{ demo_robot }}"
+          robot_id: rap-1
+          customer: acme
+        - name: lab
+          robot: "{{ demo_robot }}"
+          robot_id: rap-1
+          planner: groq

@@ -1,0 +1,141 @@
+"""Run the linters, pytest and molecule side by side, and report each part with its time."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from .machine import ROOT, prepare
+
+GROUPS = ("lint", "pytest", "molecule")
+LOGS = ROOT / ".cache" / "logs"
+FAILURE_LINES = 120
+TYPED_TOOLS = ("benchmarks", "demo", "scripts")
+PROGRAMS = {"git": "git", "ssh": "openssh-client", "mmdebstrap": "mmdebstrap"}
+DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+
+@dataclass
+class Part:
+    name: str
+    command: list[str]
+    passed: bool = False
+
+    @property
+    def log(self) -> Path:
+        return LOGS / f"{self.name.replace(' ', '-')}.log"
+
+    def run(self) -> None:
+        start = time.monotonic()
+        with self.log.open("wb") as log:
+            done = subprocess.run(self.command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
+        self.passed = done.returncode == 0
+        print(f"{'ok' if self.passed else 'FAILED':7}{self.name:22}{time.monotonic() - start:5.0f} s", flush=True)
+
+    def output(self) -> list[str]:
+        return self.log.read_text(errors="replace").splitlines()
+
+
+def lint_parts() -> list[Part]:
+    return [
+        Part("ruff check", ["ruff", "check"]),
+        Part("ruff format", ["ruff", "format", "--check"]),
+        Part("mypy", ["mypy"]),
+        Part("mypy tools", ["mypy", "--follow-imports=silent", *(f"--package={name}" for name in TYPED_TOOLS)]),
+        Part("ansible-lint", ["ansible-lint", "--offline"]),
+    ]
+
+
+def pytest_part(*, engine: bool) -> Part:
+    # Tests on the engine mostly wait for containers, so one worker more than cores still pays.
+    workers = min((os.cpu_count() or 1) + 1, 8)
+    selection = [] if engine else ["--ignore=tests/engine", "-m", "not engine"]
+    return Part("pytest", ["pytest", "-q", "-ra", f"-n{workers}", "--dist=worksteal", "--durations=5", *selection])
+
+
+def molecule_parts() -> list[Part]:
+    scenarios = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
+    base = [
+        "molecule",
+        "--base-config",
+        ".config/molecule/config.yml",
+        "test",
+        "--no-command-borders",
+        "--scenario-name",
+    ]
+    return [Part(f"molecule {name}", [*base, name]) for name in scenarios]
+
+
+def missing_packages() -> list[str]:
+    packages = [package for program, package in PROGRAMS.items() if not shutil.which(program)]
+    if not DEBIAN_KEYS.exists():
+        packages.append("debian-archive-keyring")
+    if os.geteuid() and not shutil.which("newuidmap"):
+        packages.append("uidmap")
+    return packages
+
+
+def run_lanes(*lanes: list[Part]) -> None:
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda lane: [part.run() for part in lane], lanes))
+
+
+def report(parts: list[Part], left_out: list[str], seconds: float) -> bool:
+    failed = [part for part in parts if not part.passed]
+    for part in failed:
+        if part.name != "pytest":
+            print(
+                f"\n--- {part.name}: the end of {part.log.relative_to(ROOT)}", *part.output()[-FAILURE_LINES:], sep="\n"
+            )
+    pytest_lines = next((part.output() for part in parts if part.name == "pytest"), [])
+    if pytest_lines:
+        print("\n--- pytest", *pytest_lines[:-1], sep="\n")
+    strict = os.environ.get("CI") == "true"
+    print()
+    for gap in left_out:
+        print(f"Left out{', which fails a run with CI=true' if strict else ''}: {gap}")
+    verdict = (
+        f"FAILED: {', '.join(part.name for part in failed)}" if failed else f"All {len(parts)} parts that ran are ok"
+    )
+    print(f"{verdict} ({seconds:.0f} s)", *pytest_lines[-1:], sep="\n")
+    return not failed and not (strict and left_out)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make test ARGS=", description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="|".join(GROUPS), help="all by default")
+    groups = parser.parse_args().groups or GROUPS
+    if unknown := set(groups) - set(GROUPS):
+        parser.error(f"unknown part {min(unknown)}; choose from {', '.join(GROUPS)}")
+    start = time.monotonic()
+    os.environ["NO_COLOR"] = "1"
+    LOGS.mkdir(parents=True, exist_ok=True)
+    engine = set(groups) != {"lint"} and prepare(missing_packages())
+
+    left_out = []
+    first = [Part("stand-in images", [sys.executable, "-m", "tests.standins.images"])] if engine else []
+    lint = lint_parts() if "lint" in groups else []
+    tests = [pytest_part(engine=engine)] if "pytest" in groups else []
+    molecule = molecule_parts() if "molecule" in groups else []
+    if tests and not engine:
+        left_out.append("the tests in tests/engine, because no Docker engine answers")
+    if molecule and not (engine and shutil.which("mmdebstrap")):
+        left_out.append(f"molecule, because {'mmdebstrap is missing' if engine else 'no Docker engine answers'}")
+        molecule = []
+
+    parts = [*first, *lint, *molecule, *tests]
+    print(f"Running {', '.join(part.name for part in parts)}. Output goes to {LOGS.relative_to(ROOT)}/.", flush=True)
+    run_lanes(first)
+    run_lanes(*([[*lint, *molecule], tests] if tests or molecule else [lint[:-1], lint[-1:]]))
+    return 0 if report(parts, left_out, time.monotonic() - start) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

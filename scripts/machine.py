@@ -1,0 +1,65 @@
+"""Give this machine a Docker engine and other packages where it lacks them, through the `host` role."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import docker
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def engine_answers() -> bool:
+    try:
+        client = docker.from_env()
+        client.ping()
+        client.close()
+    except (docker.errors.DockerException, OSError):
+        return False
+    return True
+
+
+def playbook(*arguments: str | Path) -> bool:
+    """Run a playbook on the terminal, and say whether it passed."""
+    settings = {
+        "ANSIBLE_PIPELINING": "true",
+        "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
+        "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml",
+    }
+    command = [Path(sys.executable).with_name("ansible-playbook"), *arguments]
+    return subprocess.run(command, cwd=ROOT, env={**settings, **os.environ}, check=False).returncode == 0
+
+
+def prepare(packages: Sequence[str] = ()) -> bool:
+    """Whether an engine answers, after installing and starting one if none did."""
+    answers = engine_answers()
+    if answers and not packages:
+        return True
+    if not answers:
+        if host := os.environ.get("DOCKER_HOST"):
+            print(f"No Docker engine answers at DOCKER_HOST={host}. Start it, or unset DOCKER_HOST.", flush=True)
+            return False
+        print("No Docker engine answers. Installing and starting one with the role binabik.brain.host.", flush=True)
+    if packages:
+        print(f"Installing {', '.join(packages)} with the role binabik.brain.host.", flush=True)
+    variables = json.dumps({"host_packages": list(packages)})
+    playbook("--inventory", "localhost,", "--extra-vars", variables, *_sudo_options(), "scripts/machine.yml")
+    return engine_answers()
+
+
+def _sudo_options() -> list[str]:
+    if os.geteuid() == 0 or not shutil.which("sudo") or not sys.stdin.isatty():
+        return []
+    # -k: Ansible's sudo runs off this terminal, where a password typed earlier does not count.
+    free = subprocess.run(["sudo", "-k", "-n", "true"], capture_output=True, check=False).returncode == 0
+    return [] if free else ["--ask-become-pass"]
+
+
+if __name__ == "__main__":
+    sys.exit(0 if prepare() else "A Docker engine is needed, and none could be started.")
