@@ -16,7 +16,7 @@ from typing import Any
 from .._errors import BrainError
 from .._files.atomic import make_directory, write_file
 from .._files.layout import find_account
-from .holdings import Deployed, Holdings, Record, Update
+from .holdings import Deployed, Holdings, Record, Update, marks
 from .shelf import Shelf
 
 _FORMAT = 1
@@ -32,7 +32,10 @@ def machine_name(place: Path) -> str:
 
 
 class DirectoryKeeper:
-    """Writes <name>.env and keys/<name>/. `env_files` puts an instance's entries into another file instead."""
+    """Writes <name>.env and keys/<name>/. `env_files` puts an instance's entries into another file instead.
+
+    It restarts nothing, so its jobs do not `deploy`.
+    """
 
     def __init__(self, directory: Path, owner: str = "", env_files: Mapping[str, Path] | None = None) -> None:
         self._directory, self._owner, self._env_files = directory.absolute(), owner, env_files or {}
@@ -42,7 +45,10 @@ class DirectoryKeeper:
     def read(self, names: Sequence[str]) -> Holdings:
         state = self._load()
         records = {name: Record(**state["records"].get(name, {})) for name in names}
-        return Holdings(self._owner or state["owner"], {name: self._shelf(name).read(records[name]) for name in names})
+        held = {name: self._shelf(name).read(record) for name, record in records.items()}
+        # Something may have loaded the present credential, so the run that replaces it leaves it working.
+        readers = {f"what reads {holding.secrets_file}": marks(holding.entries) for holding in held.values()}
+        return Holdings(self._owner or state["owner"], held, readers)
 
     def write(self, updates: Mapping[str, Update]) -> list[str]:
         with self._locked():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any, Protocol
 
 from .store import Credential
@@ -13,6 +14,12 @@ KEY_PATH = "GOOGLE_APPLICATION_CREDENTIALS"
 
 def is_identity_entry(key: str) -> bool:
     return key in ("BINABIK_SECRETS_BACKEND", "GOOGLE_SECRETS_PROJECT", KEY_PATH) or key.startswith("INFISICAL_")
+
+
+def marks(environment: Mapping[str, str]) -> list[str]:
+    """What shows which credential an environment has: its id, or the path of its file."""
+    path = environment.get(KEY_PATH, "")
+    return [mark for mark in (path, PurePath(path).stem, environment.get("INFISICAL_CLIENT_SECRET_ID")) if mark]
 
 
 @dataclass
@@ -59,7 +66,7 @@ class Holding:
 class Holdings:
     owner: str
     instances: Mapping[str, Holding]
-    # By container, the values of its identity entries. A credential shows there by its id or its file's path.
+    # By container, the marks of its credential.
     containers: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -67,8 +74,8 @@ class Holdings:
         instances = {name: Holding.from_json(holding) for name, holding in data["instances"].items()}
         return cls(data["owner"], instances, data["containers"])
 
-    def users(self, marks: Iterable[str]) -> list[str]:
-        wanted = set(marks) - {""}
+    def users(self, sought: Iterable[str]) -> list[str]:
+        wanted = set(sought)
         return sorted(name for name, values in self.containers.items() if not wanted.isdisjoint(values))
 
 

@@ -77,7 +77,7 @@ class _Run:
             return "emergency rotation"
         if slot.pending:
             return "finishing an interrupted run"
-        resumed = time.time() - slot.record.switched < DAY
+        resumed = job.deploy and time.time() - slot.record.switched < DAY
         due = job.rotate and not resumed and (not job.older_than or slot.age > job.older_than * DAY)
         return "rotation" if due else ""
 
@@ -130,9 +130,12 @@ class _Run:
         retiring.disable_former(slot, self._holdings, job.check, self._stores.of)
         if job.rotate and slot.steps:
             raise BrainError("was not rotated, since no new key can be made")
-        if (users := self._users_of_spare(slot)) and job.deploy and not job.check:
-            state = "revoked" if job.emergency else "old, which therefore still works"
-            raise BrainError(f"the credential in the container of {', '.join(users)} is the {state}")
+        users = ", ".join(self._users_of_spare(slot))
+        if users and job.deploy and not job.check:
+            kind = "revoked credential" if job.emergency else "old credential, which therefore was not disabled"
+            raise BrainError(f"the container of {users} still has the {kind}")
+        if users and job.rotate and not job.deploy:
+            slot.steps.append(f"Restart {users}. The old credential works until the next run disables it.")
 
     def _users_of_spare(self, slot: Slot) -> list[str]:
         return sorted({user for spare in slot.spare for user in slot.users(self._holdings, spare)})

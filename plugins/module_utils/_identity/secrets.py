@@ -10,6 +10,7 @@ from .._errors import Fault, suggestion
 from .settings import scope_id_problem
 from .store import Secret
 
+DEFAULT_GRACE_DAYS = 7
 _SCOPES = ("robot", "site", "company")
 _KEYS = ("key", "value", "state", *_SCOPES)
 _MOST_BYTES = 65536

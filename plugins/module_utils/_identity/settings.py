@@ -140,27 +140,38 @@ def _value_problems(values: Mapping[str, Any], store: str) -> Iterator[tuple[str
 
 
 def identity_conflicts(identities: Mapping[str, Identity]) -> list[Fault]:
-    """Faults between identities. The keys name them in messages, so they may span hosts."""
-    faults = []
+    """Faults between the identities of one host, by instance name."""
+    on_vm = [name for name, identity in identities.items() if identity.credential == "vm"]
+    faults = [
+        Fault(name, "identity.credential", f"a VM has one account, and {on_vm[0]} uses it; give this brain a key")
+        for name in on_vm[1:]
+    ]
+    return [*faults, *_account_conflicts(identities), *_robot_conflicts(identities)]
+
+
+def _account_conflicts(identities: Mapping[str, Identity]) -> Iterator[Fault]:
     claims: dict[str, tuple[str, Identity]] = {}
-    readers: dict[tuple[str, ...], list[str]] = {}
     for name, identity in identities.items():
-        readers.setdefault((identity.store, identity.url, identity.project, identity.robot_id), []).append(name)
         for principal in identity.principals():
             first, other = claims.setdefault(principal.address, (name, principal))
             # Brains of one robot may each ask for that robot's account, as long as they mean the same grant.
-            if other is not principal and not (
-                principal.kind == "robot" and replace(other, name=principal.name) == principal
-            ):
+            grants = {(one.kind, one.project, one.robot_id, one.site_id) for one in (principal, other)}
+            if other is not principal and (principal.kind == "brain" or len(grants) > 1):
                 key = "identity.account" if principal.kind == "brain" else "identity.robot_account"
-                faults.append(Fault(name, key, f"{principal.account} is also the account of {first}; choose another"))
+                yield Fault(name, key, f"{principal.account} is also the account of {first}; choose another")
+
+
+def _robot_conflicts(identities: Mapping[str, Identity]) -> Iterator[Fault]:
+    readers: dict[tuple[str, ...], list[str]] = {}
+    for name, identity in identities.items():
+        if identity.kind == "brain":
+            readers.setdefault((identity.store, identity.url, identity.project, identity.robot_id), []).append(name)
     for (*_, robot_id), names in readers.items():
         for name in names if len(names) > 1 else ():
             if not identities[name].shared:
-                other_name = names[1] if name == names[0] else names[0]
+                other = names[1] if name == names[0] else names[0]
                 problem = (
-                    f"robot id {robot_id} also has the identity of {other_name}, so each would read the other's "
-                    "secrets; give one another robot_id, or set identity.shared: true on both"
+                    f"robot id {robot_id} also has the identity of {other}, so each would read the other's secrets; "
+                    "give one another robot_id, or set identity.shared: true on both"
                 )
-                faults.append(Fault(name, "identity", problem))
-    return faults
+                yield Fault(name, "identity", problem)

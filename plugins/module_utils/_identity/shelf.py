@@ -78,8 +78,9 @@ class Shelf:
                 shutil.rmtree(self.folder)
             return
         keep = {self._supplied, Path(self.entries().get(KEY_PATH, "")), *([self._pending] if update.pending else [])}
+        issued = {*update.record.issued, *(one for former in update.record.former for one in former["issued"])}
         for path in set(self.folder.glob("*.json")) - keep:
-            if path.stem not in update.record.issued and not in_use(str(path)):
+            if path.stem not in issued and not in_use(str(path)):
                 path.unlink()
 
     def _env(self) -> EnvFile:

@@ -1,0 +1,1 @@
+from tests.emulators.google.fixtures import cloud  # noqa: F401
