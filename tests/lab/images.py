@@ -10,7 +10,7 @@ HERE = Path(__file__).parent
 SUITE = os.environ.get("LAB_SUITE", "bookworm")
 INSTALLED = "openssh-server,sudo,systemd,mount,docker-registry"
 NEEDED = "python3 python3-docker python3-yaml python3-dotenv docker.io ca-certificates git"
-OFFERED = f"{NEEDED} acl apparmor make" + ("" if SUITE == "bookworm" else " docker-cli")
+OFFERED = f"{NEEDED} acl apparmor" + ("" if SUITE == "bookworm" else " docker-cli")
 _SCRIPTS = ("init", "customize")
 
 
