@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from .._errors import BrainError, Fault, Refused
@@ -28,7 +28,8 @@ class Accounts:
         self._iam = project.clients.iam
         self._identities = identities
         self._policy = Policy(project.caller, project.clients.projects, project.path)
-        number, self._first_read, listed = each(lambda read: read(), [self._number, self._policy.read, self._list])
+        reads: list[Callable[[], Any]] = [lambda: project.number, self._policy.read, self._list]
+        number, self._first_read, listed = each(lambda read: read(), reads)
         self.existing = {account.email: account for account in listed}
         self.bindings = Bindings(self._first_read)
         self.grants = {
@@ -77,9 +78,6 @@ class Accounts:
         credentials = [] if is_new else keys.listed(self._project, identity)
         owner = claim.owner if claim else ""
         return Account(identity, grant.email, owner, credentials, details, self._changes[identity], problems)
-
-    def _number(self) -> str:
-        return self._project.number
 
     def _list(self) -> list[Any]:
         request = {"name": self._project.path, "page_size": 100}
@@ -146,7 +144,7 @@ class Accounts:
             request = {"name": self._project.account_path(identity.account)}
             self._project.caller.find(f"delete {email}", self._iam.delete_service_account, request)
 
-    def _edit_policy(self, edit: Any, check: bool, awaited: Collection[str] = ()) -> None:
+    def _edit_policy(self, edit: Callable[[Bindings, Grant], list[str]], check: bool, awaited: Collection[str] = ()) -> None:
         def change(policy: Any) -> bool:
             self.bindings = Bindings(policy)
             made = {identity: edit(self.bindings, grant) for identity, grant in self.grants.items()}

@@ -19,7 +19,7 @@ def operator_authority(
     environ: Mapping[str, str], token: str | None = None, infisical: Mapping[str, str] | None = None
 ) -> dict[str, dict[str, str]]:
     """By kind of store, leaving out those for which the operator gave nothing."""
-    given = {
+    given: dict[str, Mapping[str, str | None]] = {
         "google": {"token": token or environ.get("BINABIK_OPERATOR_TOKEN")},
         "infisical": infisical or {key: environ.get(variable) for key, variable in _INFISICAL_VARIABLES.items()},
     }

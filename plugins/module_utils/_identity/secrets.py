@@ -66,5 +66,5 @@ def _value_problems(entry: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
         yield "state", "must be present or absent"
     elif state == "present" and (not isinstance(value, str) or not value.strip()):
         yield "value", "must be text, in quotes, and not empty; state: absent removes a secret"
-    elif state == "present" and len(value.encode(errors="replace")) > _MOST_BYTES:
+    elif state == "present" and len(str(value).encode(errors="replace")) > _MOST_BYTES:
         yield "value", f"is over the limit of {_MOST_BYTES // 1024} KiB"

@@ -100,7 +100,7 @@ def parse_identity(raw: object, *, name: str, robot_id: str) -> tuple[Identity |
     if not isinstance(store, str) or store not in _KEYS:
         return None, [Fault(name, "identity.store", "must be google or infisical")]
     faults = [Fault(name, f"identity.{key}", problem) for key, problem in _key_problems(given, store)]
-    values = {key: value for key, value in given.items() if isinstance(value, _KEYS[store].get(key, ()))}
+    values: dict[str, Any] = {key: value for key, value in given.items() if isinstance(value, _KEYS[store].get(key, ()))}
     values.setdefault("account", f"brain-{name}")
     if values.pop("robot", False):
         values.setdefault("robot_account", f"robot-{robot_id}")
