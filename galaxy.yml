@@ -17,7 +17,9 @@ build_ignore:
   - "*.tar.gz"
   - Makefile
   - benchmarks
+  - demo
   - dist
   - molecule
   - pyproject.toml
+  - scripts
   - tests

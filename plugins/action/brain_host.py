@@ -1,0 +1,28 @@
+"""The controller's half of brain_host."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._host.converge import preview_empty_host
+from ..module_utils._module import result_of
+from ..module_utils._plan.request import Request
+from ..plugin_utils._action import HostAction
+
+
+class ActionModule(HostAction):
+    module = "brain_host"
+
+    def work(self) -> dict[str, Any]:
+        result = super().work()
+        lacks = result.get("lacks")
+        if lacks and self.arguments.get("report_lacks"):
+            # The roles that supply them come next, and then another call.
+            return {"changed": False, "lacks": lacks, "ansible_facts": result.get("ansible_facts", {})}
+        if lacks and self._task.check_mode and "instances" not in result:
+            report = preview_empty_host(self.host, Request(check=True))
+            report.lacks = lacks
+            report.notes += report.warnings
+            result = result_of(report)
+            del result["warnings"]
+        return result

@@ -1,0 +1,10 @@
+"""The controller's half of brain_secrets_file."""
+
+from __future__ import annotations
+
+from ..plugin_utils._action import HostAction
+
+
+class ActionModule(HostAction):
+    module = "brain_secrets_file"
+    options = ("secrets",)

@@ -1,0 +1,112 @@
+"""Carry out a plan: directories, files, containers, then Serve."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from .._docker.spec import WILDCARDS, Spec
+from .._errors import BrainError
+from .._files.atomic import make_directory, write_file
+from .._plan.https import plan_serve, targets
+from .._plan.model import SWAPS, Plan, ServePlan
+from .._tailscale import serve
+from .._tailscale.localapi import LocalApi
+from .outcome import DONE, DOWN, Outcome
+from .retention import prune
+from .rollout import Rollout
+
+if TYPE_CHECKING:
+    from .._host.session import Session
+
+
+def write_files(session: Session, plan: Plan) -> None:
+    account = session.layout.account
+    for path, mode in plan.directories.items():
+        make_directory(path, account, mode)
+    for change in plan.files:
+        if change.content is None:
+            change.path.unlink(missing_ok=True)
+        else:
+            make_directory(change.path.parent, account, 0o700 if change.mode == 0o600 else 0o755)
+            write_file(change.path, change.content, account, change.mode)
+        session.journal.add(
+            str(change.path), "removed" if change.content is None else "written", ", ".join(change.causes)
+        )
+    session.state.claims = plan.claims
+
+
+def check_serve_access(session: Session, plan: Plan) -> None:
+    """Write the config back as it is, so that a refusal comes before any change."""
+    if plan.serve.causes:
+        LocalApi(session.host.tailscale_socket).edit(lambda config: config)
+
+
+def change_containers(session: Session, plan: Plan) -> dict[str, Outcome]:
+    _write_copies(session, plan)
+    _free_served_ports(session, plan)
+    outcomes = Rollout(session, plan).run()
+    if outcomes:
+        try:
+            prune(session)
+        except (BrainError, OSError) as error:
+            plan.warnings.add("", f"old snapshots and copies were not pruned: {error}")
+    return outcomes
+
+
+def specs_after(plan: Plan, outcomes: dict[str, Outcome]) -> dict[str, Spec]:
+    """The containers that are there now, whatever was planned."""
+    specs = {}
+    for step in plan.steps:
+        result = outcomes[step.name].result if step.name in outcomes else DONE
+        gone = result == DOWN and plan.request.emergency
+        if spec := step.result if result == DONE else step.live.spec if step.live and not gone else None:
+            specs[step.name] = spec
+    return specs
+
+
+def change_serve(session: Session, plan: Plan, specs: dict[str, Spec]) -> None:
+    """Serve follows the containers that really came up. The plan's `serve` and `tailnet` then tell what is there."""
+    if plan.observed.tailnet:
+        plan.serve = plan_serve(plan, specs)
+        _edit_serve(session, plan, plan.serve)
+
+
+def _edit_serve(session: Session, plan: Plan, change: ServePlan) -> None:
+    if (tailnet := plan.observed.tailnet) is None:
+        return
+    owned, wanted, config = targets(change.owned), targets(change.wanted), tailnet.config
+    if change.causes:
+        session.begin_changes()
+        config = LocalApi(session.host.tailscale_socket).edit(
+            lambda now: serve.edited(now, tailnet.name, owned, wanted)
+        )
+        plan.observed.tailnet = replace(tailnet, config=config)
+        session.journal.add("Tailscale Serve", "changed", ", ".join(change.causes))
+    session.state.serve = {str(port): list(entry) for port, entry in change.wanted.items()}
+    session.save()
+    lost = [
+        port
+        for port, target in wanted.items()
+        if not serve.same_target(serve.target_at(config, tailnet.name, port), target)
+    ]
+    if change.causes and lost:
+        raise BrainError(f"Tailscale Serve did not take port {lost[0]}; see `tailscale serve status`, and run again")
+
+
+def _write_copies(session: Session, plan: Plan) -> None:
+    wishes = (step.wish for step in plan.steps if step.wish and (step.action in SWAPS or step.live))
+    mounted = {mount.source for step in plan.steps if step.result for mount in step.result.mounts}
+    for path, content in {path: content for wish in wishes for path, content in wish.copies.items()}.items():
+        if str(path) in mounted and not path.is_file():
+            make_directory(path.parent, session.layout.account, 0o700)
+            write_file(path, content, session.layout.account)
+
+
+def _free_served_ports(session: Session, plan: Plan) -> None:
+    """tailscaled listens on what it serves, so an entry has to go before a brain takes its port on every address."""
+    swaps = (step.result for step in plan.steps if step.action in SWAPS and step.result)
+    needed = {binding.port for spec in swaps for binding in spec.ports if binding.address in WILDCARDS}
+    if blocking := sorted(needed & plan.serve.owned.keys()):
+        kept = {port: entry for port, entry in plan.serve.owned.items() if port not in blocking}
+        _edit_serve(session, plan, ServePlan(plan.serve.owned, kept, [f"free port {port}" for port in blocking]))

@@ -1,0 +1,115 @@
+"""The readiness gate: one start of one container has to become useful, and stay so."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from .._docker.engine import Engine
+from .._docker.spec import Container
+from .._errors import BrainError
+from .._plan.memory import accepted_tokens
+from .._settings.contract import MEMORY
+from .._settings.environment import STORE_BACKENDS
+from .._settings.host import Host
+from . import probe
+
+PERMANENT_STORE_FAULTS = ("IDENTITY REFUSED", "STORE MISCONFIGURED")
+
+
+class NotReady(BrainError):
+    """The container exited, looped, timed out or came up useless."""
+
+
+class Gate:
+    """Make it just after the start. `must_attach` maps the servers that the brain had before to their URLs."""
+
+    def __init__(
+        self, engine: Engine, host: Host, name: str, container: str, must_attach: Mapping[str, list[str]] | None = None
+    ) -> None:
+        self._engine, self._host, self._name = engine, host, name
+        self._must_attach = must_attach or {}
+        self._started = self._running(container)
+        self._ready_at = 0.0
+
+    def wait(self) -> None:
+        """Wait for the first good answer."""
+        deadline = time.monotonic() + self._host.ready_timeout
+        for attempt in itertools.count(1):
+            problem = self._problem()
+            # Docker's proxy accepts before the app listens, and another process may take a looping container's port.
+            if problem is None or attempt % 4 == 0 or time.monotonic() > deadline:
+                self._require_same_start()
+            if problem is None:
+                break
+            if time.monotonic() > deadline:
+                raise NotReady(f"not ready after {self._host.ready_timeout} s: {problem}")
+            time.sleep(min(0.05 + attempt / 200, 0.5))
+        self._ready_at = time.monotonic()
+        self._require_working_identity()
+
+    def settle(self) -> None:
+        """After `wait`, see that it is still the same start, and still good, once the settling time has passed."""
+        time.sleep(max(0, self._ready_at + self._host.settle_time - time.monotonic()))
+        if self._problem() is not None:
+            self.wait()
+        self._require_same_start()
+
+    def pass_through(self) -> None:
+        self.wait()
+        self.settle()
+
+    def _running(self, container: str) -> Container:
+        found = self._engine.inspect(container)
+        if found is None:
+            raise NotReady("its container was removed")
+        if found.status != "running":
+            raise NotReady(f"it exited with code {found.exit_code}")
+        return found
+
+    def _require_same_start(self) -> None:
+        if self._running(self._started.id).started_at != self._started.started_at:
+            raise NotReady("it exited and was restarted")
+
+    def _problem(self) -> str | None:
+        try:
+            return self._memory_problem() if self._name == MEMORY else self._brain_problem()
+        except probe.NoAnswer as silence:
+            return str(silence)
+
+    def _memory_problem(self) -> str | None:
+        spec = self._started.spec
+        tokens = accepted_tokens(spec)
+        for token in tokens or {""}:
+            if (status := probe.get_own(spec, "/sse", token)[0]) != 200:
+                return f"it answers {status} to {'one of its own tokens' if token else 'a client'}"
+        if tokens and probe.get_own(spec, "/sse")[0] == 200:
+            raise NotReady("it lets in a client with no token")
+        return None
+
+    def _brain_problem(self) -> str | None:
+        servers = probe.readiness(self._started.spec).servers
+        lost = [name for name in self._must_attach if servers.get(name) is False]
+        # A robot that is switched off fails no deploy, so only a server that still answers counts.
+        answering = [
+            name for name in lost if self._must_attach[name] and all(map(self._answers, self._must_attach[name]))
+        ]
+        return f"{', '.join(answering)} was attached, still answers, and has not attached again" if answering else None
+
+    def _answers(self, url: str) -> bool:
+        with suppress(probe.NoAnswer):
+            return probe.server_status(url, self._started.spec, self._engine.bridge_gateway()) < 500
+        return False
+
+    def _require_working_identity(self) -> None:
+        if self._started.spec.env.get("BINABIK_SECRETS_BACKEND") not in STORE_BACKENDS:
+            return
+        line = credentials_line(self._engine.logs(self._started))
+        if fault := next((fault for fault in PERMANENT_STORE_FAULTS if fault in line), None):
+            raise NotReady(f"its boot line says {fault}")
+
+
+def credentials_line(log: list[str]) -> str:
+    return next((line for line in log if " credentials (" in line), "")

@@ -1,0 +1,66 @@
+"""Finish or undo the swaps that an earlier run left half done."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from .._docker.engine import EngineError
+from .._docker.spec import RESTART_POLICY
+from .._errors import BrainError
+from .._settings.contract import MEMORY
+from .._state.records import Intent
+from .gate import NotReady
+from .swap import COMMITTING, STARTING, Swap
+
+if TYPE_CHECKING:
+    from .._host.session import Session
+
+
+def recover(session: Session, intents: dict[str, Intent]) -> dict[str, str]:
+    """What was done for each instance. Memory goes first, so that brains find it when they start."""
+    done = {MEMORY: _recover(session, intents[MEMORY])} if MEMORY in intents else {}
+    brains = [intent for name, intent in intents.items() if name != MEMORY]
+    with ThreadPoolExecutor(session.host.parallel) as pool:
+        done.update(
+            zip((intent.name for intent in brains), pool.map(lambda each: _recover(session, each), brains), strict=True)
+        )
+    return done
+
+
+def _recover(session: Session, intent: Intent) -> str:
+    swap, new = Swap(session, intent), session.engine.inspect(intent.new)
+    for container in (new, intent.old and session.engine.inspect(intent.old)):
+        if container:
+            session.hide_secrets_of(container)
+    # The new container may have served for days since, so one that works is never rewound.
+    if intent.phase == COMMITTING or (intent.phase == STARTING and new and new.has_run and _works(swap)):
+        swap.commit()
+        return "an interrupted deploy was finished"
+    swap.put_back()
+    message = "an interrupted deploy was undone"
+    if swap.outcome.set_aside:
+        message += f"; what its new container wrote is in {swap.outcome.set_aside}"
+    try:
+        swap.revive()
+    except BrainError as error:
+        # Its store is whole again, so this run's plan may take it from here: with another port, say.
+        message += f", but the old container did not come back: {error}"
+        if intent.old and intent.revive_old:
+            session.engine.set_restart_policy(intent.old, RESTART_POLICY)
+    session.clear_intent(intent.name)
+    session.journal.add(intent.name, "undone", message)
+    return message
+
+
+def _works(swap: Swap) -> bool:
+    try:
+        swap.start_new().settle()
+    except NotReady:
+        return False
+    except EngineError as error:
+        # An engine that does not answer says nothing about the container. One that refuses the start does.
+        if error.status is None:
+            raise
+        return False
+    return True

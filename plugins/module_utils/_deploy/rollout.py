@@ -1,0 +1,167 @@
+"""Carry out a plan's container steps: memory, then a canary, then the rest together, and no more after a failure."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from .._docker.spec import RESTART_POLICY
+from .._errors import BrainError
+from .._plan.model import CHANGES, REMOVE, REPAIR, START, SWAPS, Plan, Step
+from .._plan.stores import store_of
+from .._settings.contract import MEMORY
+from .gate import Gate
+from .outcome import DONE, FAILED, Outcome
+from .swap import Swap, last_log_lines, start_alone
+
+if TYPE_CHECKING:
+    from .._host.session import Session
+
+
+class Rollout:
+    def __init__(self, session: Session, plan: Plan) -> None:
+        self.session, self.plan = session, plan
+        self.outcomes = {step.name: Outcome() for step in plan.steps if step.action in CHANGES}
+        self._failed = threading.Event()
+        # While memory's token changes, swaps that passed the gate wait here for each other.
+        self._transaction: list[Swap] | None = None
+        self._proven_images: set[str] = set()
+
+    def run(self) -> dict[str, Outcome]:
+        steps = [step for step in self.plan.steps if step.name in self.outcomes]
+        memory = [step for step in steps if step.name == MEMORY and step.action != REMOVE]
+        swaps = [step for step in steps if step.action in SWAPS and step.name != MEMORY]
+        removals = [step for step in steps if step.action == REMOVE and step.name != MEMORY]
+        needed_ports = {binding.port for step in swaps if step.result for binding in step.result.ports}
+        in_the_way = [
+            step for step in removals if step.live and any(each.port in needed_ports for each in step.live.spec.ports)
+        ]
+        self._in_place(in_the_way)
+        self._change_memory(memory, [step for step in swaps if step.with_memory])
+        self._canary_first([step for step in swaps if not step.with_memory])
+        self._in_place([step for step in removals if step not in in_the_way])
+        self._in_place(
+            [step for step in steps if step.action in (START, REPAIR) and step.name != MEMORY], halting=False
+        )
+        self._in_place([step for step in steps if step.name == MEMORY and step.action == REMOVE])
+        return self.outcomes
+
+    @property
+    def _halted(self) -> bool:
+        # After Ctrl-C a token change is completed, since half of one cuts brains off.
+        interrupted = self.session.interrupted.is_set() and not self._transaction
+        return interrupted or (self._failed.is_set() and not self.session.request.emergency)
+
+    def _change_memory(self, memory: list[Step], clients: list[Step]) -> None:
+        self._in_place([step for step in memory if step.action not in SWAPS])
+        self._transaction = [] if clients and not self.session.request.emergency else None
+        self._swap_together([step for step in memory if step.action in SWAPS])
+        self._canary_first(clients)
+        passed, self._transaction = self._transaction or [], None
+        if len(passed) == len(clients) + 1:
+            self._each(self._commit, passed)
+        elif passed:
+            passed[0].undo("undone with the token change that it was part of")
+            self._each(lambda swap: swap.undo("undone with the token change that it was part of"), passed[1:])
+
+    def _canary_first(self, steps: list[Step]) -> None:
+        """Each image gets a canary. A brain that moves to it tries it harder than a new or unmoved one."""
+        rest = list(steps)
+        for step in sorted(steps, key=lambda step: not (step.new_image and step.live)):
+            image = step.record.image_id if step.record else ""
+            if image not in self._proven_images:
+                self._proven_images.add(image)
+                rest.remove(step)
+                self._swap_together([step])
+        self._swap_together(rest)
+
+    def _swap_together(self, steps: list[Step]) -> None:
+        """A brain gives up its turn once it answers, so that settling delays nobody."""
+        parallel = self.session.host.parallel
+        with ThreadPoolExecutor(parallel) as settling, ThreadPoolExecutor(parallel) as launching:
+            launched = list(launching.map(lambda step: self._launch(step, settling), steps))
+        for future in filter(None, launched):
+            future.result()
+
+    def _launch(self, step: Step, settling: ThreadPoolExecutor) -> Future[None] | None:
+        if self._halted:
+            return None
+        try:
+            swap = Swap.prepare(self.session, self.plan, step, self.outcomes[step.name])
+        except (BrainError, OSError) as error:
+            self._fail(step.name, error)
+            return None
+        try:
+            return settling.submit(self._settle, swap, swap.launch())
+        except (BrainError, OSError) as error:
+            self._undo(swap, error)
+            return None
+
+    def _settle(self, swap: Swap, gate: Gate) -> None:
+        try:
+            gate.settle()
+        except BrainError as error:
+            self._undo(swap, error)
+        else:
+            (self._commit if self._transaction is None else self._transaction.append)(swap)
+
+    def _commit(self, swap: Swap) -> None:
+        try:
+            swap.commit()
+        except (BrainError, OSError) as error:
+            self._fail(
+                swap.intent.name, BrainError(f"its new container serves, and the next run has to tidy up: {error}")
+            )
+
+    def _undo(self, swap: Swap, error: Exception) -> None:
+        self._failed.set()
+        swap.outcome.log = last_log_lines(self.session, swap.intent.new)
+        swap.undo(str(error))
+
+    def _fail(self, name: str, error: Exception) -> None:
+        self._failed.set()
+        self.outcomes[name].result, self.outcomes[name].error = FAILED, str(error)
+        with suppress(OSError):
+            self.session.journal.add(name, FAILED, str(error))
+
+    def _each(self, action: Callable[[Swap], None], swaps: Iterable[Swap]) -> None:
+        with ThreadPoolExecutor(self.session.host.parallel) as pool:
+            list(pool.map(action, swaps))
+
+    def _in_place(self, steps: list[Step], *, halting: bool = True) -> None:
+        """Start, repair or remove containers. Without `halting`, one that fails does not keep the others down."""
+        halted = self._halted
+
+        def attempt(step: Step) -> None:
+            if halted or (halting and self._halted):
+                return
+            try:
+                self._change_in_place(step)
+            except (BrainError, OSError) as error:
+                self.outcomes[step.name].log = last_log_lines(self.session, step.live.id) if step.live else []
+                self._fail(step.name, error)
+
+        with ThreadPoolExecutor(self.session.host.parallel) as pool:
+            list(pool.map(attempt, steps))
+
+    def _change_in_place(self, step: Step) -> None:
+        session, engine, outcome = self.session, self.session.engine, self.outcomes[step.name]
+        if (live := step.live) is None:
+            raise ValueError(f"{step.name} has no container to {step.action}")
+        session.request.progress(step.name, {REMOVE: "stopping", START: "starting", REPAIR: "repairing"}[step.action])
+        if step.action == REMOVE:
+            outcome.killed = engine.stop(live.id, session.host.stop_timeout)
+            engine.remove(live.id)
+        elif live.restart_policy != RESTART_POLICY:
+            engine.set_restart_policy(live.id, RESTART_POLICY)
+        if step.action == START:
+            if live.status == "restarting":
+                engine.stop(live.id, session.host.stop_timeout)  # Or it would sit out a back-off of up to a minute.
+            start_alone(session, live.id, store_of(self.plan, step) or str(session.layout.store(step.name)))
+            Gate(engine, session.host, step.name, live.id).pass_through()
+        what = {REMOVE: "removed", START: "started", REPAIR: "repaired"}[step.action]
+        session.journal.add(step.name, what + " after a kill" * outcome.killed, ", ".join(step.causes))
+        outcome.result = DONE

@@ -1,0 +1,60 @@
+"""Snapshot and rewind a data directory. A snapshot is the whole directory, taken with its writer dead."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from .._docker.helper import Helpers
+from .._errors import BrainError
+from .._files.atomic import make_directory, rename
+from .._files.layout import Account
+from .._state.records import Intent
+
+SNAPSHOT, EMPTY = "snapshot", "empty"
+_SPARE_BYTES = 16 * 2**20
+
+
+def require_room(helpers: Helpers, image: str, store: Path, copies: int) -> None:
+    """`copies` is how many snapshots may be under way at once."""
+    try:
+        listing = helpers.run(image, store.parent, "du", "-sk", "--", store)
+    except BrainError:
+        # du fails when a file goes while it counts, as a live store's do.
+        listing = helpers.run(image, store.parent, "du", "-sk", "--", store)
+    needed, free = int(listing.split()[0]) * 1024 + _SPARE_BYTES * copies, shutil.disk_usage(store).free
+    if needed > free:
+        raise BrainError(f"a snapshot needs {needed // 2**20} MiB and {store} has {free // 2**20} MiB free; make room")
+
+
+def take_snapshot(helpers: Helpers, image: str, intent: Intent) -> None:
+    """The snapshot has its name only once it is whole and on the disk."""
+    store, staging = Path(intent.store), intent.beside_store("partial")
+    copy_and_sync = 'cp -a --reflink=auto -- "$1" "$2" && find "$2" \\( -type f -o -type d \\) -exec sync -- {} +'
+    helpers.run(image, store.parent, "sh", "-c", copy_and_sync, "sh", store, staging)
+    rename(staging, intent.beside_store(SNAPSHOT))
+
+
+def rewind(intent: Intent, account: Account) -> Path | None:
+    """Put the store back as it was, by renames alone and safely repeated. Returns where the newer one now is."""
+    store, snapshot, aside = Path(intent.store), intent.beside_store(SNAPSHOT), intent.beside_store("failed")
+    if (intent.rewind == SNAPSHOT and snapshot.exists()) or (intent.rewind == EMPTY and any(store.glob("*"))):
+        if store.exists() and not aside.exists():
+            rename(store, aside)
+        if intent.rewind == SNAPSHOT:
+            rename(snapshot, store)
+    if intent.rewind == EMPTY:
+        make_directory(store, account)
+    return aside if aside.exists() else None
+
+
+def move_folders(helpers: Helpers, image: str, shared: Path, moves: list[list[str]]) -> None:
+    """Move each [source, destination] that has not moved yet. Only root can give root's folders another parent."""
+    for source, destination in moves:
+        if Path(source).exists() and not Path(destination).exists():
+            helpers.run(image, shared, "mv", "-T", "-n", "--", source, destination)
+
+
+def discard(helpers: Helpers, image: str, directory: Path) -> None:
+    if directory.exists():
+        helpers.run(image, directory.parent, "rm", "-rf", "--", directory)

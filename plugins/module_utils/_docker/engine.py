@@ -1,0 +1,175 @@
+"""The Docker engine, in the calls that brains need. Every failure leaves here as a scrubbed `BrainError`."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from .._errors import BrainError
+from .._redact import Redactor
+from .spec import Binding, Container, Image, mounts_in
+
+_KILLED = 137
+
+
+class EngineError(BrainError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Gone(EngineError):
+    """The container or image does not exist."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    """Any container on the engine, ours or not."""
+
+    id: str
+    name: str
+    labels: Mapping[str, str]
+    active: bool
+    reads: frozenset[str]
+    writes_to: frozenset[str]
+    ports: tuple[Binding, ...]
+
+
+class Engine:
+    def __init__(self, redactor: Redactor) -> None:
+        self.redactor = redactor
+        self._local = threading.local()
+        self._version = "auto"
+
+    @contextmanager
+    def api(self, attempt: str) -> Iterator[Any]:
+        """The SDK's low-level client for this thread. `attempt` completes "cannot ..." in an error."""
+        from docker import errors
+
+        try:
+            yield self._client()
+        except errors.APIError as error:
+            message = f"cannot {attempt}: {self.redactor.scrub(str(error.explanation or error))}"
+            raise (Gone if error.status_code == 404 else EngineError)(message, error.status_code) from None
+        except (errors.DockerException, OSError) as error:
+            raise EngineError(f"cannot {attempt}: no answer from Docker: {self.redactor.scrub(str(error))}") from None
+
+    def _client(self) -> Any:
+        if not hasattr(self._local, "client"):
+            from docker import APIClient
+            from docker.utils import kwargs_from_env
+
+            client = APIClient(version=self._version, timeout=120, **kwargs_from_env())
+            # requests would look for a proxy and a .netrc on every call, and neither applies to a socket.
+            client.trust_env = False
+            self._local.client, self._version = client, client.api_version
+        return self._local.client
+
+    def connect(self) -> None:
+        with self.api("connect"):
+            pass
+
+    def listing(self, *, only_active: bool = False, **filters: str | list[str]) -> list[Listed]:
+        with self.api("list containers") as api:
+            rows = api.containers(all=not only_active, filters=filters)
+        return [
+            Listed(
+                id=row["Id"],
+                name=min(row["Names"] or [""], key=lambda name: name.count("/")).lstrip("/"),
+                labels=row.get("Labels") or {},
+                active=row["State"] in ("running", "paused", "restarting"),
+                reads=frozenset(mount.source for mount in mounts_in(row)),
+                writes_to=frozenset(mount.source for mount in mounts_in(row) if not mount.read_only),
+                ports=tuple(
+                    Binding(port.get("IP", ""), port["PublicPort"])
+                    for port in row.get("Ports") or ()
+                    if port.get("PublicPort") and port.get("Type") == "tcp"
+                ),
+            )
+            for row in rows
+        ]
+
+    def inspect(self, container: str) -> Container | None:
+        with suppress(Gone), self.api("inspect a container") as api:
+            return Container.from_inspect(api.inspect_container(container))
+        return None
+
+    def image(self, reference: str) -> Image | None:
+        with suppress(Gone), self.api(f"inspect image {reference}") as api:
+            return Image.from_inspect(api.inspect_image(reference))
+        return None
+
+    def bridge_gateway(self) -> str:
+        """The address that `host-gateway` stands for."""
+        import ipaddress
+
+        with self.api("inspect the default bridge") as api:
+            pools = api.inspect_network("bridge")["IPAM"]["Config"] or []
+        for pool in pools:
+            if ":" not in pool["Subnet"]:
+                # An engine leaves the gateway out until its first restart; it is the subnet's first address.
+                return str(pool.get("Gateway") or ipaddress.ip_network(pool["Subnet"], strict=False)[1])
+        raise EngineError("Docker's default bridge has no IPv4 address, and brains need it to reach memory")
+
+    def pull(self, reference: str) -> None:
+        with self.api(f"pull {reference}") as api:
+            for event in api.pull(reference, stream=True, decode=True):
+                if "error" in event:
+                    raise EngineError(f"cannot pull {reference}: {self.redactor.scrub(event['error'])}")
+
+    def create(self, name: str | None, request: Mapping[str, Any]) -> str:
+        with self.api(f"create {name or 'a container'}") as api:
+            return str(api.create_container_from_config(request, name)["Id"])
+
+    def start(self, container: str) -> None:
+        with self.api("start the container") as api:
+            api.start(container)
+
+    def stop(self, container: str, at_least: int) -> bool:
+        """Stop it, allowing its own stop timeout if that is longer, and see it dead. True if it had to be killed."""
+        if (before := self.inspect(container)) is None or before.status in ("created", "exited", "dead"):
+            return False
+        timeout = max(at_least, before.spec.stop_timeout or 0)
+        began = time.monotonic()
+        with self.api(f"stop {before.name}") as api:
+            api.stop(container, timeout=timeout)
+        took = time.monotonic() - began
+        # An old engine answers the stop a moment before it records the exit.
+        while (after := self.inspect(container)) and after.status in ("running", "paused", "restarting"):
+            if time.monotonic() - began > took + 30:
+                raise EngineError(f"{before.name} is still {after.status} after a stop")
+            time.sleep(0.05)
+        return after is not None and after.exit_code == _KILLED and took >= timeout
+
+    def remove(self, container: str, *, force: bool = False) -> None:
+        """Remove a stopped container. `force` kills, so it is for helpers alone, and takes their volumes too."""
+        with suppress(Gone), self.api("remove a container") as api:
+            api.remove_container(container, force=force, v=force)
+
+    def rename(self, container: str, name: str) -> None:
+        with self.api(f"name a container {name}") as api:
+            api.rename(container, name)
+
+    def set_restart_policy(self, container: str, policy: str) -> None:
+        with self.api("set a restart policy") as api:
+            api.update_container(container, restart_policy={"Name": policy})
+
+    def logs(self, container: Container, *, tail: int | str = "all", this_start: bool = True) -> list[str]:
+        """Scrubbed log lines. Docker keeps those of earlier starts, which `this_start` leaves out."""
+        with self.api(f"read the log of {container.name}") as api:
+            since = _epoch(container.started_at) if this_start and container.has_run else None
+            # The SDK before 6.0 takes whole seconds only, so the lines are cut by their own time stamps.
+            output = api.logs(container.id, tail=tail, timestamps=True, since=since and int(since))
+        stamped = (line.partition(" ") for line in output.decode(errors="replace").split("\n"))
+        lines = (text.rstrip("\r") for stamp, _, text in stamped if stamp and (not since or _epoch(stamp) >= since))
+        return self.redactor.scrub("\n".join(lines)).splitlines()
+
+
+def _epoch(stamp: str) -> float:
+    whole, _, fraction = stamp.removesuffix("Z").partition(".")
+    return datetime.fromisoformat(f"{whole}+00:00").timestamp() + float(f"0.{fraction or 0}")

@@ -1,0 +1,64 @@
+"""Run commands as root on files that containers wrote, which the operator can neither read nor delete."""
+
+from __future__ import annotations
+
+import threading
+from pathlib import Path
+
+from .._errors import BrainError
+from .._settings.instance import Mount
+from .engine import Engine
+from .spec import HELPER_LABEL, PREFIX_LABEL, mount_requests
+
+
+class Helpers:
+    """Idle containers with no network. A run shares them, since an exec is quicker than a start."""
+
+    def __init__(self, engine: Engine, prefix: str) -> None:
+        self._engine = engine
+        self._prefix = prefix
+        self._running: dict[Path, str] = {}
+        self._lock = threading.Lock()
+
+    def container(self, image: str, directory: Path) -> str:
+        """The id of a helper that sees `directory` at the same path. Any image with coreutils will do."""
+        with self._lock:
+            if directory not in self._running:
+                request = {
+                    "Image": image,
+                    "Entrypoint": ["sleep", "86400"],
+                    "User": "0:0",
+                    "Healthcheck": {"Test": ["NONE"]},
+                    "Labels": {PREFIX_LABEL: self._prefix, HELPER_LABEL: "true"},
+                    "HostConfig": {
+                        "NetworkMode": "none",
+                        "Mounts": mount_requests([Mount(str(directory), str(directory))]),
+                    },
+                }
+                helper = self._engine.create(None, request)
+                try:
+                    self._engine.start(helper)
+                except BrainError as error:
+                    self._engine.remove(helper, force=True)
+                    raise BrainError(f"a helper needs sleep, cp, du, mv and rm in its image: {error}") from error
+                self._running[directory] = helper
+            return self._running[directory]
+
+    def run(self, image: str, directory: Path, *command: str | Path) -> str:
+        """Run a command, with no shell, and return its output."""
+        helper = self.container(image, directory)
+        with self._engine.api(f"run {command[0]} in a helper") as api:
+            execution = api.exec_create(helper, [str(word) for word in command])
+            # Streamed, because only then does the SDK wait without a time limit.
+            output = b"".join(api.exec_start(execution, stream=True)).decode(errors="replace")
+            failed = api.exec_inspect(execution)["ExitCode"] != 0
+        if failed:
+            raise BrainError(
+                f"{command[0]} failed in {directory}: {self._engine.redactor.scrub(output.strip()[-500:])}"
+            )
+        return output
+
+    def close(self) -> None:
+        with self._lock:
+            while self._running:
+                self._engine.remove(self._running.popitem()[1], force=True)

@@ -1,0 +1,203 @@
+"""A container as named aspects, such as `env:ROBOT_ID` or `ports`, so that wanted and live ones compare alike."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from .._settings.instance import Limits, Mount
+
+PREFIX_LABEL = "binabik.prefix"
+INSTANCE_LABEL = "binabik.instance"
+HELPER_LABEL = "binabik.helper"
+FORMAT_LABEL = "binabik.format"
+LABEL_FORMAT = "1"
+BRAIN_LABELS = ("brain.robot", "brain.robot_id", "brain.memory_scope")
+RESTART_POLICY = "unless-stopped"
+WILDCARDS = ("", "0.0.0.0", "::")
+VOLUME = "volume:"
+_LOGGING = {"Type": "json-file", "Config": {"max-file": "3", "max-size": "10m"}}
+
+
+class Binding(NamedTuple):
+    address: str
+    port: int
+    container_port: int = 0
+
+    def overlaps(self, other: Binding) -> bool:
+        same_address = self.address == other.address or self.address in WILDCARDS or other.address in WILDCARDS
+        return self.port == other.port and same_address
+
+    @property
+    def local_address(self) -> str:
+        """Where the host itself reaches it."""
+        return "127.0.0.1" if self.address in WILDCARDS else self.address
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    env: Mapping[str, str] = field(repr=False)
+    labels: Mapping[str, str]
+    # With the containerd store, a cached rebuild has a new id and the same content.
+    content: str = field(repr=False)
+
+    @classmethod
+    def from_inspect(cls, data: Mapping[str, Any]) -> Image:
+        config = data.get("Config") or {}
+        # Image and Hostname name the builder's intermediate containers.
+        settled = {key: value for key, value in config.items() if value and key not in ("Image", "Hostname")}
+        content = json.dumps([data["RootFS"].get("Layers"), settled], sort_keys=True)
+        return cls(data["Id"], _environment(config), config.get("Labels") or {}, content)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a container receives."""
+
+    image: str
+    env: Mapping[str, str] = field(repr=False)
+    mounts: tuple[Mount, ...]
+    ports: tuple[Binding, ...]
+    stop_timeout: int | None
+    hosts: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+    init: bool = True
+    logging: Mapping[str, Any] = field(default_factory=lambda: _LOGGING)
+    networks: tuple[str, ...] = ("bridge",)
+
+    @cached_property
+    def aspects(self) -> dict[str, str]:
+        """Everything but the image. The values include secrets: show only the names."""
+        return {
+            **{f"env:{key}": value for key, value in self.env.items()},
+            **{f"mount:{mount.target}": mount.source + ":ro" * mount.read_only for mount in self.mounts},
+            **{f"host:{name}": address for name, address in self.hosts.items()},
+            **{f"label:{key}": value for key, value in self.labels.items() if key in BRAIN_LABELS and value},
+            "ports": ", ".join(f"{binding.address or '*'}:{binding.port}" for binding in sorted(self.ports)),
+            "stop_timeout": str(self.stop_timeout or "unset"),
+            "limits": f"{self.limits.memory} {round(self.limits.cpus * 1e9)}",
+            "init": str(self.init),
+            "logging": json.dumps(self.logging, sort_keys=True),
+            # Someone may have connected it to a further network, which is no reason to end a mission.
+            "network": "bridge" if "bridge" in self.networks else ", ".join(self.networks),
+        }
+
+    def source_of(self, target: str) -> str | None:
+        return next((mount.source for mount in self.mounts if mount.target == target), None)
+
+    def create_request(self, prefix: str, instance: str) -> dict[str, Any]:
+        published: dict[str, list[dict[str, str]]] = {}
+        for binding in self.ports:
+            entry = {"HostIp": binding.address, "HostPort": str(binding.port)}
+            published.setdefault(f"{binding.container_port}/tcp", []).append(entry)
+        return {
+            "Image": self.image,
+            "Env": [f"{key}={value}" for key, value in self.env.items()],
+            "Labels": {**self.labels, PREFIX_LABEL: prefix, INSTANCE_LABEL: instance, FORMAT_LABEL: LABEL_FORMAT},
+            "ExposedPorts": {port: {} for port in published},
+            "StopTimeout": self.stop_timeout,
+            "HostConfig": {
+                "Mounts": mount_requests(self.mounts),
+                "PortBindings": published,
+                "ExtraHosts": [f"{name}:{address}" for name, address in self.hosts.items()],
+                "RestartPolicy": {"Name": RESTART_POLICY},
+                # Without init, a stop that comes before the brain has its signal handler takes the whole timeout.
+                "Init": self.init,
+                "LogConfig": self.logging,
+                "Memory": self.limits.memory,
+                "NanoCpus": round(self.limits.cpus * 1e9),
+                "NetworkMode": "bridge",
+            },
+        }
+
+
+def mount_requests(mounts: Iterable[Mount]) -> list[dict[str, Any]]:
+    """Mounts, never Binds, which would create a missing source and boot a brain on an empty store."""
+    return [
+        {
+            "Type": "volume" if mount.source.startswith(VOLUME) else "bind",
+            "Source": mount.source.removeprefix(VOLUME),
+            "Target": mount.target,
+            "ReadOnly": mount.read_only,
+        }
+        for mount in mounts
+    ]
+
+
+@dataclass(frozen=True)
+class Container:
+    id: str
+    name: str
+    spec: Spec
+    image_id: str
+    status: str
+    started_at: str
+    exit_code: int
+    restart_count: int
+    restart_policy: str
+    inspected: Mapping[str, Any] = field(repr=False, compare=False)
+
+    @property
+    def is_up(self) -> bool:
+        return self.status in ("running", "paused")
+
+    @property
+    def has_run(self) -> bool:
+        return not self.started_at.startswith("0001")
+
+    @classmethod
+    def from_inspect(cls, data: Mapping[str, Any]) -> Container:
+        config, host_config, state = data["Config"], data["HostConfig"], data["State"]
+        spec = Spec(
+            image=config["Image"],
+            env=_environment(config),
+            mounts=mounts_in(data),
+            ports=tuple(
+                Binding(entry.get("HostIp") or "0.0.0.0", int(entry["HostPort"]), int(port.partition("/")[0]))
+                for port, entries in (host_config.get("PortBindings") or {}).items()
+                for entry in entries or ()
+                if entry.get("HostPort", "").isdigit()
+            ),
+            stop_timeout=config.get("StopTimeout"),
+            hosts=dict(entry.split(":", 1) for entry in host_config.get("ExtraHosts") or ()),
+            labels=config.get("Labels") or {},
+            limits=Limits(host_config.get("Memory") or 0, (host_config.get("NanoCpus") or 0) / 1e9),
+            init=bool(host_config.get("Init")),
+            logging=host_config.get("LogConfig") or {},
+            networks=tuple(sorted(data["NetworkSettings"].get("Networks") or ["bridge"])),
+        )
+        return cls(
+            id=data["Id"],
+            name=data["Name"].lstrip("/"),
+            spec=spec,
+            image_id=data["Image"],
+            status=state["Status"],
+            started_at=state["StartedAt"],
+            exit_code=state["ExitCode"],
+            restart_count=data["RestartCount"],
+            restart_policy=(host_config.get("RestartPolicy") or {}).get("Name") or "no",
+            inspected=data,
+        )
+
+
+def mounts_in(data: Mapping[str, Any]) -> tuple[Mount, ...]:
+    """The mounts in an inspect or list reply, less the anonymous volumes that an image brings by itself."""
+    return tuple(
+        Mount(
+            VOLUME + mount["Name"] if mount["Type"] == "volume" else mount["Source"],
+            mount["Destination"],
+            not mount["RW"],
+        )
+        for mount in data.get("Mounts") or ()
+        if mount["Type"] == "bind" or (mount["Type"] == "volume" and not re.fullmatch("[0-9a-f]{64}", mount["Name"]))
+    )
+
+
+def _environment(config: Mapping[str, Any]) -> dict[str, str]:
+    return dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)

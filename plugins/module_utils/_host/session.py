@@ -1,0 +1,158 @@
+"""One run's hold on a host: its lock, engine, state and journal. Whatever changes a host does so inside one."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from contextlib import ExitStack, suppress
+from types import FrameType
+
+from .._docker.engine import Engine, EngineError, Listed
+from .._docker.fleet import leftovers
+from .._docker.helper import Helpers
+from .._docker.spec import Container
+from .._errors import BrainError
+from .._files.atomic import make_directory, write_file
+from .._files.layout import connecting_user
+from .._plan.request import Request
+from .._redact import Redactor
+from .._settings.environment import is_secret
+from .._settings.host import Host
+from .._state.journal import Journal
+from .._state.lock import HostLock
+from .._state.records import Intent, Record, State, dump, load_intents, load_state
+from .readiness import Unprepared, closed_directories, layout_of, missing_libraries
+
+
+class Session:
+    """Entering takes the lock and heals what an interrupted run left. In check mode it writes nothing.
+
+    Raises `Unprepared` where the host lacks something. `needs_engine=False` is for work on files alone.
+    """
+
+    def __init__(self, host: Host, request: Request, *, needs_engine: bool = True) -> None:
+        self.host, self.request, self.layout = host, request, layout_of(host)
+        self.redactor = Redactor()
+        self.engine = Engine(self.redactor)
+        self.helpers = Helpers(self.engine, host.prefix)
+        self.who = request.who or connecting_user()
+        self.journal = Journal(self.layout, self.who, request.command)
+        self.state = State()
+        # In check mode, the swaps that a real run would heal first. Otherwise what was done about each.
+        self.unfinished: dict[str, Intent] = {}
+        self.healed: dict[str, str] = {}
+        self.waited_for: list[str] = []
+        self.interrupted = threading.Event()
+        self._needs_engine = needs_engine
+        self._lock = HostLock(self.layout)
+        self._exit = ExitStack()
+        self._saving = threading.RLock()
+        self._saved = ""
+        self._changing = False
+        self._listing: list[Listed] | None = None
+
+    def __enter__(self) -> Session:
+        self._require_prepared()
+        try:
+            if not self.request.check:
+                make_directory(self.layout.shared, self.layout.account)
+                self._lock.acquire(self._note_wait)
+                self._exit.callback(self._lock.release)
+            self.state = load_state(self.layout.state / "state.json")
+            self._saved = dump(self.state)
+            self.unfinished = load_intents(self.layout.state / "deploys")
+            if self._needs_engine and not self.request.check:
+                self._heal()
+        except BaseException:
+            self._exit.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._exit, suppress(BrainError):  # The next run reaps a helper that will not go.
+            self.helpers.close()
+
+    def _require_prepared(self) -> None:
+        reasons = missing_libraries()
+        if self._needs_engine and not reasons:
+            try:
+                self.engine.connect()
+            except EngineError as error:
+                denied = "Permission denied" in str(error)
+                reasons.append("this account may not use Docker" if denied else f"no Docker engine answers ({error})")
+        if reasons := reasons + closed_directories(self.layout):
+            raise Unprepared(reasons)
+
+    def _note_wait(self, holder: str) -> None:
+        self.waited_for.append(holder)
+        self.request.progress("", f"waiting for the host lock, held by {holder}")
+
+    def _heal(self) -> None:
+        self._listing = self.engine.listing()
+        helpers, candidates = leftovers(self._listing, self.host.prefix)
+        if not (helpers or candidates or self.unfinished):
+            return
+        from .._deploy.recovery import recover
+
+        self.begin_changes()
+        self._listing = None
+        for helper in helpers:
+            self.engine.remove(helper.id, force=True)
+        recorded = {intent.new for intent in self.unfinished.values()}
+        for candidate in (each for each in candidates if each.id not in recorded):
+            if candidate.active:
+                raise BrainError(f"{candidate.name} is being deployed from another brain_shared; use that one")
+            self.engine.remove(candidate.id)
+        self.healed, self.unfinished = recover(self, self.unfinished), {}
+
+    def retarget(self, host: Host, request: Request) -> None:
+        """Go on under the same lock with other settings for the same paths, such as those read from the state."""
+        self.host, self.request, self.layout = host, request, layout_of(host)
+
+    def containers(self) -> list[Listed]:
+        """Every container on the engine. The first call reuses the listing that entering made."""
+        listing, self._listing = self._listing, None
+        return self.engine.listing() if listing is None else listing
+
+    def begin_changes(self) -> None:
+        """Call it before the first change. From here a hang-up is ignored, and Ctrl-C only sets `interrupted`."""
+        if self.request.check:
+            raise RuntimeError("a check run tried to change the host")
+        self._listing = None
+        if self._changing:
+            return
+        self._changing = True
+        make_directory(self.layout.state, self.layout.account, 0o700)
+        self._lock.announce(self.who, self.request.command)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+                handler = signal.SIG_IGN if number == signal.SIGHUP else self._interrupt
+                self._exit.callback(signal.signal, number, signal.signal(number, handler))
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        self.interrupted.set()
+
+    def hide_secrets_of(self, container: Container) -> None:
+        """Call it before showing the log of a container that no plan has seen."""
+        self.redactor.add(*(value for key, value in container.spec.env.items() if is_secret(key, key in self.host.env)))
+
+    def save(self) -> None:
+        """Write the state, if it has changed."""
+        with self._saving:
+            if (text := dump(self.state)) != self._saved:
+                make_directory(self.layout.state, self.layout.account, 0o700)
+                write_file(self.layout.state / "state.json", text, self.layout.account)
+                self._saved = text
+
+    def save_record(self, name: str, record: Record) -> None:
+        with self._saving:
+            self.state.instances[name] = record
+            self.save()
+
+    def save_intent(self, intent: Intent) -> None:
+        directory = self.layout.state / "deploys"
+        make_directory(directory, self.layout.account, 0o700)
+        write_file(directory / f"{intent.name}.json", dump(intent), self.layout.account)
+
+    def clear_intent(self, name: str) -> None:
+        (self.layout.state / "deploys" / f"{name}.json").unlink(missing_ok=True)

@@ -1,0 +1,291 @@
+"""Work out what one brain's container should receive."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from .._docker.spec import VOLUME, Binding, Spec
+from .._errors import Fault
+from .._files.yamlfile import dump_yaml
+from .._settings import contract as fixed
+from .._settings.checks import faults_of
+from .._settings.environment import DERIVED, MEMORY_KEYS, is_secret, robot_tokens
+from .._settings.fields import Invalid
+from .._settings.instance import Instance, Mount, robot_id_of
+from .._settings.manifest import VARIABLE, robot_of
+from .._settings.overrides import overrides_of, profiles_target
+from .._settings.values import is_ip_address
+from .env_files import EnvDraft
+from .manifests import Manifest, Manifests, canonical
+from .model import Plan, Wish
+
+MAX_ENVIRONMENT_BYTES = 2**20
+CREDENTIALS = "GOOGLE_APPLICATION_CREDENTIALS"
+_TENANT_KEYS = ("ROBOT_CUSTOMER", "ROBOT_FACTORY")
+
+
+def extra_mounts(plan: Plan, subject: str, mounts: tuple[Mount, ...]) -> list[Mount]:
+    resolved = []
+    for mount in mounts:
+        source = mount.source
+        if not source.startswith(VOLUME):
+            source = str(plan.layout.resolve(source))
+            if not _exists(plan, Path(source)):
+                plan.refuse(Fault(subject, "mounts", f"{source} does not exist; create it, or remove the mount"))
+        resolved.append(Mount(source, mount.target.rstrip("/"), mount.read_only))
+    return resolved
+
+
+def _exists(plan: Plan, path: Path) -> bool:
+    try:
+        return plan.observed.disk.exists(path)
+    except Invalid:
+        return True  # In a directory that only root can enter. The engine will refuse it if it is missing.
+
+
+class BrainWishes:
+    """Builds each brain's `Wish` from the host's shared parts."""
+
+    def __init__(self, plan: Plan, shared: EnvDraft, manifests: Manifests) -> None:
+        self.plan, self.shared, self.manifests = plan, shared, manifests
+        self.env = {key: value for key, value in shared.values.items() if key not in DERIVED and key not in MEMORY_KEYS}
+        self.hand_written = {key for key in shared.values if not shared.ledger.is_declared(key)}
+        try:
+            self.tokens = robot_tokens(shared.values.get("MEMORY_ROBOT_TOKENS", ""))
+        except Invalid:
+            self.tokens = {}  # Reported with brain.env.
+        plan.secrets.update(self.tokens.values())
+        if shared.values.get("MEMORY_TOKEN") in self.tokens.values():
+            plan.refuse(Fault("", "MEMORY_ROBOT_TOKENS", "gives a robot the admin token; give it one of its own"))
+        self.rendered: dict[str, bytes] = {}
+
+    def wish(self, instance: Instance, own: EnvDraft, port: int) -> Wish | None:
+        """None if the instance has a fault, which is added to the plan."""
+        return _Builder(self, instance, own).build(port)
+
+
+class _Builder:
+    def __init__(self, host_wide: BrainWishes, instance: Instance, own: EnvDraft) -> None:
+        self.host_wide, self.instance, self.plan = host_wide, instance, host_wide.plan
+        self.layout, self.contract = self.plan.layout, self.plan.host.contract
+        self.record = self.plan.record_of(instance.name)
+        # A blank left in a template must not hide the host's operator key.
+        own_values = {key: value for key, value in own.values.items() if value or key != "OPERATOR_KEY"}
+        layered = {
+            key: value
+            for key, value in {**instance.env, **own_values}.items()
+            if key not in DERIVED and key not in MEMORY_KEYS
+        }
+        self.env = {**host_wide.env, **layered}
+        self.ambient = {f"env:{key}" for key in host_wide.hand_written - layered.keys() - DERIVED.keys()} | {"image"}
+        self.reselected: set[str] = set()
+        self.hosts: dict[str, str] = {}
+        self.mounts: list[Mount] = []
+        self.copies: dict[Path, bytes] = {}
+        self.servers: dict[str, str] = {}
+        self.titles: dict[str, str] = {}
+        self.address: str | None = None
+        self.faults: list[Fault] = []
+
+    def build(self, port: int) -> Wish | None:
+        instance, layout = self.instance, self.layout
+        self._try("manifest", self._robot_and_manifest)
+        self._try("profiles_file", self._profiles)
+        self._try(CREDENTIALS, self._credentials)
+        self._try("", self._mounts_and_size)
+        if self.faults:
+            self.plan.refuse(*self.faults)
+            return None
+        labels = {"brain.robot": self.env["ROBOT_HOST"], "brain.robot_id": self.env["ROBOT_ID"]}
+        spec = Spec(
+            image=layout.host.image_of(instance),
+            env=self.env,
+            mounts=tuple(self.mounts),
+            ports=(Binding(instance.bind, port, fixed.BRAIN_PORT),),
+            stop_timeout=layout.host.stop_timeout_of(instance),
+            hosts={**self.hosts, fixed.GATEWAY_NAME: "host-gateway"},
+            labels={**labels, "brain.memory_scope": instance.memory},
+            limits=instance.limits,
+        )
+        return Wish(spec, self.ambient, self.reselected, self.copies, self.servers, self.titles, self.address)
+
+    def _try(self, key: str, part: Callable[[], None]) -> None:
+        try:
+            part()
+        except Invalid as invalid:
+            self.faults += faults_of(self.instance.name, invalid, key)
+
+    def _robot_and_manifest(self) -> None:
+        instance = self.instance
+        manifest = self.host_wide.manifests.choose(instance)
+        robot = instance.robot or robot_of(manifest.content)
+        try:
+            robot_id = robot_id_of(instance, robot)
+        except Invalid as invalid:
+            self.faults += faults_of(instance.name, invalid, "robot_id")
+            return
+        self.env.update(BRAIN_NAME=f"brain-{instance.name}", ROBOT_ID=robot_id, ROBOT_PROFILE=instance.profile)
+        self.env["ROBOT_HOST"] = self._reach(robot) if robot else ""
+        if not instance.robot and not manifest.declared and self._same("manifest", "robot", "robot_id"):
+            from_robot = ("env:ROBOT_HOST", "env:ROBOT_ID", "label:brain.robot", "label:brain.robot_id")
+            live = self.plan.observed.fleet.containers.get(instance.name)
+            if live and live.spec.env.get("ROBOT_HOST") != self.env["ROBOT_HOST"]:
+                self.ambient.update(f"host:{name}" for name in self.hosts)
+            self.ambient.update(from_robot)
+        if instance.servers:
+            self.env["EXTRA_MCP_SERVERS"] = self.contract.servers_separator.join(instance.servers)
+        if overrides := overrides_of(instance, self.contract):
+            pairs = (key if key.startswith("~") and not value else f"{key}={value}" for key, value in overrides.items())
+            self.env["RVC_OVERRIDES"] = self.contract.overrides_separator.join(pairs)
+        self._memory(robot_id)
+        self._manifest(manifest, has_robot=bool(robot))
+
+    def _same(self, *settings: str) -> bool:
+        return all(self.record.settings.get(key) == self.instance.declared.get(key) for key in settings)
+
+    def _reach(self, robot: str) -> str:
+        """Containers have no MagicDNS, so the robot's address goes into their hosts file. Returns ROBOT_HOST."""
+        if is_ip_address(robot) and robot != "::1" and not robot.startswith("127."):
+            self.address = robot
+            return f"[{robot}]" if ":" in robot else robot
+        if is_ip_address(robot) or robot.lower() == "localhost":
+            # A container's own hosts file always starts with localhost, so that name cannot be mapped.
+            return fixed.GATEWAY_NAME
+        live = self.plan.observed.fleet.containers.get(self.instance.name)
+        last = live.spec.hosts.get(robot) if live else None
+        found = self.plan.observed.addresses.get(robot, [])
+        found = ["host-gateway" if address.startswith("127.") else address for address in found]
+        self.address = found[0] if found and last not in found else last
+        if self.address:
+            self.hosts[robot] = self.address
+            self.titles[f"host:{robot}"] = f"the address of {robot}"
+        if not found and live and live.spec.env.get("ROBOT_HOST") == robot:
+            self.plan.warnings.add(
+                self.instance.name, "its robot's name does not resolve now, so it keeps the last address"
+            )
+        elif not found:
+            problem = f"{robot} is known to neither Tailscale nor DNS on this host; check the name, or give an address"
+            self.faults.append(Fault(self.instance.name, "robot", problem))
+        return robot
+
+    def _memory(self, robot_id: str) -> None:
+        instance, shared = self.instance, self.host_wide.shared
+        if instance.memory == "none":
+            for key in _TENANT_KEYS:
+                self.env.pop(key, None)
+            return
+        for key, value in zip(_TENANT_KEYS, (instance.customer, instance.factory), strict=True):
+            if value is not None:
+                self.env[key] = value
+                self.ambient.discard(f"env:{key}")
+        self.env["MEMORY_URL"] = f"http://{fixed.GATEWAY_NAME}:{self.plan.host.memory.port}/sse"
+        admin_token = shared.values.get("MEMORY_TOKEN", "")
+        source, token = ("MEMORY_TOKEN", admin_token)
+        if instance.memory == "scoped":
+            source, token = "MEMORY_ROBOT_TOKENS", self.host_wide.tokens.get(robot_id, "")
+            if not token and shared.readable:
+                problem = (
+                    f"is scoped, and MEMORY_ROBOT_TOKENS has no token for robot id {robot_id}; add {robot_id}:<token>"
+                )
+                self.faults.append(Fault(instance.name, "memory", problem))
+        if instance.memory == "scoped" and len(admin_token) >= 8:
+            leaks = [key for key, value in self.env.items() if admin_token in value.split() or value == admin_token]
+            self.faults += [
+                Fault(instance.name, key, "would hand a scoped brain the admin memory token") for key in leaks
+            ]
+        if token:
+            self.env["MEMORY_AUTH_TOKEN"] = token
+            self.titles["env:MEMORY_AUTH_TOKEN"] = "memory token"
+        if source in self.host_wide.hand_written:
+            self.ambient.add("env:MEMORY_AUTH_TOKEN")
+
+    def _manifest(self, manifest: Manifest, *, has_robot: bool) -> None:
+        instance, list_key = self.instance, self.contract.manifest_list_key
+        unused = {"ROBOT_HOST"} if not has_robot else set()
+        if (
+            unused
+            and not instance.servers
+            and any("${ROBOT_HOST}" in entry["url"] for entry in manifest.content[list_key])
+        ):
+            self.faults.append(
+                Fault(instance.name, "robot", "is needed to reach the manifest's servers; set it, or servers")
+            )
+            return
+        unused |= {"MEMORY_URL"} if instance.memory == "none" else set()
+        entries = [entry for entry in manifest.content[list_key] if not unused & set(VARIABLE.findall(entry["url"]))]
+        for entry in entries:
+            self._add_server(entry)
+        content = {**manifest.content, list_key: entries}
+        identity = canonical(content)
+        if identity not in self.host_wide.rendered:
+            self.host_wide.rendered[identity] = dump_yaml(content).encode()
+        target = self.contract.manifest_mount
+        self._mount_copy(identity.encode(), self.host_wide.rendered[identity], target, "manifest", manifest.declared)
+        self.env[self.contract.manifest_variable] = target
+        self.ambient.discard(f"env:{self.contract.manifest_variable}")
+        if manifest.path is None:
+            self.plan.notes.add(
+                instance.name,
+                "on the built-in r1 manifest, which marks no tool as blocking; robots/r1.yaml replaces it.",
+            )
+
+    def _add_server(self, entry: Mapping[str, str]) -> None:
+        for variable in VARIABLE.findall(entry["url"]):
+            if not self.env.get(variable):
+                problem = f"the url of {entry['name']} uses ${{{variable}}}, which has no value; set it in brain_env"
+                self.faults.append(Fault(self.instance.name, "manifest", problem))
+        self.servers[entry["name"]] = VARIABLE.sub(lambda match: self.env.get(match[1], ""), entry["url"])
+        literals = (str(entry.get(key) or "") for key in ("header", "event_secret"))
+        self.plan.secrets.update(literal for literal in literals if not VARIABLE.search(literal))
+
+    def _profiles(self) -> None:
+        chosen = self.instance.profiles_file
+        source = self.layout.resolve(chosen or f"prompts/{fixed.DEFAULT_PROFILES}")
+        if (content := self.plan.observed.disk.read(source)) is not None:
+            self._mount_copy(
+                content, content, profiles_target(str(source), self.contract), "profiles_file", declared=False
+            )
+        elif chosen:
+            raise Invalid(f"{source} does not exist on the host")
+
+    def _mount_copy(self, identity: bytes, content: bytes, target: str, setting: str, declared: bool) -> None:
+        """A held or restored container must not meet a replaced file at its next start, so it mounts a copy."""
+        copy = self.layout.copies / f"{hashlib.sha256(identity).hexdigest()[:32]}.yaml"
+        self.copies[copy] = content
+        self.mounts.append(Mount(str(copy), target, read_only=True))
+        self.titles[f"mount:{target}"] = setting.replace("_", " ")
+        if not declared:
+            self.ambient.add(f"mount:{target}")
+        if not self._same(setting):
+            self.reselected.add(f"mount:{target}")
+
+    def _credentials(self) -> None:
+        if not (path := self.env.get(CREDENTIALS)):
+            return
+        if not path.startswith("/") or not self.plan.observed.disk.is_file(Path(path)):
+            raise Invalid("must be the absolute path of a file on the host; provision the identity again, or remove it")
+        self.mounts.append(Mount(str(Path(path)), str(Path(path)), read_only=True))
+        self.titles[f"mount:{Path(path)}"] = "credential file"
+        if f"env:{CREDENTIALS}" in self.ambient:
+            self.ambient.add(f"mount:{Path(path)}")
+
+    def _mounts_and_size(self) -> None:
+        layout = self.layout
+        standard = [
+            Mount(str(layout.store(self.instance.name)), fixed.DATA_MOUNT),
+            Mount(str(layout.pricing), fixed.PRICING_MOUNT),
+            Mount(str(layout.recoveries), fixed.RECOVERIES_MOUNT),
+        ]
+        self.titles[f"mount:{fixed.DATA_MOUNT}"] = "data directory"
+        extra = extra_mounts(self.plan, self.instance.name, self.instance.mounts)
+        self.mounts = [*standard, *self.mounts, *extra]
+        self.plan.secrets.update(
+            value for key, value in self.instance.env.items() if is_secret(key, declared_plain=True)
+        )
+        targets = [mount.target for mount in self.mounts]
+        if repeated := next((target for target in targets if targets.count(target) > 1), None):
+            raise Invalid([("mounts", f"{repeated} is mounted twice; remove one")])
+        if sum(len(key) + len(value) for key, value in self.env.items()) > MAX_ENVIRONMENT_BYTES:
+            raise Invalid("its environment is over the limit of 1 MiB; mount files instead")

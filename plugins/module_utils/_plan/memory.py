@@ -1,0 +1,150 @@
+"""Plan the memory container, and keep a change to it from cutting off a brain."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from .._docker.spec import WILDCARDS, Binding, Spec
+from .._errors import Fault
+from .._settings.contract import MEMORY, MEMORY_PORT
+from .._settings.environment import MEMORY_KEYS, robot_tokens
+from .._settings.fields import Invalid
+from .._settings.instance import Mount
+from .brain_spec import extra_mounts
+from .drift import decide, differences, is_free_to_change, is_managed, swap_step
+from .env_files import EnvDraft
+from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, Plan, Step, Wish, name_some
+
+
+def accepted_tokens(memory: Spec) -> set[str]:
+    """Empty for open memory."""
+    tokens = {memory.env.get("MEMORY_TOKEN", "")}
+    with suppress(Invalid):
+        tokens.update(robot_tokens(memory.env.get("MEMORY_ROBOT_TOKENS", "")).values())
+    return tokens - {""}
+
+
+def uses_memory(brain: Spec | None) -> bool:
+    return brain is not None and bool(brain.env.get("MEMORY_URL"))
+
+
+class _Door:
+    """Which brains a memory container lets in."""
+
+    def __init__(self, memory: Spec | None) -> None:
+        self._tokens = accepted_tokens(memory) if memory else set()
+        self._endings = tuple(f":{binding.port}/sse" for binding in memory.ports) if memory else ()
+
+    def refuses(self, brain: Spec | None) -> bool:
+        if brain is None or not uses_memory(brain):
+            return False
+        wrong_token = bool(self._tokens) and brain.env.get("MEMORY_AUTH_TOKEN") not in self._tokens
+        return wrong_token or not brain.env["MEMORY_URL"].endswith(self._endings)
+
+
+def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
+    settings, contract = plan.host.memory, plan.host.contract
+    # Brains come in through the bridge gateway, which a port on loopback alone would refuse.
+    addresses = ["127.0.0.1", plan.observed.fleet.gateway, *filter(None, [settings.bind])]
+    if settings.bind in WILDCARDS:
+        addresses = ["0.0.0.0"]
+    spec = Spec(
+        image=settings.image,
+        env={**settings.env, **{key: shared.values[key] for key in MEMORY_KEYS if shared.values.get(key)}},
+        mounts=(
+            Mount(str(plan.layout.store(MEMORY)), contract.memory_data_mount),
+            *extra_mounts(plan, MEMORY, settings.mounts),
+        ),
+        ports=tuple(Binding(address, settings.port, MEMORY_PORT) for address in dict.fromkeys(addresses)),
+        stop_timeout=plan.host.stop_timeout,
+    )
+    wish = Wish(spec, {"image", *(f"env:{key}" for key in MEMORY_KEYS if not shared.ledger.is_declared(key))})
+    live = plan.observed.fleet.containers.get(MEMORY)
+    if live and settings.auth == ("none" if live.spec.env.get("MEMORY_TOKEN") else "token"):
+        wish.reselected.add("env:MEMORY_TOKEN")
+    return wish
+
+
+def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
+    """Call it once the brains have their steps. It may turn a stale one into a recreate."""
+    live = plan.observed.fleet.containers.get(MEMORY)
+    if not any(uses_memory(step.result) or (step.wish and uses_memory(step.wish.spec)) for step in plan.steps):
+        if (
+            live
+            and not any(instance.memory != "none" for instance in plan.host.present)
+            and is_managed(plan, MEMORY, live)
+        ):
+            return Step(MEMORY, REMOVE, ["no brain uses it"], live)
+        return Step(MEMORY, UNCHANGED, ["no brain uses it"], live) if live else None
+    wish = memory_wish(plan, shared)
+    step = decide(plan, MEMORY, wish)
+    before = _Door(live.spec if live else None)
+    starting = [each for each in plan.steps if each.action in (*SWAPS, START) and uses_memory(each.result)]
+    if live and not is_managed(plan, MEMORY, live):
+        if step.action == SKIPPED and any(before.refuses(each.result) for each in starting):
+            plan.refuse(
+                Fault(MEMORY, "", f"{live.name} would refuse this run's brains and is not ours; run adopt first")
+            )
+        return step
+    # A brain that this run starts needs memory, whether or not the run names it.
+    if step.action not in SWAPS and any(
+        before.refuses(each.result) for each in starting if not live or each.action != START
+    ):
+        causes = [difference.cause for difference in differences(plan, MEMORY, wish, live)] if live else ["new"]
+        step = swap_step(plan, MEMORY, wish, causes)
+    elif live and not live.is_up and starting and step.action not in SWAPS:
+        step.action, step.causes = START, ["stopped"]
+    _protect_clients(plan, step, before)
+    if step.result and not accepted_tokens(step.result):
+        plan.warnings.add(
+            MEMORY, "is open to anyone who can reach it; set brain_memory.auth: token, or supply MEMORY_TOKEN"
+        )
+    return step
+
+
+def _protect_clients(plan: Plan, memory: Step, before: _Door) -> None:
+    after, held = _Door(memory.result), {instance.name for instance in plan.host.instances if instance.hold}
+    asked = (
+        memory.action == RECREATE
+        and memory.live
+        and memory.wish
+        and any(
+            difference.asked
+            for difference in differences(plan, MEMORY, memory.wish, memory.live)
+            if difference.aspect != "image"
+        )
+    )
+    cut_off = []
+    for position, step in enumerate(plan.steps):
+        if step.live is None or not after.refuses(step.live.spec) or step.action == REMOVE or memory.result is None:
+            continue
+        already, is_up = before.refuses(step.live.spec), step.live.is_up
+        can_follow = step.action not in SWAPS and _can_follow(plan, step, after, step.name in held)
+        if step.wish and can_follow and (asked or already):
+            plan.steps[position] = step = swap_step(plan, step.name, step.wish, ["memory token changed"])
+        if step.action in SWAPS:
+            step.with_memory = memory.action == RECREATE and not already
+        elif already or plan.host.allow_cutoff or not is_up:
+            plan.warnings.add(step.name, "memory refuses its token, so it learns nothing until it is recreated")
+        else:
+            cut_off.append(step.name)
+    if cut_off:
+        problem = (
+            f"its new token or port would cut off {name_some(cut_off, 1000)}, left running; "
+            "name them in brain_only too, or go ahead with -e brain_allow_cutoff=true"
+        )
+        plan.refuse(Fault(MEMORY, "", problem))
+    if (
+        memory.live
+        and memory.action == RECREATE
+        and memory.result
+        and accepted_tokens(memory.result) != accepted_tokens(memory.live.spec)
+    ):
+        plan.notes.add(
+            "", "Memory's tokens change: update MEMORY_TOKEN in each affected robot's r1.env and relaunch its stack."
+        )
+
+
+def _can_follow(plan: Plan, step: Step, after: _Door, held: bool) -> bool:
+    fits = step.wish is not None and step.action != SKIPPED and not after.refuses(step.wish.spec)
+    return fits and is_free_to_change(plan, step.name, held)

@@ -1,0 +1,154 @@
+"""What the planner is given and what it returns."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._docker.fleet import Fleet
+from .._docker.spec import Binding, Container, Spec
+from .._errors import Fault
+from .._files.claims import Claims
+from .._files.disk import Disk
+from .._files.layout import Layout
+from .._settings.host import Host
+from .._state.records import Record, State
+from .._tailscale.localapi import Tailnet
+from .request import Request
+
+CREATE, RECREATE, START, REMOVE, REPAIR = "create", "recreate", "start", "remove", "repair"
+UNCHANGED, STALE, ABSENT, UNLISTED, SKIPPED = "unchanged", "stale", "absent", "unlisted", "skipped"
+SWAPS = (CREATE, RECREATE)
+CHANGES = (*SWAPS, START, REMOVE, REPAIR)
+
+
+@dataclass
+class Observed:
+    state: State
+    disk: Disk
+    fleet: Fleet = field(default_factory=Fleet)
+    tailnet: Tailnet | None = None
+    # Every address that each robot's name resolves to, best first.
+    addresses: Mapping[str, list[str]] = field(default_factory=dict)
+    listeners: tuple[Binding, ...] = ()
+    # Randomness for generated secrets, so that planning itself has none.
+    seed: str = field(default="", repr=False)
+
+
+@dataclass
+class Wish:
+    """A container as it should be."""
+
+    spec: Spec
+    # Aspects that come from somewhere other than the inventory, so that a change to them interrupts nobody.
+    ambient: set[str] = field(default_factory=set)
+    # Ambient aspects whose source the inventory has just switched.
+    reselected: set[str] = field(default_factory=set)
+    # Files to mount, by the path of their immutable copy.
+    copies: dict[Path, bytes] = field(default_factory=dict, repr=False)
+    # The URL of each MCP server by name, as the container sees it.
+    servers: dict[str, str] = field(default_factory=dict, repr=False)
+    # Plain words for aspects that have no good name of their own.
+    titles: dict[str, str] = field(default_factory=dict)
+    address: str | None = None
+
+
+@dataclass
+class Step:
+    name: str
+    action: str
+    causes: list[str] = field(default_factory=list)
+    live: Container | None = None
+    wish: Wish | None = None
+    # What the state holds for it once the step is done.
+    record: Record | None = None
+    # An older host's directories to move under the data directory: [source, destination].
+    moves: list[list[str]] = field(default_factory=list)
+    new_image: bool = False
+    # Whether it must change in one transaction with memory, which would otherwise cut it off.
+    with_memory: bool = False
+
+    @property
+    def result(self) -> Spec | None:
+        """The container that is there after the step."""
+        if self.action in SWAPS and self.wish:
+            return self.wish.spec
+        return self.live.spec if self.live and self.action != REMOVE else None
+
+
+@dataclass
+class FileChange:
+    path: Path
+    causes: list[str]
+    # None removes the file.
+    content: str | bytes | None = field(repr=False)
+    mode: int = 0o600
+
+
+@dataclass
+class ServePlan:
+    # Our entries by port, before and after: (instance, target).
+    owned: dict[int, tuple[str, str]] = field(default_factory=dict)
+    wanted: dict[int, tuple[str, str]] = field(default_factory=dict)
+    causes: list[str] = field(default_factory=list)
+
+
+class Remarks:
+    """Things to tell the user, each said once with all the instances that it is about."""
+
+    def __init__(self) -> None:
+        self._subjects: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, subject: str, text: str) -> None:
+        self._subjects[text].append(subject)
+
+    def lines(self) -> list[str]:
+        return [f"{name_some(names)}: {text}" if any(names) else text for text, names in self._subjects.items()]
+
+
+def name_some(names: list[str], most: int = 12) -> str:
+    names = list(dict.fromkeys(filter(None, names)))
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+@dataclass
+class Plan:
+    """Filled in by each part of the planner in turn."""
+
+    layout: Layout
+    request: Request
+    observed: Observed
+    # Memory's, if it has one, comes first.
+    steps: list[Step] = field(default_factory=list)
+    directories: dict[Path, int] = field(default_factory=dict)
+    files: list[FileChange] = field(default_factory=list)
+    claims: dict[str, Claims] = field(default_factory=dict)
+    pulls: list[str] = field(default_factory=list)
+    # Roles that have to run first, each with the reasons.
+    lacks: dict[str, list[str]] = field(default_factory=dict)
+    serve: ServePlan = field(default_factory=ServePlan)
+    secrets: set[str] = field(default_factory=set, repr=False)
+    faults: list[Fault] = field(default_factory=list)
+    warnings: Remarks = field(default_factory=Remarks)
+    notes: Remarks = field(default_factory=Remarks)
+
+    @property
+    def host(self) -> Host:
+        return self.layout.host
+
+    def record_of(self, name: str) -> Record:
+        return self.observed.state.instances.get(name) or Record()
+
+    def refuse(self, *faults: Fault) -> None:
+        """A fault of an instance that the run does not touch is only a warning."""
+        for fault in faults:
+            if fault.subject and not self.host.selects(fault.subject) and fault.subject in self._names:
+                self.warnings.add(fault.subject, str(Fault("", fault.key, fault.problem)))
+            else:
+                self.faults.append(fault)
+
+    @property
+    def _names(self) -> set[str]:
+        return {instance.name for instance in self.host.instances}

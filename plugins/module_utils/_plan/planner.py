@@ -1,0 +1,175 @@
+"""The plan for a whole host: a function of its settings and of what was observed, with no effect on either."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._docker.spec import Spec
+from .._errors import Fault
+from .._files.layout import Layout
+from .._settings.contract import MEMORY
+from .._settings.environment import is_secret
+from .._settings.fields import Invalid
+from .._settings.instance import Instance
+from .advice import advise, advise_on_memory
+from .brain_spec import BrainWishes
+from .drift import decide, is_free_to_change, is_managed
+from .env_files import plan_instance_env, plan_shared_env
+from .https import plan_serve
+from .manifests import Manifests
+from .memory import plan_memory
+from .model import ABSENT, REMOVE, SKIPPED, STALE, SWAPS, UNLISTED, FileChange, Observed, Plan, Step
+from .ports import assign_ports, check_bindings
+from .request import Request
+from .stores import plan_stores
+
+# These never reach the container, so they take effect even on a brain that is left running.
+_HOST_SIDE_SETTINGS = ("hold", "primary", "https", "https_port")
+
+
+def make_plan(layout: Layout, request: Request, observed: Observed) -> Plan:
+    """Never raises for the user's mistakes: they are all in the plan's `faults`."""
+    plan = Plan(layout, request, observed, claims=dict(observed.state.claims))
+    try:
+        _fill(plan)
+    except Invalid as invalid:
+        plan.refuse(*(Fault("", key, problem) for key, problem in invalid.problems))
+    plan.claims = {path: claims for path, claims in plan.claims.items() if claims}
+    return plan
+
+
+def resulting_specs(plan: Plan) -> dict[str, Spec]:
+    return {step.name: step.result for step in plan.steps if step.result}
+
+
+def _fill(plan: Plan) -> None:
+    host, observed = plan.host, plan.observed
+    plan.directories.update(
+        {path: mode for path, mode in plan.layout.directories.items() if not observed.disk.exists(path)}
+    )
+    _note_live_secrets(plan)
+    shared = plan_shared_env(plan)
+    manifests = Manifests(plan.layout, observed.disk)
+    manifests.plan(plan)
+    wishes, ports = BrainWishes(plan, shared, manifests), assign_ports(plan)
+    for instance in host.instances:
+        plan.steps.append(
+            _present(plan, instance, wishes, ports[instance.name]) if instance.present else _absent(plan, instance)
+        )
+    listed = {instance.name for instance in host.instances} | {MEMORY}
+    for name in sorted(observed.fleet.containers.keys() - listed):
+        plan.steps.append(
+            Step(name, UNLISTED, ["not in the inventory, so left alone"], observed.fleet.containers[name])
+        )
+    if memory := plan_memory(plan, shared):
+        plan.steps.insert(0, memory)
+    _remember_settings(plan)
+    advise_on_memory(plan, shared)
+    check_bindings(plan)
+    plan_stores(plan)
+    _check_names_and_images(plan)
+    _keep_secrets_out_of_git(plan)
+    plan.serve = plan_serve(plan, resulting_specs(plan))
+
+
+def _note_live_secrets(plan: Plan) -> None:
+    """A container that is being replaced may print the values that it was given."""
+    fleet = plan.observed.fleet
+    plain = {*plan.host.env, *plan.host.memory.env, *(key for instance in plan.host.instances for key in instance.env)}
+    for live in fleet.containers.values():
+        image = fleet.images.get(live.image_id)
+        given = live.spec.env.items() - (image.env.items() if image else set())
+        plan.secrets.update(value for key, value in given if is_secret(key, key in plain))
+
+
+def _present(plan: Plan, instance: Instance, wishes: BrainWishes, port: int) -> Step:
+    name = instance.name
+    own = plan_instance_env(plan, instance)
+    wish = wishes.wish(instance, own, port)
+    if wish is None or not own.readable:
+        return Step(name, SKIPPED, ["its settings have a fault"], plan.observed.fleet.containers.get(name))
+    step = decide(plan, name, wish, held=instance.hold)
+    if plan.host.selects(name):
+        advise(plan, instance, step, wish)
+    return step
+
+
+def _absent(plan: Plan, instance: Instance) -> Step:
+    name = instance.name
+    if (live := plan.observed.fleet.containers.get(name)) is None:
+        return Step(name, ABSENT)
+    if not is_free_to_change(plan, name, instance.hold):
+        return Step(
+            name, STALE, ["state: absent", "(held)" if plan.host.selects(name) else "(outside brain_only)"], live
+        )
+    if not is_managed(plan, name, live):
+        plan.warnings.add(name, "was started by another tool, so its settings go with its container")
+    return Step(name, REMOVE, ["state: absent; its data stays"], live)
+
+
+def _remember_settings(plan: Plan) -> None:
+    instances = {instance.name: instance for instance in plan.host.instances}
+    for step in plan.steps:
+        if step.record is None or (instance := instances.get(step.name)) is None:
+            continue
+        settings = dict(instance.declared)
+        if (
+            step.action not in SWAPS
+            and step.wish
+            and step.live
+            and step.record.settings
+            and _is_waiting(plan, instance, step)
+        ):
+            settings = {key: value for key, value in step.record.settings.items() if key not in _HOST_SIDE_SETTINGS}
+            settings.update({key: instance.declared[key] for key in _HOST_SIDE_SETTINGS if key in instance.declared})
+        inventory = dict(instance.declared) if plan.request.from_inventory else step.record.inventory
+        step.record = replace(step.record, settings=settings, inventory=inventory)
+
+
+def _is_waiting(plan: Plan, instance: Instance, step: Step) -> bool:
+    """Whether the inventory asks for something that the running container has not been given."""
+    return bool(step.causes) and not is_free_to_change(plan, instance.name, instance.hold)
+
+
+def _check_names_and_images(plan: Plan) -> None:
+    fleet, request = plan.observed.fleet, plan.request
+    names = {listed.name for listed in fleet.everything}
+    for step in plan.steps:
+        if step.action not in SWAPS or step.wish is None:
+            continue
+        if step.live is None and (name := plan.layout.container(step.name)) in names:
+            plan.refuse(Fault(step.name, "name", f"the container {name} exists and is not ours; pick another name"))
+        reference = step.wish.spec.image
+        if (
+            fleet.images.get(reference)
+            or reference in {*request.pending_images, *plan.pulls}
+            or step.name in request.images
+        ):
+            continue
+        if "/" in reference:
+            plan.pulls.append(reference)
+        else:
+            # A bare name would be looked for on Docker Hub, where a private image is not.
+            problem = f"{reference} is not on this host; load it, build it from brain_sources, or name its registry"
+            plan.refuse(Fault("", "image", problem))
+
+
+def _keep_secrets_out_of_git(plan: Plan) -> None:
+    """On older hosts the root is a git checkout."""
+    layout, disk = plan.layout, plan.observed.disk
+    if not disk.exists(layout.root / ".git" / "HEAD"):
+        return
+    path = layout.root / ".git" / "info" / "exclude"
+    lines = (disk.text(path) or "").splitlines()
+    private = [
+        layout.env_file,
+        layout.secrets,
+        *(layout.secrets_file(each) for each in plan.host.present if each.secrets_file),
+    ]
+    private += [layout.manifest(key) for key in plan.host.manifests]
+    patterns = [
+        ".*.tmp",
+        *(f"/{each.relative_to(layout.root)}" for each in private if each.is_relative_to(layout.root)),
+    ]
+    if missing := [pattern for pattern in patterns if pattern not in lines]:
+        plan.files.insert(0, FileChange(path, ["keep secrets out of git"], "\n".join([*lines, *missing, ""]), 0o644))

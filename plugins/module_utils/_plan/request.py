@@ -1,0 +1,35 @@
+"""How a run treats a host's settings. The defaults are those of `site`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+
+def _unheard(subject: str, message: str) -> None:
+    """Ansible shows nothing of a module until it ends."""
+
+
+@dataclass(frozen=True)
+class Request:
+    check: bool = False
+    # For the lock and the journal.
+    who: str = ""
+    command: str = "site"
+    # False leaves all that the inventory owns (keys, manifests, stored host settings) as it is.
+    from_inventory: bool = True
+    # These take changes from elsewhere as if they were named, unless they are held. `memory` counts as a name.
+    refresh: frozenset[str] = frozenset()
+    # These are recreated even if nothing differs, for the reason given.
+    restart: Mapping[str, str] = field(default_factory=dict)
+    # Ignore `hold`, and never bring an old container back: it holds a revoked secret.
+    emergency: bool = False
+    # By instance: an image id to run in place of what its reference points at.
+    images: Mapping[str, str] = field(default_factory=dict)
+    # For check mode: references that a build will change, and instances whose credential will.
+    pending_images: frozenset[str] = frozenset()
+    pending_identities: frozenset[str] = frozenset()
+    # Values to set whoever held them, by instance name or "" for brain.env: {key: value, or None to remove}.
+    edits: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict, repr=False)
+    # Called, from any thread, with an instance name (or "") and what is happening to it.
+    progress: Callable[[str, str], None] = _unheard

@@ -1,0 +1,69 @@
+"""Keep every store with exactly one writer, and never start a brain on the wrong one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._docker.engine import Listed
+from .._docker.spec import HELPER_LABEL
+from .._errors import Fault
+from .._settings.contract import DATA_MOUNT, MEMORY
+from .model import START, SWAPS, Plan, Step
+
+
+def store_of(plan: Plan, step: Step) -> str | None:
+    """The data directory that the container has after the step."""
+    target = plan.host.contract.memory_data_mount if step.name == MEMORY else DATA_MOUNT
+    return step.result.source_of(target) if step.result else None
+
+
+def other_writers(everything: Iterable[Listed], store: set[str], own: set[str | None]) -> list[str]:
+    """Running containers, of any prefix, that mount the store under one of these paths."""
+    return [
+        listed.name
+        for listed in everything
+        if listed.active and listed.id not in own and HELPER_LABEL not in listed.labels and listed.writes_to & store
+    ]
+
+
+def plan_stores(plan: Plan) -> None:
+    disk = plan.observed.disk
+    for step in plan.steps:
+        if step.action not in (*SWAPS, START) or not (source := store_of(plan, step)):
+            continue
+        store = Path(source)
+        paths = {source, str(disk.real_path(store))}
+        for writer in other_writers(plan.observed.fleet.everything, paths, {step.live.id if step.live else None}):
+            plan.refuse(Fault(step.name, "", f"the running container {writer} mounts {store}; stop it first"))
+        if step.action == START and not disk.exists(store):
+            plan.refuse(
+                Fault(step.name, "", f"its data directory {store} is gone; put it back, or remove the container")
+            )
+        elif step.action in SWAPS:
+            _check_same_store(plan, step, store)
+            if not disk.exists(store):
+                plan.directories[store] = 0o755
+            if step.name != MEMORY:
+                _plan_moves(plan, step, store)
+
+
+def _check_same_store(plan: Plan, step: Step, store: Path) -> None:
+    disk = plan.observed.disk
+    target = plan.host.contract.memory_data_mount if step.name == MEMORY else DATA_MOUNT
+    before = step.live.spec.source_of(target) if step.live else None
+    if before and disk.real_path(Path(before)) != disk.real_path(store) and not disk.has_entries(store):
+        problem = f"its data is in {before} and {store} is empty; stop it and move the data, or restore the old path"
+        plan.refuse(Fault(step.name, "", problem))
+
+
+def _plan_moves(plan: Plan, step: Step, store: Path) -> None:
+    disk, contract, shared = plan.observed.disk, plan.host.contract, plan.layout.shared
+    folders = {"metrics": contract.metrics_folder, "missions": contract.missions_folder}
+    moves = [(shared / kind / step.name, store / folder) for kind, folder in folders.items()]
+    moves = [(source, destination) for source, destination in moves if disk.exists(source)]
+    if taken := [str(destination) for _, destination in moves if disk.exists(destination)]:
+        plan.warnings.add(step.name, f"its old metrics and missions were not moved, since {' and '.join(taken)} exists")
+    else:
+        step.moves = [[str(source), str(destination)] for source, destination in moves]
+        step.causes += [f"moves {source} into its data directory" for source, _ in moves]

@@ -1,0 +1,125 @@
+"""The rules for environment variables, wherever they come from: the inventory, brain.env or a secrets file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from . import values
+from .fields import Invalid, Problems
+
+MAX_VALUE_BYTES = 60_000
+SHORTEST_OPERATOR_KEY = 16
+MEMORY_KEYS = ("MEMORY_TOKEN", "MEMORY_ROBOT_TOKENS")
+STORE_BACKENDS = ("google", "infisical")
+PROVIDER_KEYS = ("ANTHROPIC_API_KEY", "GROQ_API_KEY")
+# Each is computed per brain; the value says where to set it.
+DERIVED = {
+    "BRAIN_NAME": "name",
+    "ROBOT_HOST": "robot",
+    "ROBOT_ID": "robot_id",
+    "ROBOT_PROFILE": "profile",
+    "MEMORY_URL": "memory",
+    "MEMORY_AUTH_TOKEN": "memory",
+    "EXTRA_MCP_SERVERS": "servers",
+    "RVC_OVERRIDES": "overrides",
+}
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET(?!S_)|PASS|HEADER|HASH|AUTH|DSN")
+_PUBLIC_NAME = re.compile(
+    r"REASONER_\w+|SKILL_LIBRARY_VISIBLE|ROBOT_(CUSTOMER|FACTORY)|BINABIK_SECRETS_BACKEND|GOOGLE_SECRETS_PROJECT"
+    r"|GOOGLE_APPLICATION_CREDENTIALS|INFISICAL_(URL|ENVIRONMENT)|BRAIN_NAME|ROBOT_(HOST|ID|PROFILE)|ROBOTS_FILE"
+    r"|MEMORY_URL|RVC_OVERRIDES"
+)
+_BEARER = re.compile(r"[!-~]+")
+
+variable_name = values.matching(r"[A-Za-z_][\w.-]*", "a variable name: letters, digits and _")
+
+
+def is_secret(key: str, declared_plain: bool = False) -> bool:
+    """Whether a variable's value has to be hidden. One that nobody declared plain is a secret until known otherwise."""
+    return bool(_SECRET_NAME.search(key.upper())) if declared_plain else not _PUBLIC_NAME.fullmatch(key)
+
+
+def robot_tokens(text: str) -> dict[str, str]:
+    """Parse MEMORY_ROBOT_TOKENS into tokens by robot id."""
+    tokens: dict[str, str] = {}
+    for position, entry in enumerate(filter(str.strip, text.split(",")), 1):
+        robot_id, _, token = (part.strip() for part in entry.partition(":"))
+        if not re.fullmatch(r"[\w-]+", robot_id, re.ASCII) or not _BEARER.fullmatch(token):
+            raise Invalid(f"entry {position} is not <robot id>:<token>; write it like rap-1:tokenA,rap-2:tokenB")
+        if robot_id in tokens:
+            raise Invalid(f"entry {position} repeats an earlier robot id; keep one")
+        if token in tokens.values():
+            raise Invalid(f"entry {position} repeats an earlier token, so two robots would share a memory")
+        tokens[robot_id] = token
+    return tokens
+
+
+def check_value(key: str, value: str) -> None:
+    """Raise `Invalid` for a value that the engine, the brain or memory would choke on."""
+    if re.search(r"[\x00\ud800-\udfff]", value):
+        raise Invalid("holds a NUL or a broken character, which no environment can carry")
+    if len(value.encode()) > MAX_VALUE_BYTES:
+        raise Invalid(f"is over the limit of {MAX_VALUE_BYTES} bytes; mount a file instead")
+    if not value:
+        return
+    if key == "OPERATOR_KEY" and len(value) < SHORTEST_OPERATOR_KEY:
+        raise Invalid(f"needs {SHORTEST_OPERATOR_KEY} characters or more; remove it to have one generated")
+    if key == "ADMIN_PASSWORD_HASH" and not re.fullmatch(r"\$argon2(id|i|d)(\$[^$\s]+){3,4}", value):
+        raise Invalid("must be a whole Argon2 hash ($argon2id$...), never the password itself")
+    if key == "BINABIK_SECRETS_BACKEND":
+        values.one_of("env", *STORE_BACKENDS)(value)
+    if key == "MEMORY_TOKEN" and not _BEARER.fullmatch(value):
+        raise Invalid("is sent as a bearer token, so it can hold only visible ASCII characters")
+    if key == "MEMORY_ROBOT_TOKENS":
+        robot_tokens(value)
+
+
+def needs_quotes(value: str) -> bool:
+    """Whether an env file has to quote the value, which `docker run --env-file` would then misread."""
+    return value != value.strip() or value.startswith(("'", '"', "#")) or bool(re.search(r"\s#", value))
+
+
+def _value(raw: object) -> str:
+    if isinstance(raw, bool):
+        return str(raw).lower()
+    if not isinstance(raw, str):
+        raise Invalid("must be text; put it in quotes, since YAML reads 0755 and 1.10 as other numbers")
+    if re.search(r"[\r\n]", raw):
+        raise Invalid("must be one line; trim it, or mount a file instead")
+    if needs_quotes(raw) and raw.endswith("\\"):
+        raise Invalid("needs quotes and ends in a backslash, which an env file cannot hold")
+    return str(raw)
+
+
+def _problems(key: str, value: str, for_one_brain: bool) -> Problems:
+    if key in DERIVED:
+        return [(key, f"is derived for each brain; use the instance's {DERIVED[key]} setting")]
+    if for_one_brain and key in MEMORY_KEYS:
+        return [(key, "belongs to the whole host; move it to brain_secret_env")]
+    if key in ("OPERATOR_KEY", "MEMORY_TOKEN") and not value:
+        return [(key, "is empty; give it a value, or remove it to have one generated")]
+    try:
+        check_value(key, value)
+    except Invalid as invalid:
+        return invalid.under(key)
+    return []
+
+
+def variables(*, for_one_brain: bool) -> values.Parser[dict[str, str]]:
+    def parse(raw: object) -> dict[str, str]:
+        problems: Problems = []
+        try:
+            found = values.mapping_of(variable_name, _value)(raw)
+        except Invalid as invalid:
+            if not isinstance(raw, Mapping):
+                raise
+            problems = invalid.problems
+            faulty = {key for key, _ in problems}
+            found = {key: value for key, value in raw.items() if isinstance(value, str) and key not in faulty}
+        problems += [problem for key, value in found.items() for problem in _problems(key, value, for_one_brain)]
+        if problems:
+            raise Invalid(problems)
+        return found
+
+    return parse

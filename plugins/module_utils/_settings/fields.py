@@ -1,0 +1,78 @@
+"""Declare a setting once, as a dataclass field. Validation, module options, flags and reference docs follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, TypeVar
+
+from .._errors import suggestion
+
+T = TypeVar("T")
+Problems = list[tuple[str, str]]
+
+
+class Invalid(Exception):
+    """What is wrong with a value, as (key within the value, problem) pairs."""
+
+    def __init__(self, problem: str | Problems) -> None:
+        super().__init__(problem)
+        self.problems = [("", problem)] if isinstance(problem, str) else problem
+
+    def under(self, key: object) -> Problems:
+        return [(f"{key}.{inner}" if inner else str(key), problem) for inner, problem in self.problems]
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    parse: Callable[[object], Any]
+    doc: str
+    default: Any
+
+
+def setting(parse: Callable[[object], Any], doc: str, default: Any = None) -> Any:
+    """A dataclass field that users can set. Pass `default=MISSING` to require it, or a class to build its default."""
+    metadata = {"parse": parse, "doc": doc}
+    if isinstance(default, type):
+        return field(default_factory=default, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def settings_of(section: Any) -> Iterator[Setting]:
+    for item in fields(section):
+        if item.metadata:
+            default = item.default if item.default_factory is MISSING else item.default_factory()
+            yield Setting(item.name, item.metadata["parse"], item.metadata["doc"], default)
+
+
+def read_settings(section: type, raw: Mapping[Any, object]) -> tuple[dict[str, Any], Problems]:
+    """The values in `raw` that are valid for `section`, and a problem for each of the rest. Null means unset."""
+    known = {item.name: item for item in fields(section) if item.metadata}
+    values: dict[str, Any] = {}
+    problems: Problems = []
+    for key, value in raw.items():
+        if key not in known:
+            problems.append((str(key), f"unknown key; {suggestion(key, known)}"))
+        elif value is not None:
+            try:
+                values[key] = known[key].metadata["parse"](value)
+            except Invalid as invalid:
+                problems += invalid.under(key)
+    required = (name for name, item in known.items() if item.default is MISSING and item.default_factory is MISSING)
+    problems += [(name, "is required") for name in required if raw.get(name) is None]
+    return values, problems
+
+
+def section_of(section: type[T]) -> Callable[[object], T]:
+    """A parser for a nested mapping of settings."""
+
+    def parse(raw: object) -> T:
+        if not isinstance(raw, Mapping):
+            raise Invalid(f"must be a mapping with keys from {', '.join(s.name for s in settings_of(section))}")
+        values, problems = read_settings(section, raw)
+        if problems:
+            raise Invalid(problems)
+        return section(**values)
+
+    return parse

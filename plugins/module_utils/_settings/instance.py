@@ -1,0 +1,118 @@
+"""One brain's settings. To add one, add a field here and use it in `_plan/brain_spec.py`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field
+from typing import Any
+
+from .._errors import suggestion
+from .._identity.settings import Identity
+from . import environment, values
+from .contract import override_key
+from .fields import Invalid, section_of, setting
+
+REASONERS = ("chat_llm", "planner", "watchdog_observer", "watchdog_body")
+
+
+def _override_value(raw: object) -> str:
+    if isinstance(raw, str):
+        return values.text(raw)
+    if isinstance(raw, list):
+        return f"[{','.join(values.list_of(_override_value)(raw))}]"
+    if raw is None or isinstance(raw, bool | int | float):
+        return json.dumps(raw)
+    raise Invalid("must be text, a number, a boolean or a list; write nested keys with dots")
+
+
+def _reasoner(raw: object) -> str:
+    if raw not in REASONERS:
+        raise Invalid(f"unknown reasoner; {suggestion(raw, REASONERS)}")
+    return str(raw)
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory: int = setting(values.byte_size, "The most memory that it may use, such as 2g.", 0)
+    cpus: float = setting(values.number(0.01, 1024), "How many CPUs it may use, such as 1.5.", 0)
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: str = setting(values.path, "A path on the host, or `volume:<name>`.", MISSING)
+    target: str = setting(values.matching(r"/.+", "an absolute path"), "The path in the container.", MISSING)
+    read_only: bool = setting(values.boolean, "Whether the container may only read it.", False)
+
+
+mounts = values.list_of(section_of(Mount))
+
+
+@dataclass(frozen=True)
+class Instance:
+    name: str = setting(values.instance_name, "Names the container and the data directory.", MISSING)
+    robot: str | None = setting(values.host_name, "The robot's host name or address. Default: the manifest's `robot`.")
+    robot_id: str | None = setting(
+        values.robot_id,
+        "Must equal ROBOT_ID on the robot. Default: the first label of `robot`; required for an address or localhost.",
+    )
+    port: int | None = setting(values.port, "The host port. Default: the first free one, which it then keeps.")
+    bind: str = setting(values.ip_address, "The host address to publish on.", "127.0.0.1")
+    image: str | None = setting(values.image, "An image for this brain alone. Default: `brain_image`.")
+    manifest: str | None = setting(
+        values.path,
+        "A name in robots/, or a path. Default: robots/<name>.yaml, else robots/r1.yaml, else a built-in r1.",
+    )
+    secrets_file: str | None = setting(values.path, "This brain's own env file. Default: secrets/<name>.env.")
+    profile: str = setting(values.text, "The robot's capability tag. Changing it retires the old tag's lessons.", "")
+    profiles_file: str | None = setting(values.path, "A file of chat profiles on the host.")
+    planner: str | None = setting(values.one_of("anthropic", "groq"), "The planner: anthropic or groq.")
+    planner_model: str | None = setting(values.text, "The planner's model.")
+    overrides: Mapping[str, str] = setting(values.mapping_of(override_key, _override_value), "Hydra overrides.", dict)
+    models: bool = setting(values.boolean, "False turns all four reasoners off, so no provider key is needed.", True)
+    reasoners: Mapping[str, bool] = setting(
+        values.mapping_of(_reasoner, values.boolean), f"Switches for {', '.join(REASONERS)}.", dict
+    )
+    servers: tuple[str, ...] = setting(
+        values.list_of(values.server_url), "Extra MCP server URLs, authenticated with EXTRA_MCP_HEADER.", tuple
+    )
+    memory: str = setting(
+        values.one_of("admin", "scoped", "none"),
+        "admin sees every robot, scoped only its own, none has no memory.",
+        "admin",
+    )
+    customer: str | None = setting(values.text, "ROBOT_CUSTOMER, with memory. Default: the one in brain.env.")
+    factory: str | None = setting(values.text, "ROBOT_FACTORY, with memory. Default: the one in brain.env.")
+    primary: bool = setting(values.boolean, "Serve it at `https://<host>/`. One per host.", False)
+    https: bool = setting(values.boolean, "False keeps it off Tailscale Serve.", True)
+    https_port: int | None = setting(values.port, "Its Serve port. Default: its own port number.")
+    env: Mapping[str, str] = setting(
+        environment.variables(for_one_brain=True), "Plain variables for this brain, over those of brain.env.", dict
+    )
+    mounts: tuple[Mount, ...] = setting(mounts, "Extra mounts.", tuple)
+    limits: Limits = setting(section_of(Limits), "Resource limits.", Limits)
+    stop_timeout: int | None = setting(values.stop_timeout, "Seconds it gets to stop. Default: `brain_stop_timeout`.")
+    hold: bool = setting(values.boolean, "Never restart or remove it unless a run names it.", False)
+    identity: Identity | None = setting(lambda raw: raw, "Its own account in a secret store.")
+    state: str = setting(
+        values.one_of("present", "absent"), "absent removes the container and keeps its data.", "present"
+    )
+    # As the user wrote them, for the host's state and to tell a default from a choice.
+    declared: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def present(self) -> bool:
+        return self.state == "present"
+
+    @property
+    def asks_for_https(self) -> bool:
+        return self.https and (self.primary or self.https_port is not None or "https" in self.declared)
+
+
+def robot_id_of(instance: Instance, robot: str | None) -> str:
+    """The robot id that a brain runs under. Raises `Invalid` where it would be a guess."""
+    if instance.robot_id:
+        return instance.robot_id
+    if robot and (values.is_ip_address(robot) or robot.lower() == "localhost"):
+        raise Invalid("is required when robot is an address or localhost; use ROBOT_ID from the robot's r1.env")
+    return robot.partition(".")[0] if robot else instance.name

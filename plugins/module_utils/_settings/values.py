@@ -1,0 +1,187 @@
+"""Parsers for single values. None of them repeats the value in its complaint, since it may be a secret."""
+
+from __future__ import annotations
+
+import ipaddress
+import posixpath
+import re
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from .fields import Invalid, Problems
+
+T = TypeVar("T")
+Parser = Callable[[object], T]
+
+MAX_ITEMS = 1000
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+WORLD_SERVICE_PORT = 9240
+
+
+def text(raw: object) -> str:
+    if not isinstance(raw, str):
+        raise Invalid("must be text; put it in quotes")
+    if _UNPRINTABLE.search(raw):
+        raise Invalid("must be one line, with no control characters")
+    if len(raw) > 4096:
+        raise Invalid("is over the limit of 4096 characters")
+    return str(raw)
+
+
+def matching(pattern: str, rule: str) -> Parser[str]:
+    def parse(raw: object) -> str:
+        if not re.fullmatch(pattern, value := text(raw), re.ASCII):
+            raise Invalid(f"must be {rule}")
+        return value
+
+    return parse
+
+
+def one_of(*choices: str) -> Parser[str]:
+    def parse(raw: object) -> str:
+        if raw not in choices:
+            raise Invalid(f"must be one of {', '.join(choices)}")
+        return str(raw)
+
+    return parse
+
+
+def boolean(raw: object) -> bool:
+    # Text too, because -e and INI inventories give nothing else.
+    value = _BOOLEANS.get(str(raw).lower())
+    if value is None:
+        raise Invalid("must be true or false")
+    return value
+
+
+def integer(low: int, high: int) -> Parser[int]:
+    def parse(raw: object) -> int:
+        if not re.fullmatch(r"[0-9]{1,18}", str(raw)) or not low <= int(str(raw)) <= high:
+            raise Invalid(f"must be a whole number from {low} to {high}")
+        return int(str(raw))
+
+    return parse
+
+
+def number(low: float, high: float) -> Parser[float]:
+    def parse(raw: object) -> float:
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+", str(raw)) or not low <= float(str(raw)) <= high:
+            raise Invalid(f"must be a number from {low:g} to {high:g}")
+        return float(str(raw))
+
+    return parse
+
+
+def byte_size(raw: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", str(raw).lower())
+    size = int(float(match[1]) * _SIZE_UNITS[match[2] or ""]) if match else 0
+    if size < 6 * 2**20:
+        raise Invalid("must be a size of at least 6m, such as 512m or 2g")
+    return size
+
+
+def ip_address(raw: object) -> str:
+    try:
+        return str(ipaddress.ip_address(text(raw)))
+    except ValueError:
+        raise Invalid("must be an IP address, such as 127.0.0.1") from None
+
+
+def is_ip_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def host_name(raw: object) -> str:
+    name = text(raw)
+    if not is_ip_address(name) and not re.fullmatch(r"(?:\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", name, re.ASCII):
+        raise Invalid("must be a host name or an IP address, with no scheme or port")
+    return name.removesuffix(".")
+
+
+def path(raw: object) -> str:
+    if not (value := text(raw)):
+        raise Invalid("must be a path")
+    return posixpath.normpath(value)
+
+
+def absolute_path(raw: object) -> str:
+    value = path(raw)
+    if not value.startswith(("/", "~/")):
+        raise Invalid("must start with / or ~/")
+    return value
+
+
+def server_url(raw: object) -> str:
+    url = text(raw)
+    try:
+        parts = urlsplit(url)
+        server_port = parts.port
+    except ValueError:
+        raise Invalid("has an invalid host or port") from None
+    if parts.scheme not in ("http", "https") or not parts.hostname or " " in url:
+        raise Invalid("must be an http or https URL with no spaces")
+    if server_port == WORLD_SERVICE_PORT:
+        raise Invalid(f"is the world service (port {WORLD_SERVICE_PORT}), which a brain must not attach; remove it")
+    return url
+
+
+def list_of(parse_item: Parser[T]) -> Parser[tuple[T, ...]]:
+    def parse(raw: object) -> tuple[T, ...]:
+        if not isinstance(raw, list | tuple):
+            raise Invalid("must be a list")
+        return tuple(mapping_of(str, parse_item)(dict(enumerate(raw, 1))).values())
+
+    return parse
+
+
+def mapping_of(parse_key: Parser[str], parse_value: Parser[T]) -> Parser[dict[str, T]]:
+    def parse(raw: object) -> dict[str, T]:
+        if not isinstance(raw, Mapping):
+            raise Invalid("must be a mapping")
+        if len(raw) > MAX_ITEMS:
+            raise Invalid(f"has more than the limit of {MAX_ITEMS} entries")
+        values: dict[str, T] = {}
+        problems: Problems = []
+        for key, value in raw.items():
+            try:
+                name = parse_key(key)
+            except Invalid as invalid:
+                # "KEY=value" or "KEY:value" typed as a key holds the value too.
+                problems += invalid.under(re.sub(r"(?s)[=:\s].*", "...", str(key)))
+                continue
+            try:
+                values[name] = parse_value(value)
+            except Invalid as invalid:
+                problems += invalid.under(name)
+        if problems:
+            raise Invalid(problems)
+        return values
+
+    return parse
+
+
+def names(raw: object) -> tuple[str, ...]:
+    """A list of names, or the comma-separated text that `-e` gives."""
+    listed = list_of(text)(raw.replace(",", " ").split() if isinstance(raw, str) else raw)
+    if isinstance(raw, str) and not listed:
+        raise Invalid("is empty; give names, or leave it out")
+    return listed
+
+
+port = integer(1, 65535)
+stop_timeout = integer(1, 3600)
+instance_name = matching(
+    r"[A-Za-z0-9][\w-]{0,62}", "up to 63 letters, digits, - and _, starting with a letter or digit"
+)
+robot_id = matching(r"[\w-]+", "letters, digits, - and _ only; a brain exits on any other ROBOT_ID")
+image = matching(
+    r"(?:[\w.-]+(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?",
+    "an image reference, such as binabik-brain:latest",
+)

@@ -1,0 +1,41 @@
+"""The host's journal: one JSON line for each change, saying who, when, what and why."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from .._files.atomic import give
+from .._files.layout import Layout
+
+FORMAT = 1
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+class Journal:
+    def __init__(self, layout: Layout, who: str = "", command: str = "") -> None:
+        self.path = layout.state / "journal.jsonl"
+        self._account = layout.account
+        self._run = {"who": who, "command": command}
+
+    def add(self, subject: str, what: str, why: str = "") -> None:
+        line = json.dumps({"format": FORMAT, "when": now(), **self._run, "subject": subject, "what": what, "why": why})
+        with os.fdopen(os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "a+b") as file:
+            give(file.fileno(), self._account)
+            # A full disk can leave half a line, which must not swallow this one.
+            size = os.fstat(file.fileno()).st_size
+            torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write(b"\n" * torn + line.encode() + b"\n")
+
+    def entries(self) -> Iterator[dict[str, Any]]:
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            for line in file:
+                with suppress(ValueError):
+                    yield json.loads(line)

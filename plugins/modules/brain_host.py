@@ -1,0 +1,107 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: brain_host
+short_description: Converge a whole brain host
+version_added: 0.1.0
+description:
+  - Writes brain.env, manifests and secrets files, and runs the memory container and every brain, with HTTPS through
+    Tailscale Serve.
+  - Validates everything before the first change. Changes one brain first and then the rest together, and undoes a
+    deploy that does not become ready.
+  - The keys of an instance, of O(memory) and of O(contract) are in the collection's inventory reference.
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+  - binabik.brain._common.sealed
+  - binabik.brain._host
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: full
+options:
+  report_lacks:
+    description: Where a role has to run first, return RV(lacks) with nothing changed, and do not fail.
+    type: bool
+    default: false
+  pending_images:
+    description: In check mode, images to treat as changed, because a build that was only predicted would change them.
+    type: list
+    elements: str
+    default: []
+  pending_identities:
+    description: In check mode, instances whose credential would have been changed by now.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Converge the host to its brain_* variables
+  binabik.brain.brain_host:
+
+- name: Run one brain
+  binabik.brain.brain_host:
+    secret_env:
+      ANTHROPIC_API_KEY: "{{ vault_anthropic_key }}"
+    instances:
+      - {name: main, robot: rap-1, primary: true}
+"""
+
+RETURN = r"""
+instances:
+  description: For each brain and for memory, its action, causes, result, url, port, robot_id, error and log.
+  returned: unless the host was refused or is not prepared
+  type: dict
+  sample: {main: {action: recreate, causes: [ANTHROPIC_API_KEY changed], result: done, port: 8001}}
+actions:
+  description: Each change and its cause.
+  returned: with RV(instances)
+  type: list
+  elements: str
+report:
+  description: The lines of the table that is printed.
+  returned: with RV(instances)
+  type: list
+  elements: str
+lacks:
+  description: The roles that have to run first, each with the reasons.
+  returned: unless the host was refused
+  type: dict
+  sample: {host: [python3-docker is missing]}
+faults:
+  description: Every mistake in the settings.
+  returned: when the host was refused
+  type: list
+  elements: str
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._host.converge import converge
+from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
+
+
+def _converge(call: Call) -> dict[str, Any]:
+    pending = {name: frozenset(call.params[name]) for name in ("pending_images", "pending_identities")}
+    report = converge(call.host, replace(call.request, **pending) if call.request.check else call.request)  # type: ignore[arg-type]
+    if report.lacks and not report.check:
+        report.errors = [f"run the {role} role first: {'; '.join(why)}" for role, why in report.lacks.items()]
+    return result_of(report)
+
+
+def main() -> None:
+    names = {"type": "list", "elements": "str", "default": []}
+    options = {"report_lacks": {"type": "bool", "default": False}, "pending_images": names, "pending_identities": names}
+    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "site", _converge)
+
+
+if __name__ == "__main__":
+    main()

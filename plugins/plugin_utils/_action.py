@@ -1,0 +1,86 @@
+"""The controller's half of every module that works on a brain host."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import socket
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
+
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._errors import BrainError, Refused
+from ..module_utils._module import HOST_SETTINGS
+from ..module_utils._sealing import seal
+from ..module_utils._settings.host import Host, parse_host
+from ._variables import plain
+
+_NO_INTERPRETER = 127
+
+
+class HostAction(ActionBase):
+    """Fills options from the inventory's `brain_*` variables, validates them, seals them, and prints the report.
+
+    A subclass names its module in `module`. It lists in `options` those of the module's own options that also default
+    to `brain_<option>` and are sealed, and overrides `work` to call several modules.
+    """
+
+    module: ClassVar[str]
+    options: ClassVar[tuple[str, ...]] = ()
+
+    host: Host
+    arguments: dict[str, Any]
+    task_vars: dict[str, Any]
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        self.task_vars = task_vars or {}
+        try:
+            self.arguments = {**self.variables([*HOST_SETTINGS, *self.options]), **plain(self._task.args)}
+            self.host = parse_host({name: self.arguments.get(name) for name in HOST_SETTINGS})
+            result = self.work()
+        except Refused as error:
+            result = {"failed": True, "msg": str(error), "faults": [str(fault) for fault in error.faults]}
+        except BrainError as error:
+            result = {"failed": True, "msg": str(error)}
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        if result.get("report") and not self._task.no_log:
+            show(self.task_vars.get("inventory_hostname", ""), result["report"])
+        return result
+
+    def work(self) -> dict[str, Any]:
+        return self.call(self.module, self.arguments)
+
+    def variables(self, names: Iterable[str]) -> dict[str, Any]:
+        """The value of each `brain_<name>` that is defined and that the task's arguments leave out."""
+        wanted = (name for name in names if f"brain_{name}" in self.task_vars and name not in self._task.args)
+        return {name: plain(self._templar.template(self.task_vars[f"brain_{name}"])) for name in wanted}
+
+    def call(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Run a module on the host. Its settings and `options` travel sealed, and Ansible validates the rest."""
+        private = {*HOST_SETTINGS, *self.options}
+        sealed = {name: value for name, value in arguments.items() if name in private}
+        rest = {name: value for name, value in arguments.items() if name not in private}
+        rest["sealed"] = seal({**sealed, "who": _operator()})
+        result: dict[str, Any] = self._execute_module(f"binabik.brain.{module}", rest, task_vars=self.task_vars)
+        result.pop("invocation", None)
+        if result.get("failed") and result.get("rc") == _NO_INTERPRETER:
+            reason = "Python is missing"
+            return {"failed": True, "msg": f"this host is not prepared: {reason}", "lacks": {"host": [reason]}}
+        return result
+
+
+def show(title: str, lines: Iterable[str]) -> None:
+    """Print as it is. A callback would show a table as a quoted list."""
+    Display().display("\n".join([f"{title}:", *(f"  {line}".rstrip() for line in lines)]))
+
+
+def _operator() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = str(os.getuid())  # An execution environment may run under an id that has no name.
+    return f"{user}@{socket.gethostname()}"
