@@ -1,6 +1,10 @@
 """Short ways to drive the Infisical store against its emulator."""
 
+from dataclasses import replace
+
 from ansible_collections.binabik.brain.plugins.module_utils._identity.connect import Location
+from ansible_collections.binabik.brain.plugins.module_utils._identity.directory import DirectoryKeeper
+from ansible_collections.binabik.brain.plugins.module_utils._identity.holdings import Deployed
 from ansible_collections.binabik.brain.plugins.module_utils._identity.settings import parse_identity
 from ansible_collections.binabik.brain.plugins.module_utils._infisical.store import InfisicalStore
 
@@ -31,3 +35,30 @@ def grant_role(server, account, role, project="fleet"):
     """What an administrator might do by hand."""
     roles = server.project(project).members.setdefault(server.identity(account).id, [])
     roles.append({"role": role, "isTemporary": False})
+
+
+class OneBrain(DirectoryKeeper):
+    """Real credential files, and in place of the container of `acme`, a copy of the entries it was started with."""
+
+    def __init__(self, directory):
+        super().__init__(directory, "lab1")
+        self.entries, self.failure = {}, ""
+        self.before_step = lambda: None
+
+    @property
+    def secret(self):
+        return self.entries["INFISICAL_CLIENT_SECRET"]
+
+    def read(self, names):
+        self.before_step()
+        return replace(super().read(names), containers={"acme": list(self.entries.values())})
+
+    def write(self, updates):
+        self.before_step()
+        return super().write(updates)
+
+    def deploy(self, names, *, emergency):
+        self.before_step()
+        if not self.failure:
+            self.entries = dict(super().read(names).instances["acme"].entries)
+        return Deployed(failure=self.failure)

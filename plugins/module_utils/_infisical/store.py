@@ -26,6 +26,7 @@ class InfisicalStore:
         self._location = location
         self._client = Client(location.url, authority)
         self._accounts = Accounts(self._client, location.project)
+        self._minted: set[str] = set()
         self._known_project = cache(lambda name: find_project(self._client, name))
         self._known_names = cache(lambda project_id: secret_names(self._client, project_id, location.environment))
 
@@ -50,7 +51,9 @@ class InfisicalStore:
         return [credentials.describe(row) for row in credentials.listed(self._client, account.id)]
 
     def mint(self, account: Account) -> Credential:
-        return credentials.mint(self._client, account)
+        credential = credentials.mint(self._client, account)
+        self._minted.add(credential.id)
+        return credential
 
     def recognise(self, account: Account, entries: Mapping[str, str], file: str) -> Credential | None:
         return credentials.recognise(account, entries)
@@ -60,7 +63,9 @@ class InfisicalStore:
 
     def disable(self, account: Account, credential_id: str) -> None:
         """A client secret cannot be switched off for a while: it is revoked for good."""
-        credentials.revoke(self._client, account, credential_id)
+        # The list lacks nothing that was made before it was read, and writes are what the rate limit is tightest on.
+        if credential_id in self._minted or any(info.id == credential_id for info in account.credentials):
+            credentials.revoke(self._client, account, credential_id)
 
     delete = disable
 

@@ -1,0 +1,83 @@
+"""The controller's half of brain_rekey: it knows which robots are in the inventory, and gives the verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..module_utils._errors import BrainError, Fault, Refused
+from ..module_utils._redact import printable
+from ..plugin_utils._action import HostAction
+
+_GROUP = "brain_robots"
+_NEXT = (
+    "Robots stay listed until they are done. For those in the group brain_robots, rotate with brain_rotate=robots; "
+    "add brain_rotate_robots_done=ID for one that was done by hand."
+)
+
+
+class ActionModule(HostAction):
+    module = "brain_rekey"
+
+    def work(self) -> dict[str, Any]:
+        step = self.arguments.get("step", "rotate")
+        if step == "hand_over" and not self._task.no_log:
+            raise BrainError("step hand_over returns secrets, so its task must have no_log: true")
+        if step == "rotate":
+            return self._rotate()
+        return self._finish() if step == "finish" else super().work()
+
+    def _rotate(self) -> dict[str, Any]:
+        hosts = self._robot_hosts()
+        result = super().work()
+        if not result.get("failed"):
+            result["to_visit"] = [{"id": one, "host": hosts[one]} for one in result.pop("ready") if one in hosts]
+        return result
+
+    def _finish(self) -> dict[str, Any]:
+        rotation, visits = self.arguments.get("rotation", {}), self.arguments.get("visits", [])
+        brief = [{"item": visit["item"], "receipt": visit.get("receipt")} for visit in visits]
+        arguments = {**self.arguments, "rotation": {"errors": rotation.get("errors")}, "visits": brief}
+        result = self.call(self.module, arguments)
+        if result.get("failed"):
+            return result
+        planned = [robot["id"] for robot in rotation.get("to_visit", ())] if self._task.check_mode else []
+        done = {*result["done"], *planned}
+        result["to_do"] = {
+            robot_id: task for robot_id, task in rotation.get("to_do", {}).items() if robot_id not in done
+        }
+        result["report"] = [
+            *(f"robot {robot_id}: update its env file and relaunch its stack" for robot_id in planned),
+            *(printable(f"robot {visit['item']['id']}: {line}") for visit in visits for line in _account_of(visit)),
+            *(f"robot {robot_id} is done" for robot_id in result["done"]),
+            *result["to_do"].values(),
+            *([_NEXT] if result["to_do"] else []),
+        ]
+        missed = [f"robot {visit['item']['id']}: {visit.get('msg')}" for visit in visits if not visit.get("receipt")]
+        if problems := [*rotation.get("errors", ()), *rotation.get("to_edit", ()), *map(printable, missed)]:
+            result.update(
+                failed=True, msg="\n".join(["The rotation is not complete.", *(f"- {one}" for one in problems)])
+            )
+        return result
+
+    def _robot_hosts(self) -> dict[str, str]:
+        """The inventory name of each robot, by robot id."""
+        hosts: dict[str, str] = {}
+        faults = []
+        for name in self.task_vars["groups"].get(_GROUP, ()):
+            variables = self.task_vars["hostvars"][name]
+            robot_id = str(variables.get("robot_id") or name.partition(".")[0])
+            if hosts.setdefault(robot_id, name) != name:
+                faults.append(Fault(name, "robot_id", f"{robot_id} is also the id of {hosts[robot_id]}"))
+            if not variables.get("robot_env_file"):
+                faults.append(Fault(name, "robot_env_file", f"is required in {_GROUP}: the path of its r1.env"))
+            if not isinstance(variables.get("robot_relaunch", ""), str):
+                faults.append(Fault(name, "robot_relaunch", "must be one shell command, as text"))
+        if faults:
+            raise Refused(faults)
+        return hosts
+
+
+def _account_of(visit: dict[str, Any]) -> Iterator[str]:
+    yield from visit.get("actions", ())
+    yield from visit.get("notes", ())

@@ -1,0 +1,87 @@
+"""On a robot: put new secrets into its env file, and relaunch its stack."""
+
+from __future__ import annotations
+
+import stat
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .._errors import BrainError
+from .._files.atomic import write_file
+from .._files.claims import fingerprint
+from .._files.disk import Disk
+from .._files.envfile import EnvFile
+from .._files.layout import Account
+from .._redact import Redactor
+from .._settings.checks import faults_of
+from .._settings.environment import is_secret
+from .._settings.fields import Invalid
+from .relaunch import relaunch
+
+
+@dataclass
+class Visit:
+    changes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Why the robot is not done, if it is not.
+    problem: str = ""
+
+
+def update_robot(path: Path, parcel: Mapping[str, Any], command: str, timeout: float, *, check: bool) -> Visit:
+    """Replace only values that the parcel names as old: any other was set by hand, or for another host.
+
+    A variable is never added, since that would give the robot a secret that it did not have.
+    """
+    disk, visit = Disk(), Visit()
+    env, states = _read(disk, path), {}
+    values, new = env.values, {}
+    for variable, candidates in parcel["secrets"].items():
+        states[variable], new[variable] = _judge(values.get(variable, ""), candidates, parcel["salt"])
+    visit.notes = [f"{path} does not set {name}, so it needs no new one" for name in states if states[name] == "unused"]
+    if foreign := [name for name in states if states[name] == "foreign"]:
+        visit.problem = f"{', '.join(foreign)} in {path} has a value that this host never had, and was left alone"
+    edits = {name: new[name] for name in states if states[name] == "old"}
+    if edits and (found := disk.stat(path)):
+        visit.changes.append(f"write {path}: {', '.join(edits)} changed")
+        if not check:
+            # The stack may read the file through its group, so only everyone else loses access.
+            owner = Account("", found.st_uid, found.st_gid, path.parent)
+            write_file(path, env.edited(edits), owner, stat.S_IMODE(found.st_mode) & 0o770)
+    # A value that is new already comes from a run that may have died before the relaunch.
+    if edits or "new" in states.values():
+        hidden = [*new.values(), *(value for name, value in values.items() if is_secret(name, declared_plain=True))]
+        _relaunch(visit, command, timeout, Redactor(hidden), check)
+    return visit
+
+
+def _read(disk: Disk, path: Path) -> EnvFile:
+    try:
+        if not disk.exists(path):
+            raise BrainError(f"{path} does not exist; correct robot_env_file")
+        return EnvFile.parse(disk.text(path))
+    except Invalid as invalid:
+        raise BrainError("; ".join(map(str, faults_of("", invalid, str(path))))) from None
+    except ImportError as error:
+        raise BrainError("the robot lacks python3-dotenv; install it") from error
+
+
+def _judge(value: str, candidates: Sequence[Mapping[str, Any]], salt: str) -> tuple[str, str]:
+    """What the robot's value is, and the one that it should have."""
+    for candidate in candidates if value else ():
+        if value == candidate["value"] or fingerprint(salt, value) in candidate["old"]:
+            return "new" if value == candidate["value"] else "old", candidate["value"]
+    return "foreign" if value else "unused", ""
+
+
+def _relaunch(visit: Visit, command: str, timeout: float, redactor: Redactor, check: bool) -> None:
+    if not command:
+        visit.problem = visit.problem or "its env file is up to date, but it has no robot_relaunch command"
+        return
+    try:
+        if not check:
+            relaunch(command, timeout, redactor)
+        visit.changes.append("relaunch its stack")
+    except BrainError as error:
+        visit.problem = str(error)

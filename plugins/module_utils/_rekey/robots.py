@@ -1,0 +1,92 @@
+"""On the host: which robots still have an old secret, and what to send them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .._sealing import seal
+from .kinds import ROBOTS, VARIABLES
+from .survey import ON_ROBOTS, Survey
+
+
+@dataclass(frozen=True)
+class RobotToDo:
+    id: str
+    # Each says what to set on the robot, and where the value is on the host.
+    settings: list[str]
+    # Why this run must not relaunch it, if it must not.
+    waiting: str
+
+    def __str__(self) -> str:
+        task = f"robot {self.id} is still to do: set {'; '.join(self.settings)}; then relaunch its stack"
+        return f"{task} ({self.waiting})" if self.waiting else task
+
+
+def robots_to_do(survey: Survey, kinds: Collection[str] = (ROBOTS,), *, emergency: bool = False) -> list[RobotToDo]:
+    asked = {variable for kind, variable in VARIABLES.items() if kind in kinds or ROBOTS in kinds}
+    holders, obstacles = survey.holders(), _obstacles(survey, emergency)
+    found = []
+    for robot_id in sorted(survey.record.robots):
+        targets = [survey.targets[target_id] for target_id in _outdated(survey, robot_id)]
+        behind = [
+            name
+            for name, old in holders.items()
+            if survey.containers[name].get("ROBOT_ID", robot_id) == robot_id and old & {one.id for one in targets}
+        ]
+        if not asked & {target.variable for target in targets}:
+            waiting = "left from an earlier rotation"
+        elif behind and not emergency:
+            waiting = f"waiting for {', '.join(behind)} to get the new value"
+        else:
+            waiting = obstacles.get(robot_id, "outside brain_only" if survey.host.only else "")
+        if targets:
+            found.append(RobotToDo(robot_id, [f"{ON_ROBOTS[one.variable]} to {one}" for one in targets], waiting))
+    return found
+
+
+def parcel_for(survey: Survey, robot_id: str) -> str:
+    """The robot's new secrets, each with the fingerprints of the values that it may replace."""
+    secrets: dict[str, list[dict[str, Any]]] = {}
+    for target_id, old in _outdated(survey, robot_id).items():
+        target = survey.targets[target_id]
+        secrets.setdefault(ON_ROBOTS[target.variable], []).append({"value": target.value, "old": sorted(old)})
+    return seal({"salt": survey.record.salt, "secrets": secrets, "receipt": _receipt(survey, robot_id)})
+
+
+def valid(survey: Survey, receipts: Mapping[str, str]) -> list[str]:
+    """The robots whose receipt still counts. It is void if another rotation has come since."""
+    return [robot_id for robot_id, receipt in receipts.items() if receipt == _receipt(survey, robot_id)]
+
+
+def tick_off(survey: Survey, robot_ids: Collection[str]) -> list[str]:
+    """Take robots off the list, and return those that were on it."""
+    done = sorted(robot_id for robot_id in set(robot_ids) if _outdated(survey, robot_id))
+    for robot_id in done:
+        # What the inventory has yet to replace stays on record.
+        for target_id in _outdated(survey, robot_id):
+            del survey.record.robots[robot_id][target_id]
+    return done
+
+
+def _outdated(survey: Survey, robot_id: str) -> dict[str, set[str]]:
+    return survey.record.outdated(survey.record.robots.get(robot_id, {}), survey.targets)
+
+
+def _receipt(survey: Survey, robot_id: str) -> str:
+    return survey.record.mark(
+        repr(sorted(survey.targets[target_id].value for target_id in _outdated(survey, robot_id)))
+    )
+
+
+def _obstacles(survey: Survey, emergency: bool) -> dict[str, str]:
+    """For the robots of the brains in this run: a relaunch ends a mission just as a restart does."""
+    host, found = survey.host, {}
+    for instance in host.present:
+        if host.selects(instance.name):
+            found[survey.robot_of(instance)] = ""
+    for instance in host.present:
+        if instance.hold and instance.name not in host.only and instance.name in survey.containers and not emergency:
+            found[survey.robot_of(instance)] = f"its brain {instance.name} is held; name it in brain_only"
+    return found

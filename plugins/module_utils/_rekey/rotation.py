@@ -1,0 +1,156 @@
+"""Rotate a host's own secrets: record the old values, have the engine deploy new ones, and say what is left to do."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from .._errors import Fault, Refused, suggestion
+from .._host.converge import converge_in, plan_for
+from .._host.report import Report
+from .._host.session import Session
+from .._plan.model import name_some
+from .._plan.request import Request
+from .._settings.contract import MEMORY
+from .._settings.environment import MEMORY_KEYS, STORE_BACKENDS
+from .._settings.host import Host
+from .kinds import KINDS, VARIABLES
+from .robots import RobotToDo, parcel_for, robots_to_do, tick_off, valid
+from .survey import Survey
+from .targets import Target, edits_for
+
+_BY_HAND = "done by hand"
+
+
+@dataclass
+class Rotation:
+    report: Report
+    robots: list[RobotToDo] = field(default_factory=list)
+    # For each secret that the host does not own, what to edit.
+    to_edit: list[str] = field(default_factory=list)
+
+
+def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Collection[str] = ()) -> Rotation:
+    """Raises `Refused` with nothing changed. The rotation stays open, for a rerun to resume, until `finish`."""
+    if unknown := [kind for kind in kinds if kind not in KINDS]:
+        raise Refused(Fault("", kind, f"is no kind of host secret; {suggestion(kind, KINDS)}") for kind in unknown)
+    with Session(host, replace(request, from_inventory=False)) as session:
+        survey = Survey.of(session)
+        ticked = tick_off(survey, done_by_hand)
+        chosen = survey.choose(kinds)
+        # An emergency never resumes: the value that the last run made may be the one that leaked.
+        resumed = [] if request.emergency else [target for target in chosen if survey.record.is_replaced(target)]
+        due = [target for target in chosen if target not in resumed]
+        if faults := list(survey.manifest_faults(due)):
+            raise Refused(faults)
+        for target in due:
+            survey.record.retire(target, survey.older_values(target), survey.robots_with(target))
+        new = {target.id: secrets.token_hex(32) for target in due if not target.source}
+        survey.targets.update({key: replace(survey.targets[key], value=value) for key, value in new.items()})
+        report, renewed = _deploy(session, survey, chosen, new)
+        report.changes.update({f"tick off robot {robot_id}": [_BY_HAND] for robot_id in ticked})
+        if request.check:
+            survey.containers = {name: env for name, env in survey.containers.items() if name not in renewed}
+        else:
+            if ticked:
+                _save(session, survey, ticked, _BY_HAND)
+            session.retarget(host, request)
+            survey = Survey.of(session)
+    (report.errors if request.emergency else report.warnings).extend(leftover_lines(survey, {one.id for one in chosen}))
+    report.notes = [*_notes(survey, kinds, chosen, resumed), *(note for note in report.notes if "r1.env" not in note)]
+    to_edit = list(dict.fromkeys(_what_to_edit(target) for target in chosen if target.source))
+    return Rotation(report, robots_to_do(survey, kinds, emergency=request.emergency), to_edit)
+
+
+def hand_over(host: Host, request: Request, robot_ids: Sequence[str]) -> dict[str, str]:
+    with Session(host, replace(request, check=True)) as session:
+        survey = Survey.of(session)
+    return {robot_id: parcel_for(survey, robot_id) for robot_id in robot_ids}
+
+
+def finish(host: Host, request: Request, receipts: Mapping[str, str], *, close: bool) -> list[str]:
+    """Tick robots off, and return them. After `close`, asking for the same secrets again replaces them again."""
+    with Session(host, request) as session:
+        survey = Survey.of(session)
+        record, done = survey.record, tick_off(survey, valid(survey, receipts))
+        if request.check or not (done or record.before):
+            return done
+        held = {target_id for old in survey.holders().values() for target_id in old}
+        # An old value that its target still has is waiting for the inventory to replace it.
+        awaited = {key for key, one in survey.targets.items() if record.mark(one.value) in record.retired.get(key, ())}
+        record.retired = {key: marks for key, marks in record.retired.items() if key in held | awaited}
+        record.robots = {robot_id: old for robot_id, old in record.robots.items() if old}
+        if close:
+            record.before = {}
+        _save(session, survey, done, "updated and relaunched")
+    return done
+
+
+def leftover_lines(survey: Survey, among: Collection[str]) -> Iterator[str]:
+    names: dict[str, list[str]] = {}
+    for name, target_ids in sorted(survey.holders().items()):
+        for variable in sorted({survey.targets[key].variable for key in target_ids if key in among}):
+            names.setdefault(variable, []).append(name)
+    for variable, brains in names.items():
+        yield (
+            f"the old {variable} is still in the container of {name_some(brains, 1000)}; "
+            f"recreate with site -e brain_only={','.join(brains)}"
+        )
+
+
+def _deploy(
+    session: Session, survey: Survey, chosen: Sequence[Target], new: Mapping[str, str]
+) -> tuple[Report, set[str]]:
+    """Only containers that have an old value are named, so nothing else in the inventory is applied on the way."""
+    host, request = session.host, session.request
+    chosen_ids = {target.id for target in chosen}
+    free = {
+        instance.name
+        for instance in host.present
+        if host.selects(instance.name) and (not instance.hold or instance.name in host.only or request.emergency)
+    }
+    names = {name for name, old in survey.holders().items() if old & chosen_ids and name in {*free, MEMORY}}
+    # No name at all would mean every brain.
+    narrowed = replace(host, only=tuple(sorted(names)) or ("",), allow_cutoff=host.allow_cutoff or request.emergency)
+    session.retarget(narrowed, replace(request, edits=edits_for(survey.targets, new)))
+    if chosen and not request.check:
+        if new or names:
+            plan_for(session)
+        _save(session, survey)
+    report = converge_in(session) if new or names else Report(check=request.check)
+    report.errors += [f"run site first: {'; '.join(reasons)}" for reasons in report.lacks.values()]
+    return report, names
+
+
+def _save(session: Session, survey: Survey, robots_done: Sequence[str] = (), why: str = "") -> None:
+    session.begin_changes()
+    survey.record.store_in(session.state)
+    session.save()
+    for robot_id in robots_done:
+        session.journal.add(f"robot {robot_id}", "has the new secrets", why)
+
+
+def _what_to_edit(target: Target) -> str:
+    entry = f" (the entry for {target.robot_id})" if target.robot_id else ""
+    then = "" if target.variable in ("OPERATOR_KEY", "ADMIN_SECRET_KEY") else ", and rotate with brain_rotate=robots"
+    remedy = f"edit {target.source}{entry}, then run site{then}"
+    return f"{target.variable} was not rotated, since the inventory owns it: {remedy}"
+
+
+def _notes(survey: Survey, kinds: Sequence[str], chosen: Sequence[Target], resumed: Sequence[Target]) -> Iterator[str]:
+    variables = {target.variable for target in chosen}
+    for variable in (VARIABLES[kind] for kind in kinds if kind in VARIABLES and VARIABLES[kind] not in variables):
+        yield f"No brain in this run has {variable} in its files, so there was none to rotate."
+    if resumed:
+        done = name_some([target.variable for target in resumed])
+        yield f"An unfinished rotation had replaced {done} already, and this run continues it."
+    if keys := [str(one.path) for one in chosen if one.variable == "OPERATOR_KEY" and not one.source]:
+        yield f"Give clients the new OPERATOR_KEY, from {name_some(keys)}."
+    if "ADMIN_SECRET_KEY" in variables:
+        yield "A new ADMIN_SECRET_KEY ends every admin login. To change the password, set a new ADMIN_PASSWORD_HASH."
+    with_store = [
+        name for name, env in survey.containers.items() if env.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS
+    ]
+    if (named := list(filter(survey.host.selects, with_store))) and variables - set(MEMORY_KEYS):
+        yield f"{name_some(named)}: a secret of the same name in the store wins over the host's, and was not rotated."

@@ -1,0 +1,123 @@
+"""One look at a host's secrets, its containers and its record, and what follows from the three."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from .._docker.fleet import survey
+from .._errors import Fault
+from .._files.disk import Disk
+from .._host.session import Session
+from .._plan.manifests import Manifests
+from .._settings.contract import MEMORY
+from .._settings.environment import MEMORY_KEYS
+from .._settings.fields import Invalid
+from .._settings.host import Host
+from .._settings.instance import Instance, robot_id_of
+from .kinds import VARIABLES
+from .record import Record
+from .targets import TOKEN_MAP, Target, find_targets, secrets_in, target_for
+
+# The name under which a robot's env file has each secret that it shares with its host.
+ON_ROBOTS = {
+    "RVC_EVENT_SECRET": "RVC_EVENT_SECRET",
+    "RVC_USAGE_SECRET": "RVC_USAGE_SECRET",
+    "MEMORY_TOKEN": "MEMORY_TOKEN",
+    TOKEN_MAP: "MEMORY_TOKEN",
+}
+
+
+@dataclass
+class Survey:
+    host: Host
+    manifests: Manifests
+    record: Record
+    targets: dict[str, Target]
+    # Each container's environment, by instance name, memory included.
+    containers: dict[str, Mapping[str, str]] = field(repr=False)
+
+    @classmethod
+    def of(cls, session: Session) -> Survey:
+        fleet = survey(session.engine, session.host.prefix)
+        return cls(
+            session.host,
+            Manifests(session.layout, Disk()),
+            Record.of(session.state),
+            find_targets(session.layout, session.state),
+            {name: container.spec.env for name, container in fleet.containers.items()},
+        )
+
+    def choose(self, kinds: Sequence[str]) -> list[Target]:
+        """All of these kinds or, under `only`, those that the named brains use."""
+        variables = [VARIABLES[kind] for kind in kinds if kind in VARIABLES]
+        named = [instance for instance in self.host.present if instance.name in self.host.only]
+        used = {target.id for instance in named for target in self._used_by(instance)}
+        used |= {"/MEMORY_TOKEN/"} if MEMORY in self.host.only else set()
+        return [
+            one for one in self.targets.values() if one.variable in variables and (one.id in used or not self.host.only)
+        ]
+
+    def older_values(self, target: Target) -> set[str]:
+        """What stale containers have in the target's place. Those values work as well, until they are replaced."""
+        if target.variable in MEMORY_KEYS:
+            return set()
+        brains = (
+            one.name for one in self.host.present if target_for(self.targets, one.name, target.variable) == target
+        )
+        live = {self.containers.get(name, {}).get(target.variable, "") for name in brains}
+        return live - {"", *(one.value for one in self.targets.values())}
+
+    def robots_with(self, target: Target) -> set[str]:
+        """The robots that are taken to have the target's value."""
+        if target.variable not in ON_ROBOTS or target.robot_id:
+            return {target.robot_id} - {""}
+        robots = {
+            env.get("ROBOT_ID", "")
+            for env in self.containers.values()
+            if env.get("ROBOT_HOST") and target.value in secrets_in(env)
+        }
+        robots |= {self.robot_of(one) for one in self.host.present if self._shares_with_robot(one, target)}
+        scoped = {one.robot_id for one in self.targets.values()} if target.variable == "MEMORY_TOKEN" else set()
+        return robots - scoped - {""}
+
+    def robot_of(self, instance: Instance) -> str:
+        """Its robot's id, or nothing if it has no robot."""
+        with suppress(Invalid):
+            if robot := self.manifests.robot(instance):
+                return robot_id_of(instance, robot)
+        return ""
+
+    def holders(self) -> dict[str, set[str]]:
+        """By container, the targets of which it still has an old value."""
+        return self.record.holders(self.targets, self.containers)
+
+    def manifest_faults(self, targets: Sequence[Target]) -> Iterator[Fault]:
+        """A manifest that spells a secret out would go on using the old value."""
+        by_value = {target.value: target for target in targets}
+        for instance in self.host.present:
+            with suppress(Invalid):
+                manifest = self.manifests.choose(instance)
+                for server in manifest.content.get(self.host.contract.manifest_list_key) or ():
+                    spelt = [str(server.get("event_secret")), str(server.get("header")).rpartition(" ")[2]]
+                    for target in (by_value[text] for text in spelt if text in by_value):
+                        name = "MEMORY_AUTH_TOKEN" if target.variable in MEMORY_KEYS else target.variable
+                        yield Fault(
+                            "", str(manifest.path), f"spells out {target.variable}; write ${{{name}}} in its place"
+                        )
+
+    def _shares_with_robot(self, instance: Instance, target: Target) -> bool:
+        in_use = target.variable != "MEMORY_TOKEN" or instance.memory != "none"
+        return in_use and target_for(self.targets, instance.name, target.variable) == target
+
+    def _used_by(self, instance: Instance) -> Iterator[Target]:
+        for variable in VARIABLES.values():
+            if variable == TOKEN_MAP:
+                found = self.targets.get(f"/{TOKEN_MAP}/{instance.robot_id or self.robot_of(instance)}")
+            elif variable == "MEMORY_TOKEN" and instance.memory != "admin":
+                continue
+            else:
+                found = target_for(self.targets, instance.name, variable)
+            if found:
+                yield found

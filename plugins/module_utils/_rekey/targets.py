@@ -1,0 +1,119 @@
+"""The secrets on a host that can be rotated: where each is, who owns it, and which brains get it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._errors import Fault, Refused
+from .._files.claims import INVENTORY, Ledger
+from .._files.disk import Disk
+from .._files.envfile import EnvFile
+from .._files.layout import Layout
+from .._settings.checks import faults_of
+from .._settings.environment import MEMORY_KEYS, robot_tokens
+from .._settings.fields import Invalid
+from .._state.records import State
+from .kinds import VARIABLES
+
+TOKEN_MAP = "MEMORY_ROBOT_TOKENS"
+
+
+@dataclass(frozen=True)
+class Target:
+    """One value: a variable in one file, or one robot's entry in the map of memory tokens."""
+
+    # The instance whose secrets file it is in, or nothing for brain.env.
+    subject: str
+    variable: str
+    robot_id: str
+    path: Path
+    value: str = field(repr=False)
+    # What to edit, if something other than the host owns the value.
+    source: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.subject}/{self.variable}/{self.robot_id}"
+
+    def __str__(self) -> str:
+        entry = f"the token of {self.robot_id} in " if self.robot_id else ""
+        return f"{entry}{self.variable} in {self.path}"
+
+
+def find_targets(layout: Layout, state: State) -> dict[str, Target]:
+    """By id. Raises `Refused` if a file cannot be read."""
+    host = layout.host
+    files = {"": layout.env_file, **{instance.name: layout.secrets_file(instance) for instance in host.present}}
+    found: list[Target] = []
+    faults: list[Fault] = []
+    for subject, path in files.items():
+        try:
+            values = EnvFile.parse(Disk().text(path)).values
+            found += _targets_in(layout, subject, path, Ledger(state.secret, values, state.claims.get(str(path), {})))
+        except Invalid as invalid:
+            faults += faults_of(subject, invalid, str(path))
+    if faults:
+        raise Refused(faults)
+    for instance in host.present:
+        source = f"the env of {instance.name} in brain_instances"
+        hidden = {target.variable for target in found if target.subject == instance.name}
+        found += [
+            Target(instance.name, variable, "", Path("the inventory"), instance.env[variable], source)
+            for variable in VARIABLES.values()
+            if instance.env.get(variable) and variable not in hidden
+        ]
+    return {target.id: target for target in found}
+
+
+def _targets_in(layout: Layout, subject: str, path: Path, ledger: Ledger) -> Iterator[Target]:
+    for variable in VARIABLES.values():
+        if not (value := ledger.values.get(variable)) or (subject and variable in MEMORY_KEYS):
+            continue
+        source = _source(layout, subject, variable, ledger)
+        for robot_id, token in (robot_tokens(value) if variable == TOKEN_MAP else {"": value}).items():
+            yield Target(subject, variable, robot_id, path, token, source)
+
+
+def _source(layout: Layout, subject: str, variable: str, ledger: Ledger) -> str:
+    host = layout.host
+    declared = (
+        {f"brain_instance_secrets.{subject}": host.instance_secrets.get(subject, {})}
+        if subject
+        else {"brain_secret_env": host.secret_env, "brain_env": host.env}
+    )
+    for name, values in declared.items():
+        if variable in values:
+            return f"{name}.{variable}"
+    if not ledger.is_declared(variable):
+        return ""
+    owner = ledger.owner(variable)
+    return f"{variable} in the inventory that set it" if owner == INVENTORY else f"{variable} in the task for {owner}"
+
+
+def target_for(targets: Mapping[str, Target], instance: str, variable: str) -> Target | None:
+    """Where an instance's value of a variable comes from."""
+    return targets.get(f"{instance}/{variable}/") or targets.get(f"/{variable}/")
+
+
+def secrets_in(env: Mapping[str, str]) -> set[str]:
+    """The values of rotatable kinds in a container's environment."""
+    found = {env.get(variable, "") for variable in (*VARIABLES.values(), "MEMORY_AUTH_TOKEN") if variable != TOKEN_MAP}
+    with suppress(Invalid):
+        found.update(robot_tokens(env.get(TOKEN_MAP, "")).values())
+    return found - {""}
+
+
+def edits_for(targets: Mapping[str, Target], new: Mapping[str, str]) -> dict[str, dict[str, str | None]]:
+    """The engine's edits that give these targets, by id, their new values."""
+    edits: dict[str, dict[str, str | None]] = {}
+    for target in (targets[target_id] for target_id in new):
+        value = _token_map(targets.values(), new) if target.robot_id else new[target.id]
+        edits.setdefault(target.subject, {})[target.variable] = value
+    return edits
+
+
+def _token_map(targets: Collection[Target], new: Mapping[str, str]) -> str:
+    return ",".join(f"{one.robot_id}:{new.get(one.id, one.value)}" for one in targets if one.robot_id)
