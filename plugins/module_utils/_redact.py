@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable
+from functools import cache
 from urllib.parse import quote
 
 MASK = "[redacted]"
@@ -34,6 +35,7 @@ class Redactor:
         return printable(text)
 
 
+@cache
 def _spellings(secret: str) -> set[str]:
     # A map, a header line or a PEM block is often printed one part at a time.
     parts = {part for part in re.split(r"[\s,:]+", secret) if len(part) >= 2 * _SHORTEST_SUBSTRING}

@@ -30,7 +30,7 @@ class Gate:
         self, engine: Engine, host: Host, name: str, container: str, must_attach: Mapping[str, list[str]] | None = None
     ) -> None:
         self._engine, self._host, self._name = engine, host, name
-        self._must_attach = must_attach or {}
+        self._must_attach = dict(must_attach or {})
         self._started = self._running(container)
         self._ready_at = 0.0
 
@@ -91,11 +91,11 @@ class Gate:
 
     def _brain_problem(self) -> str | None:
         servers = probe.readiness(self._started.spec).servers
-        lost = [name for name in self._must_attach if servers.get(name) is False]
-        # A robot that is switched off fails no deploy, so only a server that still answers counts.
-        answering = [
-            name for name in lost if self._must_attach[name] and all(map(self._answers, self._must_attach[name]))
-        ]
+        for name, urls in list(self._must_attach.items()):
+            # A robot that is switched off fails no deploy, so only a server that still answers counts.
+            if servers.get(name) is False and not (urls and all(map(self._answers, urls))):
+                del self._must_attach[name]
+        answering = [name for name in self._must_attach if servers.get(name) is False]
         return f"{', '.join(answering)} was attached, still answers, and has not attached again" if answering else None
 
     def _answers(self, url: str) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .._docker.engine import EngineError
@@ -11,6 +12,7 @@ from .._errors import BrainError
 from .._settings.contract import MEMORY
 from .._state.records import Intent
 from .gate import NotReady
+from .retention import prune
 from .swap import COMMITTING, STARTING, Swap
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ def recover(session: Session, intents: dict[str, Intent]) -> dict[str, str]:
         done.update(
             zip((intent.name for intent in brains), pool.map(lambda each: _recover(session, each), brains), strict=True)
         )
+    with suppress(BrainError, OSError):  # The next deploy prunes again, and says why it cannot.
+        prune(session)
     return done
 
 

@@ -15,6 +15,7 @@ from .._redact import Redactor
 from .spec import Binding, Container, Image, mounts_in
 
 _KILLED = 137
+_ACTIVE = ("running", "paused", "restarting")
 
 
 class EngineError(BrainError):
@@ -34,10 +35,16 @@ class Listed:
     id: str
     name: str
     labels: Mapping[str, str]
-    active: bool
+    state: str
+    # As `docker ps` puts it: "Up 2 hours".
+    status: str
     reads: frozenset[str]
     writes_to: frozenset[str]
     ports: tuple[Binding, ...]
+
+    @property
+    def active(self) -> bool:
+        return self.state in _ACTIVE
 
 
 class Engine:
@@ -82,7 +89,8 @@ class Engine:
                 id=row["Id"],
                 name=min(row["Names"] or [""], key=lambda name: name.count("/")).lstrip("/"),
                 labels=row.get("Labels") or {},
-                active=row["State"] in ("running", "paused", "restarting"),
+                state=row["State"],
+                status=row.get("Status", ""),
                 reads=frozenset(mount.source for mount in mounts_in(row)),
                 writes_to=frozenset(mount.source for mount in mounts_in(row) if not mount.read_only),
                 ports=tuple(
@@ -140,7 +148,7 @@ class Engine:
             api.stop(container, timeout=timeout)
         took = time.monotonic() - began
         # An old engine answers the stop a moment before it records the exit.
-        while (after := self.inspect(container)) and after.status in ("running", "paused", "restarting"):
+        while (after := self.inspect(container)) and after.status in _ACTIVE:
             if time.monotonic() - began > took + 30:
                 raise EngineError(f"{before.name} is still {after.status} after a stop")
             time.sleep(0.05)

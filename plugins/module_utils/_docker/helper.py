@@ -10,6 +10,9 @@ from .._settings.instance import Mount
 from .engine import Engine
 from .spec import HELPER_LABEL, PREFIX_LABEL, mount_requests
 
+# The directory, or directories, that a helper sees at their own paths.
+Seen = Path | tuple[Path, ...]
+
 
 class Helpers:
     """Idle containers with no network. A run shares them, since an exec is quicker than a start."""
@@ -17,13 +20,14 @@ class Helpers:
     def __init__(self, engine: Engine, prefix: str) -> None:
         self._engine = engine
         self._prefix = prefix
-        self._running: dict[Path, str] = {}
+        self._running: dict[Seen, str] = {}
         self._lock = threading.Lock()
 
-    def container(self, image: str, directory: Path) -> str:
+    def container(self, image: str, directory: Seen) -> str:
         """The id of a helper that sees `directory` at the same path. Any image with coreutils will do."""
         with self._lock:
             if directory not in self._running:
+                paths = directory if isinstance(directory, tuple) else (directory,)
                 request = {
                     "Image": image,
                     "Entrypoint": ["sleep", "86400"],
@@ -32,7 +36,7 @@ class Helpers:
                     "Labels": {PREFIX_LABEL: self._prefix, HELPER_LABEL: "true"},
                     "HostConfig": {
                         "NetworkMode": "none",
-                        "Mounts": mount_requests([Mount(str(directory), str(directory))]),
+                        "Mounts": mount_requests(Mount(str(path), str(path)) for path in paths),
                     },
                 }
                 helper = self._engine.create(None, request)
@@ -44,7 +48,7 @@ class Helpers:
                 self._running[directory] = helper
             return self._running[directory]
 
-    def run(self, image: str, directory: Path, *command: str | Path) -> str:
+    def run(self, image: str, directory: Seen, *command: str | Path) -> str:
         """Run a command, with no shell, and return its output."""
         helper = self.container(image, directory)
         with self._engine.api(f"run {command[0]} in a helper") as api:
@@ -53,9 +57,7 @@ class Helpers:
             output = b"".join(api.exec_start(execution, stream=True)).decode(errors="replace")
             failed = api.exec_inspect(execution)["ExitCode"] != 0
         if failed:
-            raise BrainError(
-                f"{command[0]} failed in {directory}: {self._engine.redactor.scrub(output.strip()[-500:])}"
-            )
+            raise BrainError(f"{command[0]} failed in a helper: {self._engine.redactor.scrub(output.strip()[-500:])}")
         return output
 
     def close(self) -> None:

@@ -57,7 +57,9 @@ class EnvFile:
             if line.key is None or line.key not in changes:
                 kept.append(line.text)
             elif last[line.key] == position:
-                kept.append(_assignment(line.key, changes[line.key]) + _comment(line))
+                # A shell may source this file, and would lose the variable without its export.
+                export = "export " if changes[line.key] is not None and line.text.split()[0] == "export" else ""
+                kept.append(export + _assignment(line.key, changes[line.key]) + _comment(line))
         text = "".join(kept)
         added = "".join(_assignment(key, value) for key, value in changes.items() if key not in last)
         return text + ("\n" if added and text and not text.endswith("\n") else "") + added

@@ -131,6 +131,7 @@ class Session:
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         self.interrupted.set()
+        self.request.progress("", "interrupted; finishing what has begun, so that every brain keeps serving")
 
     def hide_secrets_of(self, container: Container) -> None:
         """Call it before showing the log of a container that no plan has seen."""

@@ -136,7 +136,7 @@ def _generate(plan: Plan, draft: EnvDraft, key: str) -> None:
 
 
 def _wants_memory(plan: Plan) -> bool:
-    return any(instance.memory != "none" for instance in plan.host.present)
+    return bool(plan.request.memory) or any(instance.memory != "none" for instance in plan.host.present)
 
 
 def _needs_memory_token(plan: Plan) -> bool:

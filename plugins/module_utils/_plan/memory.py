@@ -68,7 +68,10 @@ def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
 def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
     """Call it once the brains have their steps. It may turn a stale one into a recreate."""
     live = plan.observed.fleet.containers.get(MEMORY)
-    if not any(uses_memory(step.result) or (step.wish and uses_memory(step.wish.spec)) for step in plan.steps):
+    if plan.request.memory is False:
+        return Step(MEMORY, REMOVE, ["asked for; its data stays"], live) if live else None
+    specs = (spec for step in plan.steps for spec in (step.result, step.wish.spec if step.wish else None))
+    if not plan.request.memory and not any(map(uses_memory, specs)):
         if (
             live
             and not any(instance.memory != "none" for instance in plan.host.present)

@@ -24,6 +24,8 @@ class Request:
     restart: Mapping[str, str] = field(default_factory=dict)
     # Ignore `hold`, and never bring an old container back: it holds a revoked secret.
     emergency: bool = False
+    # True runs memory and False removes it, whether or not a brain uses it.
+    memory: bool | None = None
     # By instance: an image id to run in place of what its reference points at.
     images: Mapping[str, str] = field(default_factory=dict)
     # For check mode: references that a build will change, and instances whose credential will.
