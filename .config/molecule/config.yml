@@ -23,6 +23,8 @@ ansible:
   playbooks:
     create: ../shared/create.yml
     converge: ../shared/converge.yml
+    # Without this one, molecule would skip a step that names another, and pass.
+    side_effect: ../shared/reboot.yml
     destroy: ../shared/destroy.yml
 scenario:
   create_sequence: [create]
