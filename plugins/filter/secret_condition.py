@@ -5,8 +5,8 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: secret_condition
 short_description: The IAM condition that confines a brain to its own secrets
-version_added: 1.0.0
-author: Binabik
+version_added: 0.1.0
+author: The binabik.brain maintainers (@binabik)
 description:
   - Gives the condition that M(binabik.brain.google_identity) puts on its binding, for review or for another tool.
   - It grants the robot's secrets, the site's, and every secret whose id has no double underscore.

@@ -144,7 +144,9 @@ class Accounts:
             request = {"name": self._project.account_path(identity.account)}
             self._project.caller.find(f"delete {email}", self._iam.delete_service_account, request)
 
-    def _edit_policy(self, edit: Callable[[Bindings, Grant], list[str]], check: bool, awaited: Collection[str] = ()) -> None:
+    def _edit_policy(
+        self, edit: Callable[[Bindings, Grant], list[str]], check: bool, awaited: Collection[str] = ()
+    ) -> None:
         def change(policy: Any) -> bool:
             self.bindings = Bindings(policy)
             made = {identity: edit(self.bindings, grant) for identity, grant in self.grants.items()}

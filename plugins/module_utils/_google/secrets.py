@@ -25,9 +25,13 @@ def write_secrets(
     stored = each(lambda secret: _Stored(project, secret), secrets)
     problem = (
         "someone else changed or disabled its value in the store, perhaps after a leak; put the store's value in the "
-        "inventory, or replace it with overwrite (brain_store_overwrite: true)"
+        "inventory, or replace it with -e brain_overwrite={id} (in a task, overwrite: true)"
     )
-    if not overwrite and (faults := [Fault("", one.wanted.id, problem) for one in stored if one.changed_by_others]):
+    if not overwrite and (
+        faults := [
+            Fault("", one.wanted.id, problem.format(id=one.wanted.id)) for one in stored if one.changed_by_others
+        ]
+    ):
         raise Refused(faults)
     return each(lambda one: one.converge(check, grace), stored)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from .settings import Identity
+from .._errors import Fault, Refused
+from .settings import Identity, parse_identity
 from .store import Store
 
 
@@ -22,6 +23,14 @@ class Location:
 
 def location_of(identity: Identity) -> Location:
     return Location(identity.store, identity.project, identity.url, identity.environment, identity.quota_project)
+
+
+def parse_location(place: Mapping[str, object]) -> Location:
+    """From the keys of an `identity:` mapping that say where: store, project, url and so on."""
+    identity, faults = parse_identity(place, name="anyone", robot_id="any")
+    if identity is None:
+        raise Refused(Fault("", fault.key.removeprefix("identity."), fault.problem) for fault in faults)
+    return location_of(identity)
 
 
 def by_location(identities: Iterable[Identity]) -> dict[Location, list[Identity]]:

@@ -74,6 +74,11 @@ class Holdings:
         instances = {name: Holding.from_json(holding) for name, holding in data["instances"].items()}
         return cls(data["owner"], instances, data["containers"])
 
+    @classmethod
+    def empty(cls, names: Iterable[str]) -> Holdings:
+        """For the preview of a host that cannot be looked at yet."""
+        return cls("a new host", {name: Holding(Record(), "", "", {}, "", "", None) for name in names})
+
     def users(self, sought: Iterable[str]) -> list[str]:
         wanted = set(sought)
         return sorted(name for name, values in self.containers.items() if not wanted.isdisjoint(values))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Fault, Refused
-from .connect import Location, location_of, open_store
+from .connect import open_store, parse_location
 from .directory import DirectoryKeeper
 from .job import Job, Outcome
 from .provision import provision
@@ -25,7 +25,7 @@ IDENTITY_OPTIONS = {
     "rotate": {"type": "bool", "default": False},
 }
 SECRET_OPTIONS = {
-    "secrets": {"type": "list", "elements": "dict", "no_log": False},
+    "secrets": {"type": "list", "elements": "dict", "no_log": True},
     "grace_days": {"type": "float", "default": DEFAULT_GRACE_DAYS},
     "overwrite": {"type": "bool", "default": False},
 }
@@ -67,13 +67,6 @@ def converge_secrets(
     )
     changes = [change for result in written for change in result.changes]
     return {**changed(changes), "replaced": [result.id for result in written if result.replaced]}
-
-
-def parse_location(place: Mapping[str, Any], subject: str = "") -> Location:
-    identity, faults = parse_identity(place, name="anyone", robot_id="any")
-    if identity is None:
-        raise Refused(Fault(subject, fault.key.removeprefix("identity."), fault.problem) for fault in faults)
-    return location_of(identity)
 
 
 def changed(changes: list[str]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from copy import deepcopy
 from .._errors import BrainError
 from . import issuing, retiring
 from .connect import open_store
-from .holdings import Keeper
+from .holdings import Holdings, Keeper
 from .job import Job, Outcome
 from .parallel import each
 from .slot import DAY, Slot
@@ -21,16 +21,19 @@ from .store import Credential
 from .stores import Opener, Stores
 
 
-def provision(job: Job, keeper: Keeper, opener: Opener = open_store) -> Outcome:
-    """Raises BrainError if the accounts cannot be had. After that, one instance's failure does not stop the others."""
-    return _Run(job, keeper, Stores(job.authority, opener)).run()
+def provision(job: Job, keeper: Keeper, opener: Opener = open_store, holdings: Holdings | None = None) -> Outcome:
+    """Raises BrainError if the accounts cannot be had. After that, one instance's failure does not stop the others.
+
+    `holdings` saves a read, for a caller that has just made one.
+    """
+    return _Run(job, keeper, Stores(job.authority, opener), holdings).run()
 
 
 class _Run:
-    def __init__(self, job: Job, keeper: Keeper, stores: Stores) -> None:
+    def __init__(self, job: Job, keeper: Keeper, stores: Stores, holdings: Holdings | None) -> None:
         self._job, self._keeper, self._stores = job, keeper, stores
         self._outcome = Outcome()
-        self._holdings = keeper.read([*(identity.name for identity in job.identities), *job.absent])
+        self._holdings = holdings or keeper.read([*(identity.name for identity in job.identities), *job.absent])
         self._slots: list[Slot] = []
 
     def run(self) -> Outcome:
@@ -65,12 +68,11 @@ class _Run:
             slot.record.issued.setdefault(slot.pending.id, time.time())
         if defect := slot.defect(slot.current):
             return defect
+        if slot.account.changes and slot.current and not (job.check or job.emergency):
+            # A brain that starts before its changed grant has spread would find its identity refused.
+            slot.store.prove(slot.account, slot.current, fresh=True)
         if slot.current and slot.current.keyless:
-            if job.emergency:
-                raise BrainError(f"has no key to revoke; disable the account {slot.account.id} to cut it off")
-            if job.rotate:
-                slot.warnings.append("has no key, so there is nothing to rotate")
-            return "a new one was supplied" if _take_supplied(slot) else ""
+            return _examine_keyless(slot, slot.current, job)
         if job.emergency and slot.current and slot.current.id not in slot.listed:
             raise BrainError("was not revoked: its credential is too new for the store to show; run again in a minute")
         if job.emergency:
@@ -175,10 +177,14 @@ class _Run:
         return outcome
 
 
-def _take_supplied(slot: Slot) -> bool:
+def _examine_keyless(slot: Slot, current: Credential, job: Job) -> str:
+    if job.emergency:
+        raise BrainError(f"has no key to revoke; disable the account {slot.account.id} to cut it off")
     supplied = slot.supplied
-    slot.pending = supplied if supplied and slot.current and supplied.file != slot.current.file else None
-    return slot.pending is not None
+    slot.pending = supplied if supplied and supplied.file != current.file else None
+    if job.rotate and not slot.pending:
+        slot.warnings.append("has no key, so there is nothing to rotate")
+    return "a new one was supplied" if slot.pending else ""
 
 
 def _predict(slot: Slot, cause: str) -> None:

@@ -14,12 +14,12 @@ DEFAULT_GRACE_DAYS = 7
 _SCOPES = ("robot", "site", "company")
 _KEYS = ("key", "value", "state", *_SCOPES)
 _MOST_BYTES = 65536
-_MOST_SECRETS = 5000
+MOST_SECRETS = 5000
 
 
 def parse_secrets(raw: object, subject: str = "secrets") -> tuple[list[Secret], list[Fault]]:
-    if not isinstance(raw, list) or len(raw) > _MOST_SECRETS:
-        return [], [Fault(subject, "", f"must be a list of at most {_MOST_SECRETS} secrets")]
+    if not isinstance(raw, list) or len(raw) > MOST_SECRETS:
+        return [], [Fault(subject, "", f"must be a list of at most {MOST_SECRETS} secrets")]
     secrets: dict[str, Secret] = {}
     faults = []
     for number, entry in enumerate(raw, 1):

@@ -100,7 +100,9 @@ def parse_identity(raw: object, *, name: str, robot_id: str) -> tuple[Identity |
     if not isinstance(store, str) or store not in _KEYS:
         return None, [Fault(name, "identity.store", "must be google or infisical")]
     faults = [Fault(name, f"identity.{key}", problem) for key, problem in _key_problems(given, store)]
-    values: dict[str, Any] = {key: value for key, value in given.items() if isinstance(value, _KEYS[store].get(key, ()))}
+    values: dict[str, Any] = {
+        key: value for key, value in given.items() if isinstance(value, _KEYS[store].get(key, ()))
+    }
     values.setdefault("account", f"brain-{name}")
     if values.pop("robot", False):
         values.setdefault("robot_account", f"robot-{robot_id}")
@@ -140,13 +142,15 @@ def _value_problems(values: Mapping[str, Any], store: str) -> Iterator[tuple[str
 
 
 def identity_conflicts(identities: Mapping[str, Identity]) -> list[Fault]:
-    """Faults between the identities of one host, by instance name."""
-    on_vm = [name for name, identity in identities.items() if identity.credential == "vm"]
-    faults = [
-        Fault(name, "identity.credential", f"a VM has one account, and {on_vm[0]} uses it; give this brain a key")
-        for name in on_vm[1:]
-    ]
-    return [*faults, *_account_conflicts(identities), *_robot_conflicts(identities)]
+    """Faults between identities, which are keyed by instance name or, across hosts, by host/name."""
+    return [*_account_conflicts(identities), *_robot_conflicts(identities), *_vm_conflicts(identities)]
+
+
+def _vm_conflicts(identities: Mapping[str, Identity]) -> Iterator[Fault]:
+    users: dict[str, str] = {}
+    for name, identity in identities.items():
+        if identity.credential == "vm" and (first := users.setdefault(name.rpartition("/")[0], name)) != name:
+            yield Fault(name, "identity.credential", f"a VM has one account, and {first} uses it; give this one a key")
 
 
 def _account_conflicts(identities: Mapping[str, Identity]) -> Iterator[Fault]:

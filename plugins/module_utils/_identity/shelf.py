@@ -37,7 +37,7 @@ class Shelf:
         return self.folder / "supplied.json"
 
     def entries(self) -> dict[str, str]:
-        return {key: value for key, value in self._env().values.items() if is_identity_entry(key)}
+        return {key: value for key, value in env_file_at(self.secrets_file).values.items() if is_identity_entry(key)}
 
     def read(self, record: Record, declared: Collection[str] = ()) -> Holding:
         entries = self.entries()
@@ -53,23 +53,24 @@ class Shelf:
             [key for key in declared if is_identity_entry(key)],
         )
 
-    def put(self, update: Update) -> Mapping[str, str] | None:
-        """Write what must be in place before the record is. Returns the new entries, if the update sets any."""
+    def put(self, update: Update) -> None:
+        """Write what must be in place before the record is."""
         if update.clear:
-            return self._set_entries({})
+            self._set_entries({})
+            return
         make_directory(self.folder.parent, self.account, 0o700)
         make_directory(self.folder, self.account, 0o700)
         if update.pending:
             write_file(self._pending, json.dumps({"format": _FORMAT, **asdict(update.pending)}), self.account)
         if not (credential := update.deliver):
-            return None
+            return
         entries = dict(credential.entries)
         if credential.file:
             # A container keeps the file that it mounted, so each credential has a name of its own.
             stem = credential.id or f"keyless-{hashlib.sha256(credential.file.encode()).hexdigest()[:16]}"
             entries[KEY_PATH] = str(self.folder / f"{stem}.json")
             write_file(Path(entries[KEY_PATH]), credential.file, self.account)
-        return self._set_entries(entries)
+        self._set_entries(entries)
 
     def tidy(self, update: Update, in_use: Callable[[str], bool]) -> None:
         """Remove the files that the saved record no longer needs."""
@@ -83,20 +84,12 @@ class Shelf:
             if path.stem not in issued and not in_use(str(path)):
                 path.unlink()
 
-    def _env(self) -> EnvFile:
-        try:
-            return EnvFile.parse(Disk().text(self.secrets_file))
-        except Invalid as invalid:
-            problems = "; ".join(" ".join(filter(None, problem)) for problem in invalid.problems)
-            raise BrainError(f"{self.secrets_file}: {problems}") from None
-
-    def _set_entries(self, entries: Mapping[str, str]) -> Mapping[str, str]:
-        env = self._env()
+    def _set_entries(self, entries: Mapping[str, str]) -> None:
+        env = env_file_at(self.secrets_file)
         leftovers = {key: None for key in env.values if is_identity_entry(key) and key not in entries}
         if leftovers or entries:
             make_directory(self.secrets_file.parent, self.account, 0o700)
             write_file(self.secrets_file, env.edited({**leftovers, **entries}), self.account)
-        return entries
 
     def _read_pending(self) -> Credential | None:
         try:
@@ -106,6 +99,14 @@ class Shelf:
             return Credential(**stored)
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
+
+
+def env_file_at(path: Path) -> EnvFile:
+    try:
+        return EnvFile.parse(Disk().text(path))
+    except Invalid as invalid:
+        problems = "; ".join(" ".join(filter(None, problem)) for problem in invalid.problems)
+        raise BrainError(f"{path}: {problems}") from None
 
 
 def _text(path: Path) -> str:

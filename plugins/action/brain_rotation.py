@@ -1,0 +1,57 @@
+"""Check what `rotate` was asked for, and do the part that belongs to no host: the provider keys in the store."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ..module_utils._errors import Fault, Refused, suggestion
+from ..module_utils._identity.authority import REMEDIES
+from ..module_utils._identity.declared import Placed, place_secrets
+from ..module_utils._identity.variables import VARIABLES, Variables, parse_variables
+from ..module_utils._rekey.kinds import KINDS as HOST_SECRETS
+from ..plugin_utils._credentials import authority_of
+from ..plugin_utils._store_secrets import StoreSecretsAction
+
+_KINDS = ("identities", "provider_keys", *HOST_SECRETS)
+_KEYS = "brain_rotate_provider_keys"
+
+
+class ActionModule(StoreSecretsAction):
+    def work(self) -> dict[str, Any]:
+        given = parse_variables(self.variables(VARIABLES))
+        entries = self.variables(["rotate_provider_keys"]).get("rotate_provider_keys")
+        if faults := list(_request_faults(given, bool(entries))):
+            raise Refused(faults)
+        placed = place_secrets({_KEYS: entries}, self.identities()) if entries else {}
+        if faults := list(self._key_faults(placed)):
+            raise Refused(faults)
+        placed = {key: replace(secret, declared=False) for key, secret in placed.items()}
+        return {
+            **self.write(placed, 0 if given.rotate_emergency else given.store_grace_days, lambda secret: True),
+            "identities": "identities" in given.rotate,
+            "provider_keys": sorted({secret.key for secret in placed.values()}),
+            "host_secrets": [kind for kind in given.rotate if kind in HOST_SECRETS],
+        }
+
+    def _key_faults(self, placed: Placed) -> Iterator[Fault]:
+        for store in sorted({location.store for location, _ in placed} - authority_of(self).keys()):
+            yield Fault("", store, f"rotation needs an operator token: {REMEDIES[store]}")
+        for _, name in placed.keys() & self.declared(self.all_hosts).keys() if placed else ():
+            yield Fault("", name, "belongs to the inventory; change its value in brain_store_secrets, and run site")
+
+
+def _request_faults(given: Variables, has_keys: bool) -> Iterator[Fault]:
+    if not given.rotate:
+        yield Fault("", "brain_rotate", f"is required: one or more of {', '.join(_KINDS)}")
+    for word in sorted(set(given.rotate) - set(_KINDS)):
+        yield Fault("", "brain_rotate", f"cannot rotate {word}; {suggestion(word, _KINDS)}")
+    if "provider_keys" in given.rotate and not has_keys:
+        yield Fault(
+            "", _KEYS, "is required: a list of {key, robot or site or company, value}, best given with -e @FILE"
+        )
+    if given.rotate_older_than and set(given.rotate) != {"identities"}:
+        yield Fault("", "brain_rotate_older_than", "applies to identities alone; rotate the rest in another run")
+    if has_keys and "provider_keys" not in given.rotate:
+        yield Fault("", _KEYS, "is set, but brain_rotate does not have provider_keys")

@@ -1,0 +1,55 @@
+"""A Keeper whose host is at the far end of a channel that carries JSON, and the code that answers there."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from .holdings import Deployed, Holdings, Update
+
+if TYPE_CHECKING:
+    from .host import HostKeeper
+
+Ask = Callable[[dict[str, Any]], Any]
+
+
+class RemoteKeeper:
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+
+    def read(self, names: Sequence[str]) -> Holdings:
+        return Holdings.from_json(self._ask({"step": "read", "names": list(names)}))
+
+    def write(self, updates: Mapping[str, Update]) -> list[str]:
+        return list(self._ask({"step": "write", "updates": {name: asdict(update) for name, update in updates.items()}}))
+
+    def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
+        return Deployed(**self._ask({"step": "deploy", "names": list(names), "emergency": emergency}))
+
+
+def answer(keeper: HostKeeper, question: Mapping[str, Any]) -> Any:
+    if question["step"] == "read":
+        return asdict(keeper.read(question["names"]))
+    if question["step"] == "write":
+        return keeper.write({name: Update.from_json(update) for name, update in question["updates"].items()})
+    if question["step"] == "deploy":
+        return asdict(keeper.deploy(question["names"], emergency=question["emergency"]))
+    return keeper.copies(question["keys"])
+
+
+def veil(reply: object, pad: str) -> str:
+    """Encrypt with a random pad that is used once. At -vvv, Ansible's ssh plugin prints all that a module returns."""
+    return base64.b64encode(_xor(json.dumps(reply).encode(), pad)).decode()
+
+
+def unveil(veiled: str, pad: str) -> Any:
+    return json.loads(_xor(base64.b64decode(veiled), pad))
+
+
+def _xor(data: bytes, pad: str) -> bytes:
+    stream = hashlib.shake_256(pad.encode()).digest(len(data))
+    return (int.from_bytes(data, "big") ^ int.from_bytes(stream, "big")).to_bytes(len(data), "big")

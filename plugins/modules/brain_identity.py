@@ -1,0 +1,100 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: brain_identity
+short_description: Provision or rotate the identities of a host's brains
+version_added: 0.1.0
+description:
+  - Gives each instance that has an C(identity) its account, its grant and a working credential, and removes the account
+    of an absent one. Without an operator token it does nothing.
+  - The store is called from the controller, with C(brain_operator_token) or E(BINABIK_OPERATOR_TOKEN) for Google and
+    C(brain_infisical_auth) or E(INFISICAL_TOKEN) for Infisical. Neither is ever sent to the host.
+  - It also reads C(brain_identity_take_over), C(brain_rotate_older_than) and C(brain_rotate_emergency).
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+  - binabik.brain._common.sealed
+  - binabik.brain._host
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: full
+options:
+  rotate:
+    description: Replace working credentials too, recreate their brains, and then disable the old credentials.
+    type: bool
+    default: false
+  find_copies:
+    description: Change nothing, and warn of each env file on the host that has one of these keys.
+    type: list
+    elements: str
+"""
+
+EXAMPLES = r"""
+- name: Provision the identities that the inventory declares
+  binabik.brain.brain_identity:
+
+- name: Rotate their credentials
+  binabik.brain.brain_identity:
+    rotate: true
+"""
+
+RETURN = r"""
+changes:
+  description: What changed, or would change.
+  returned: success
+  type: list
+  elements: str
+identities:
+  description: By name, the C(account) and, where a credential is kept, its id in C(credential) and its C(secrets_file).
+  returned: success
+  type: dict
+notices:
+  description: What was found and left alone, such as foreign keys and further grants. Each is also a warning.
+  returned: success
+  type: list
+  elements: str
+steps:
+  description: What only a person can do, such as the commands that remain where keys are forbidden.
+  returned: success
+  type: list
+  elements: str
+pending_identities:
+  description: The instances whose credential changed, or would. Unless it rotates, the module does not recreate them.
+  returned: success
+  type: list
+  elements: str
+unfinished:
+  description: Whether another call has something to retire once the brains have been converged.
+  returned: success
+  type: bool
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._identity.host import HostKeeper
+from ..module_utils._identity.remote import answer, veil
+from ..module_utils._module import HOST_OPTIONS, Call, run
+
+
+def _answer(call: Call) -> dict[str, Any]:
+    """The action plugin leads, and asks for one step at a time."""
+    question = call.params["question"]
+    keeper = HostKeeper(call.host, replace(call.request, command="rotate" if call.params["rotate"] else "site"))
+    return {"answer": veil(answer(keeper, question), question["pad"])}
+
+
+def main() -> None:
+    options = {"rotate": {"type": "bool", "default": False}, "find_copies": {"type": "list", "elements": "str"}}
+    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "identity", _answer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: brain_rotation
+short_description: Begin a rotation, and replace provider keys in the store
+version_added: 0.1.0
+description:
+  - Validates C(brain_rotate), writes C(brain_rotate_provider_keys), and returns what is left for each host to do.
+  - A secret that any host declares in C(brain_store_secrets) is refused.
+  - It is an action plugin and contacts no host. Run it once.
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: full
+"""
+
+EXAMPLES = r"""
+- name: Begin the rotation
+  binabik.brain.brain_rotation:
+  run_once: true
+  register: rotation
+"""
+
+RETURN = r"""
+changes:
+  description: What changed, or would change.
+  returned: success
+  type: list
+  elements: str
+replaced:
+  description: The secrets that had another value before. Revoke that value at its provider.
+  returned: success
+  type: list
+  elements: str
+identities:
+  description: Whether identities are to be rotated.
+  returned: success
+  type: bool
+provider_keys:
+  description: The names of the provider keys that were given.
+  returned: success
+  type: list
+  elements: str
+host_secrets:
+  description: The kinds of host secret to rotate.
+  returned: success
+  type: list
+  elements: str
+"""

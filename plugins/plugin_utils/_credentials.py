@@ -1,0 +1,54 @@
+"""What action plugins need to work with identities: the operator's authority, and a line to the host's credentials."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from ..module_utils._errors import BrainError
+from ..module_utils._identity.authority import operator_authority
+from ..module_utils._identity.remote import unveil
+from ..module_utils._identity.selection import wants_provisioning
+from ..module_utils._module import HOST_SETTINGS
+from ._action import HostAction
+
+
+class HostUnprepared(BrainError):
+    """The `host` role has to run first."""
+
+
+def authority_of(action: HostAction) -> dict[str, dict[str, str]]:
+    """Read from variables alone, never from options: those go to the host."""
+    given = action.variables(["operator_token", "infisical_auth"])
+    token, infisical = given.get("operator_token"), given.get("infisical_auth")
+    if not isinstance(token or "", str):
+        raise BrainError("brain_operator_token must be text")
+    if infisical and not (
+        isinstance(infisical, Mapping) and infisical.keys() <= {"token", "client_id", "client_secret"}
+    ):
+        raise BrainError("brain_infisical_auth must be a mapping of token, or of client_id and client_secret")
+    return operator_authority(os.environ, token, infisical)
+
+
+class CredentialAction(HostAction):
+    """An action whose `ask` serves a RemoteKeeper. A subclass that has `options` keeps `question` among them."""
+
+    options: ClassVar[tuple[str, ...]] = ("question",)
+
+    def ask(self, question: dict[str, Any]) -> Any:
+        pad = secrets.token_hex(32)
+        settings = {name: value for name, value in self.arguments.items() if name in (*HOST_SETTINGS, "rotate")}
+        result = self.call("brain_identity", {**settings, "question": {**question, "pad": pad}})
+        if result.get("failed"):
+            message = str(result.get("msg", "the host did not answer"))
+            raise HostUnprepared(message) if result.get("lacks") else BrainError(message)
+        return unveil(result["answer"], pad)
+
+
+def identity_arguments(action: HostAction) -> dict[str, Any]:
+    """What brain_host's planner is told: which stores the operator can reach, and whether that is still to be done."""
+    stores = sorted(authority_of(action))
+    has_work = wants_provisioning(action.host, stores) or bool(stores and action.task_vars.get("brain_store_secrets"))
+    return {"stores": stores, "provision_first": has_work and bool(action.arguments.get("report_lacks"))}

@@ -1,0 +1,22 @@
+"""The controller's half of the modules that write provider keys."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._sealing import seal
+from ._variables import plain
+
+
+class SealedSecretsAction(ActionBase):
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        arguments = plain(self._task.args)
+        arguments["sealed"] = seal({"secrets": arguments.pop("secrets", None)})
+        try:
+            result: dict[str, Any] = self._execute_module(module_args=arguments, task_vars=task_vars)
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return result
