@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterator
 from typing import Any
 
 from ..module_utils._errors import BrainError, Fault, Refused
+from ..module_utils._identity.remote import unveil
 from ..module_utils._redact import printable
 from ..plugin_utils._action import HostAction
 
@@ -18,14 +20,19 @@ _NEXT = (
 
 class ActionModule(HostAction):
     module = "brain_rekey"
+    options = ("pad",)
 
     def work(self) -> dict[str, Any]:
-        step = self.arguments.get("step", "rotate")
-        if step == "hand_over" and not self._task.no_log:
+        steps = {"rotate": self._rotate, "hand_over": self._hand_over, "finish": self._finish}
+        # The module refuses any other step.
+        return steps.get(str(self.arguments.get("step", "rotate")), super().work)()
+
+    def _hand_over(self) -> dict[str, Any]:
+        if not self._task.no_log:
             raise BrainError("step hand_over returns secrets, so its task must have no_log: true")
-        if step == "rotate":
-            return self._rotate()
-        return self._finish() if step == "finish" else super().work()
+        pad = secrets.token_hex(32)
+        result = self.call(self.module, {**self.arguments, "pad": pad})
+        return result if result.get("failed") else {**result, "parcels": unveil(result["parcels"], pad)}
 
     def _rotate(self) -> dict[str, Any]:
         hosts = self._robot_hosts()

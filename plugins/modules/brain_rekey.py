@@ -105,6 +105,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._identity.remote import veil
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
 from ..module_utils._rekey.kinds import KINDS
 from ..module_utils._rekey.rotation import finish, hand_over, rotate
@@ -125,7 +126,7 @@ def _rotate(call: Call) -> dict[str, Any]:
 
 
 def _hand_over(call: Call) -> dict[str, Any]:
-    return {"parcels": hand_over(call.host, call.request, call.params["robots"])}
+    return {"parcels": veil(hand_over(call.host, call.request, call.params["robots"]), call.params["pad"])}
 
 
 def _finish(call: Call) -> dict[str, Any]:

@@ -20,7 +20,8 @@ def duplicate_fault(identity: Identity, ids: Sequence[str]) -> Fault:
 
 def owner_fault(identity: Identity, record: Record) -> Fault:
     whose = f"belongs to {record.marks.owner}" if record.marks.owner else "was not made by binabik.brain"
-    return Fault(identity.name, "identity.account", f"{identity.account} {whose}; choose another, or take it over")
+    remedy = f"choose another, or take it over with -e brain_identity_take_over={identity.name}"
+    return Fault(identity.name, "identity.account", f"{identity.account} {whose}; {remedy}")
 
 
 def project_faults(grants: Grants) -> Iterator[Fault]:

@@ -120,5 +120,5 @@ def _is_ours(row: Json) -> bool:
 
 
 def _reverted(secret: Secret) -> Fault:
-    problem = "was changed in the store, perhaps to replace a leaked value; declare the new value, or overwrite it"
-    return Fault(secret.id, "", problem)
+    remedy = f"declare that value, or replace it with -e brain_overwrite={secret.id} (the module's overwrite)"
+    return Fault(secret.id, "", f"was changed in the store, perhaps to replace a leaked value; {remedy}")

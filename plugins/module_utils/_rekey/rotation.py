@@ -10,11 +10,12 @@ from .._errors import Fault, Refused, suggestion
 from .._host.converge import converge_in, plan_for
 from .._host.report import Report
 from .._host.session import Session
+from .._host.stored import stored_settings
 from .._plan.model import name_some
 from .._plan.request import Request
 from .._settings.contract import MEMORY
 from .._settings.environment import MEMORY_KEYS, STORE_BACKENDS
-from .._settings.host import Host
+from .._settings.host import Host, parse_host
 from .kinds import KINDS, VARIABLES
 from .robots import RobotToDo, parcel_for, robots_to_do, tick_off, valid
 from .survey import Survey
@@ -102,7 +103,7 @@ def leftover_lines(survey: Survey, among: Collection[str]) -> Iterator[str]:
 def _deploy(
     session: Session, survey: Survey, chosen: Sequence[Target], new: Mapping[str, str]
 ) -> tuple[Report, set[str]]:
-    """Only containers that have an old value are named, so nothing else in the inventory is applied on the way."""
+    """Recreate only what has an old value, with the settings and image that it runs with now."""
     host, request = session.host, session.request
     chosen_ids = {target.id for target in chosen}
     free = {
@@ -111,9 +112,9 @@ def _deploy(
         if host.selects(instance.name) and (not instance.hold or instance.name in host.only or request.emergency)
     }
     names = {name for name, old in survey.holders().items() if old & chosen_ids and name in {*free, MEMORY}}
-    # No name at all would mean every brain.
-    narrowed = replace(host, only=tuple(sorted(names)) or ("",), allow_cutoff=host.allow_cutoff or request.emergency)
-    session.retarget(narrowed, replace(request, edits=edits_for(survey.targets, new)))
+    if new or names:
+        edits, images = edits_for(survey.targets, new), {name: survey.images[name] for name in names}
+        session.retarget(_as_deployed(session, survey, names), replace(request, edits=edits, images=images))
     if chosen and not request.check:
         if new or names:
             plan_for(session)
@@ -121,6 +122,21 @@ def _deploy(
     report = converge_in(session) if new or names else Report(check=request.check)
     report.errors += [f"run site first: {'; '.join(reasons)}" for reasons in report.lacks.values()]
     return report, names
+
+
+def _as_deployed(session: Session, survey: Survey, names: Collection[str]) -> Host:
+    """An edit of the inventory that has not been deployed yet must not go live with a rotation."""
+    wanted = session.host
+    stored = parse_host({**wanted.declared, **stored_settings(session.state, survey.containers)})
+    known = {instance.name for instance in stored.instances}
+    return replace(
+        stored,
+        # The engine refuses a container that it has no settings for, and says to adopt it.
+        instances=(*stored.instances, *(instance for instance in wanted.present if instance.name not in known)),
+        # No name at all would mean every brain.
+        only=tuple(sorted(names)) or ("",),
+        allow_cutoff=wanted.allow_cutoff or session.request.emergency,
+    )
 
 
 def _save(session: Session, survey: Survey, robots_done: Sequence[str] = (), why: str = "") -> None:

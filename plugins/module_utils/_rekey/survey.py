@@ -37,6 +37,7 @@ class Survey:
     targets: dict[str, Target]
     # Each container's environment, by instance name, memory included.
     containers: dict[str, Mapping[str, str]] = field(repr=False)
+    images: dict[str, str]
 
     @classmethod
     def of(cls, session: Session) -> Survey:
@@ -47,6 +48,7 @@ class Survey:
             Record.of(session.state),
             find_targets(session.layout, session.state),
             {name: container.spec.env for name, container in fleet.containers.items()},
+            {name: container.image_id for name, container in fleet.containers.items()},
         )
 
     def choose(self, kinds: Sequence[str]) -> list[Target]:

@@ -1,4 +1,5 @@
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -11,7 +12,11 @@ from ansible_collections.binabik.brain.plugins.module_utils._settings.environmen
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from tests.support.web import call
 
-SHARED = "# Typed by hand\nRVC_EVENT_SECRET=first-event-secret\nMEMORY_ROBOT_TOKENS=rap-2:token-of-rap-2,rap-3:token-of-rap-3\n"
+SHARED = """\
+# Typed by hand
+RVC_EVENT_SECRET=first-event-secret
+MEMORY_ROBOT_TOKENS=rap-2:token-of-rap-2,rap-3:token-of-rap-3
+"""
 
 
 class Lab:
@@ -39,6 +44,16 @@ class Lab:
 
     def value(self, key, file="brain.env"):
         return EnvFile.parse((self.host.root / file).read_text()).values[key]
+
+    @contextmanager
+    def acme_crashing(self):
+        path = self.host.root / "secrets/acme.env"
+        text = path.read_text()
+        path.write_text(f"{text}STANDIN_CRASH_AT_START=1\n")
+        try:
+            yield
+        finally:
+            path.write_text(text)
 
     def files(self):
         paths = [*self.host.root.rglob("*"), *(self.host.shared / "state").rglob("*")]
@@ -85,7 +100,8 @@ def test_one_brains_operator_key_changes_as_predicted_and_nothing_else_does(lab)
 
 def test_a_held_brain_keeps_running_and_its_robot_waits_for_it(lab):
     ids = lab.host.ids()
-    rotation = lab.rotate("event_secret", hold=True, env={"NOT_DEPLOYED_YET": "1"})
+    edited = [{**lab.main, "hold": True}, {**lab.acme, "env": {"NOT_DEPLOYED_YET": "1"}}, {**lab.main, "name": "new"}]
+    rotation = lab.rotate("event_secret", instances=edited, env={"NOT_DEPLOYED_YET": "1"}, image="not-built-yet")
     assert lab.recreated_since(ids) == {"acme"} and "NOT_DEPLOYED_YET" not in lab.host.env("acme")
     assert (lab.host.root / "brain.env").read_text().startswith("# Typed by hand\n")
     assert "old RVC_EVENT_SECRET is still in the container of main" in rotation.report.warnings[-1]
@@ -121,16 +137,16 @@ def test_the_memory_token_waits_for_a_held_brain_except_in_an_emergency(lab):
 
 def test_an_emergency_fails_while_any_container_has_the_old_value(lab):
     old = lab.value("RVC_EVENT_SECRET")
-    broken = {**lab.acme, "env": {"STANDIN_CRASH_AT_START": "1"}}
-    rotation = lab.rotate("event_secret", emergency=True, instances=[broken])
+    with lab.acme_crashing():
+        rotation = lab.rotate("event_secret", emergency=True, instances=[lab.acme])
     assert "old RVC_EVENT_SECRET is still in the container of main" in rotation.report.errors[-1]
     assert lab.value("RVC_EVENT_SECRET") != old
     assert "acme" not in lab.host.ids() or lab.host.env("acme")["RVC_EVENT_SECRET"] != old
 
 
 def test_a_failed_deploy_is_undone_and_the_rerun_keeps_the_new_value(lab):
-    broken = {**lab.acme, "env": {"STANDIN_CRASH_AT_START": "1"}}
-    ids, failed = lab.host.ids(), lab.rotate("event_secret", only=["acme"], instances=[lab.main, broken])
+    with lab.acme_crashing():
+        ids, failed = lab.host.ids(), lab.rotate("event_secret", only=["acme"])
     assert failed.report.failed and lab.host.ids() == ids and all(to_do(failed).values())
     new = lab.value("RVC_EVENT_SECRET")
     assert to_do(lab.rotate("event_secret")) == {"rap-1": "", "rap-2": ""}

@@ -1,0 +1,67 @@
+"""An audit as a table for people, and as a JSON document for programs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from .._redact import printable
+from .._state.journal import now
+from .._table import table
+from .model import Entry, Finding
+
+FORMAT = 1
+_ACTIONS = ("read own", "read other", "list", "write")
+_HEADER = ("INSTANCE", "STORE", "ACCOUNT", "KEYS", "OLDEST", *map(str.upper, _ACTIONS), "FINDINGS")
+
+
+def host_report(entries: Sequence[Entry], host_findings: Sequence[Finding]) -> dict[str, Any]:
+    findings = sorted(
+        [*host_findings, *(one for entry in entries for one in entry.findings)], key=lambda one: one.subject
+    )
+    elsewhere = [one.subject for one in host_findings]
+    rows = [_row(entry, elsewhere.count(entry.instance) if entry.kind == "brain" else 0) for entry in entries]
+    lines = [
+        *(table(_HEADER, rows) if rows else ["No brain here has an identity."]),
+        *(f"FINDING {one.subject or 'host'}: {one.text}" for one in findings),
+        *(f"note {entry.instance}: {note}" for entry in entries for note in entry.notes),
+    ]
+    identities = [{key: value for key, value in asdict(entry).items() if key != "findings"} for entry in entries]
+    return {"identities": identities, "findings": list(map(asdict, findings)), "report": list(map(printable, lines))}
+
+
+def document(reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """`reports` has each host's task result. A host that gave no report gets a finding, so that it cannot pass."""
+    hosts = {}
+    for host, result in reports.items():
+        reason = f"the host was not audited: {result.get('msg') or 'it gave no report'}"
+        findings = result.get("findings", [asdict(Finding("", "unchecked", reason))])
+        hosts[host] = {"identities": result.get("identities", []), "findings": findings}
+    total = sum(len(report["findings"]) for report in hosts.values())
+    return {"format": FORMAT, "when": now(), "findings": total, "hosts": hosts}
+
+
+def _row(entry: Entry, more_findings: int) -> list[object]:
+    ages = [key.age_days for key in entry.keys if key.state != "disabled"]
+    oldest = f"{max(ages)} d" if ages else ""
+    verdicts = [_verdict(entry, action) for action in _ACTIONS]
+    return [
+        entry.instance,
+        entry.store,
+        entry.account,
+        len(ages) or "",
+        oldest,
+        *verdicts,
+        len(entry.findings) + more_findings,
+    ]
+
+
+def _verdict(entry: Entry, action: str) -> str:
+    """The worst of the attempts, in capitals if it is wrong."""
+    outcomes, wanted = {proof.allowed for proof in entry.proofs if proof.action == action}, action == "read own"
+    if (not wanted) in outcomes:
+        return "DENIED" if wanted else "ALLOWED"
+    if None in outcomes or not outcomes:
+        return "unproven"
+    return "allowed" if wanted else "denied"

@@ -1,0 +1,86 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: infisical_identity
+short_description: Manage Infisical machine identities that can each read only their own secrets
+version_added: 0.1.0
+description:
+  - Gives each identity Universal Auth, and read access to its robot's secrets, its site's and the company defaults.
+  - An identity's C(isolation) says how. V(auto) uses an additional privilege or else a custom role, and fails where
+    the plan allows neither. V(project) makes it a viewer of a project that serves its robot alone, on any plan.
+  - With O(key_dir) it also keeps one proven client secret for each. Grants that someone else made are only reported.
+  - It calls the REST API, since neither official SDK can manage identities.
+  - Run it on the controller. For the brains of an inventory, the role C(binabik.brain.identity) does all this and
+    delivers the client secrets.
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+  - binabik.brain._infisical
+  - binabik.brain._store.identities
+attributes:
+  check_mode:
+    support: full
+    details: Whether the plan has custom roles shows only in a real run.
+  diff_mode:
+    support: full
+"""
+
+EXAMPLES = r"""
+- name: Give a brain an identity and a client secret
+  binabik.brain.infisical_identity:
+    url: https://eu.infisical.com
+    project: fleet
+    key_dir: ~/brain-keys
+    identities:
+      - {name: acme, robot_id: rap-2, site_id: hamburg}
+  delegate_to: localhost
+
+- name: Do the same on a free plan, with a project for the one robot
+  binabik.brain.infisical_identity:
+    url: https://eu.infisical.com
+    project: rap-2-keys
+    key_dir: ~/brain-keys
+    identities:
+      - {name: acme, robot_id: rap-2, isolation: project}
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+changes:
+  description: What changed, or would change.
+  returned: success
+  type: list
+  elements: str
+identities:
+  description: By name, the C(account) and, where a credential is kept, its id in C(credential) and its C(secrets_file).
+  returned: success
+  type: dict
+notices:
+  description: What was found and left alone, such as foreign client secrets and further grants. Each is also a warning.
+  returned: success
+  type: list
+  elements: str
+steps:
+  description: What only a person can do, such as giving a robot its credential.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._identity.module import run
+from ..module_utils._identity.options import IDENTITY_OPTIONS, converge_identities
+from ..module_utils._infisical.options import INFISICAL_OPTIONS
+
+
+def main() -> None:
+    module = AnsibleModule({**INFISICAL_OPTIONS, **IDENTITY_OPTIONS}, supports_check_mode=True)
+    run(module, "infisical", converge_identities)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: infisical_secret
+short_description: Keep provider keys in Infisical, at robot, site or company scope
+version_added: 0.1.0
+description:
+  - Writes a secret only when its value differs. Brains read the new value by themselves, with no restart.
+  - Infisical serves one value per name, so a replaced one is out of reach at once and O(grace_days) has no effect.
+  - Run the module on the controller.
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+  - binabik.brain._common.sealed
+  - binabik.brain._infisical
+  - binabik.brain._store.secrets
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: full
+"""
+
+EXAMPLES = r"""
+- name: Give one robot its own key, and every brain a default
+  binabik.brain.infisical_secret:
+    url: https://eu.infisical.com
+    project: fleet
+    secrets:
+      - {key: ANTHROPIC_API_KEY, robot: rap-2, value: "{{ vault_acme_anthropic_key }}"}
+      - {key: GROQ_API_KEY, company: true, value: "{{ vault_groq_key }}"}
+  delegate_to: localhost
+"""
+
+RETURN = r"""
+changes:
+  description: What changed, or would change.
+  returned: success
+  type: list
+  elements: str
+replaced:
+  description: The secrets that had another value before. Revoke that value at its provider.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._identity.module import run
+from ..module_utils._identity.options import SECRET_OPTIONS, converge_secrets
+from ..module_utils._infisical.options import INFISICAL_OPTIONS
+from ..module_utils._sealing import SEALED_OPTION
+
+
+def main() -> None:
+    module = AnsibleModule({**INFISICAL_OPTIONS, **SECRET_OPTIONS, **SEALED_OPTION}, supports_check_mode=True)
+    run(module, "infisical", converge_secrets)
+
+
+if __name__ == "__main__":
+    main()
