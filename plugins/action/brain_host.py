@@ -8,12 +8,15 @@ from ..module_utils._host.converge import preview_empty_host
 from ..module_utils._module import result_of
 from ..module_utils._plan.request import Request
 from ..plugin_utils._action import HostAction
+from ..plugin_utils._credentials import identity_arguments
 
 
 class ActionModule(HostAction):
     module = "brain_host"
+    internal = ("stores", "provision_first")
 
     def work(self) -> dict[str, Any]:
+        self.arguments.update(identity_arguments(self))
         result = super().work()
         lacks = result.get("lacks")
         if lacks and self.arguments.get("report_lacks"):

@@ -90,8 +90,15 @@ from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
 
 
 def _converge(call: Call) -> dict[str, Any]:
-    pending = {name: frozenset(call.params[name]) for name in ("pending_images", "pending_identities")}
-    report = converge(call.host, replace(call.request, **pending) if call.request.check else call.request)  # type: ignore[arg-type]
+    params = call.params
+    request = replace(
+        call.request,
+        pending_images=frozenset(params["pending_images"] if call.request.check else ()),
+        pending_identities=frozenset(params["pending_identities"] if call.request.check else ()),
+        stores=frozenset(params.get("stores", ())),
+        provision_first=params.get("provision_first", False),
+    )
+    report = converge(call.host, request)
     if report.lacks and not report.check:
         report.errors = [f"run the {role} role first: {'; '.join(why)}" for role, why in report.lacks.items()]
     return result_of(report)

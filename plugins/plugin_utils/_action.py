@@ -29,6 +29,8 @@ class HostAction(ActionBase):
 
     module: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
+    # Sealed arguments that the action works out itself, and that users never give.
+    internal: ClassVar[tuple[str, ...]] = ()
 
     host: Host
     arguments: dict[str, Any]
@@ -61,7 +63,7 @@ class HostAction(ActionBase):
 
     def call(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Run a module on the host. Its settings and `options` travel sealed, and Ansible validates the rest."""
-        private = {*HOST_SETTINGS, *self.options}
+        private = {*HOST_SETTINGS, *self.options, *self.internal}
         sealed = {name: value for name, value in arguments.items() if name in private}
         rest = {name: value for name, value in arguments.items() if name not in private}
         rest["sealed"] = seal({**sealed, "who": _operator()})

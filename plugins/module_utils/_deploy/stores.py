@@ -11,7 +11,7 @@ from .._files.atomic import make_directory, rename
 from .._files.layout import Account
 from .._state.records import Intent
 
-SNAPSHOT, EMPTY = "snapshot", "empty"
+SNAPSHOT, EMPTY, NEWER = "snapshot", "empty", "newer"
 _SPARE_BYTES = 16 * 2**20
 
 
@@ -29,10 +29,21 @@ def require_room(helpers: Helpers, image: str, store: Path, copies: int) -> None
 
 def take_snapshot(helpers: Helpers, image: str, intent: Intent) -> None:
     """The snapshot has its name only once it is whole and on the disk."""
-    store, staging = Path(intent.store), intent.beside_store("partial")
+    rename(_stage(helpers, image, intent, intent.store), intent.beside_store(SNAPSHOT))
+
+
+def plant(helpers: Helpers, image: str, intent: Intent) -> None:
+    """Set the store aside for good, and put a copy of the seed in its place. `rewind` undoes it from any point."""
+    staging = _stage(helpers, image, intent, intent.seed)
+    rename(Path(intent.store), intent.beside_store(NEWER))
+    rename(staging, Path(intent.store))
+
+
+def _stage(helpers: Helpers, image: str, intent: Intent, source: str) -> Path:
+    staging = intent.beside_store("partial")
     copy_and_sync = 'cp -a --reflink=auto -- "$1" "$2" && find "$2" \\( -type f -o -type d \\) -exec sync -- {} +'
-    helpers.run(image, store.parent, "sh", "-c", copy_and_sync, "sh", store, staging)
-    rename(staging, intent.beside_store(SNAPSHOT))
+    helpers.run(image, staging.parent, "sh", "-c", copy_and_sync, "sh", source, staging)
+    return staging
 
 
 def rewind(intent: Intent, account: Account) -> Path | None:

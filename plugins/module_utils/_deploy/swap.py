@@ -63,9 +63,11 @@ class Swap:
                 if not plan.observed.disk.has_entries(store) and not live
                 else stores.SNAPSHOT * step.new_image
             )
+        if seed := plan.request.seeds.get(step.name, ""):
+            rewind = stores.SNAPSHOT
         if rewind == stores.SNAPSHOT:
             stores.require_room(session.helpers, live.image_id if live else step.record.image_id, store, host.parallel)
-        spec = replace(step.wish.spec, image=session.request.images.get(step.name, step.wish.spec.image))
+        spec = replace(step.wish.spec, image=plan.request.images.get(step.name, step.wish.spec.image))
         name = session.layout.container(step.name) + CANDIDATE
         intent = Intent(
             name=step.name,
@@ -80,6 +82,7 @@ class Swap:
             why=", ".join(step.causes),
             rewind=rewind,
             moves=step.moves,
+            seed=seed,
             revive_old=not session.request.emergency,
         )
         swap = cls(session, intent, outcome)
@@ -132,6 +135,8 @@ class Swap:
         if intent.rewind == stores.SNAPSHOT:
             self._say("taking a snapshot")
             stores.take_snapshot(self.session.helpers, self._helper_image, intent)
+        if intent.seed:
+            stores.plant(self.session.helpers, self._helper_image, intent)
         if intent.moves:
             stores.move_folders(self.session.helpers, self._helper_image, self.session.layout.shared, intent.moves)
         self._enter(STARTING)

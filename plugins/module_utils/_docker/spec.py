@@ -94,7 +94,8 @@ class Spec:
     def create_request(self, prefix: str, instance: str) -> dict[str, Any]:
         published: dict[str, list[dict[str, str]]] = {}
         for binding in self.ports:
-            entry = {"HostIp": binding.address, "HostPort": str(binding.port)}
+            # No address at all publishes on IPv6 as well.
+            entry = {"HostIp": "" if binding.address == "0.0.0.0" else binding.address, "HostPort": str(binding.port)}
             published.setdefault(f"{binding.container_port}/tcp", []).append(entry)
         return {
             "Image": self.image,

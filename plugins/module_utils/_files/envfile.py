@@ -60,6 +60,8 @@ class EnvFile:
                 # A shell may source this file, and would lose the variable without its export.
                 export = "export " if changes[line.key] is not None and line.text.split()[0] == "export" else ""
                 kept.append(export + _assignment(line.key, changes[line.key]) + _comment(line))
+            else:
+                kept.append(_comment(line))
         text = "".join(kept)
         added = "".join(_assignment(key, value) for key, value in changes.items() if key not in last)
         return text + ("\n" if added and text and not text.endswith("\n") else "") + added

@@ -105,7 +105,7 @@ class _Builder:
             mounts=tuple(self.mounts),
             ports=(Binding(instance.bind, port, fixed.BRAIN_PORT),),
             stop_timeout=layout.host.stop_timeout_of(instance),
-            hosts={**self.hosts, fixed.GATEWAY_NAME: "host-gateway"},
+            hosts={**instance.hosts, **self.hosts, fixed.GATEWAY_NAME: "host-gateway"},
             labels={**labels, "brain.memory_scope": instance.memory},
             limits=instance.limits,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from .._adopt.extras import extras_of
 from .._docker.spec import PREFIX_LABEL, RESTART_POLICY, Container
 from .._errors import Fault
 from .._files.claims import fingerprint
@@ -82,7 +83,8 @@ def _image_difference(plan: Plan, name: str, wish: Wish, live: Container) -> lis
     if _tagged(before) != _tagged(reference) and plan.record_of(name).baseline.get("image") != mark:
         return [Difference("image", f"image {before} -> {reference}", True, mark)]
     requested = plan.observed.state.requested_images.get(reference)
-    built_on_request = reference in plan.request.pending_images or (requested is not None and requested == target)
+    pending = plan.request.pending_images - plan.request.unasked_images
+    built_on_request = reference in pending or (requested is not None and requested == target)
     return [Difference("image", f"image {reference} changed", built_on_request or name in plan.request.images, mark)]
 
 
@@ -134,6 +136,8 @@ def _leave_unadopted(plan: Plan, name: str, wish: Wish, live: Container) -> Step
 
 def swap_step(plan: Plan, name: str, wish: Wish, causes: list[str]) -> Step:
     live, before = plan.observed.fleet.containers.get(name), plan.record_of(name)
+    if live and (extras := extras_of(live, plan.observed.fleet.images.get(live.image_id))):
+        plan.warnings.add(name, f"its new container goes without {', '.join(extras)}, which no setting describes")
     target = target_image(plan, name, wish)
     record = replace(
         before,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from .._docker.spec import WILDCARDS, Binding, Spec
+from .._docker.spec import PREFIX_LABEL, WILDCARDS, Binding, Spec
 from .._errors import Fault
 from .._settings.contract import MEMORY, MEMORY_PORT
 from .._settings.environment import MEMORY_KEYS, robot_tokens
@@ -12,7 +12,7 @@ from .._settings.fields import Invalid
 from .._settings.instance import Mount
 from .brain_spec import extra_mounts
 from .drift import decide, differences, is_free_to_change, is_managed, swap_step
-from .env_files import EnvDraft
+from .env_files import EnvDraft, close_draft, open_draft
 from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, Plan, Step, Wish, name_some
 
 
@@ -48,9 +48,12 @@ def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
     addresses = ["127.0.0.1", plan.observed.fleet.gateway, *filter(None, [settings.bind])]
     if settings.bind in WILDCARDS:
         addresses = ["0.0.0.0"]
+    own = open_draft(plan, plan.layout.secrets / f"{MEMORY}.env", MEMORY)
+    close_draft(plan, own)
+    extra = {key: value for key, value in {**settings.env, **own.values}.items() if key not in MEMORY_KEYS}
     spec = Spec(
         image=settings.image,
-        env={**settings.env, **{key: shared.values[key] for key in MEMORY_KEYS if shared.values.get(key)}},
+        env={**extra, **{key: shared.values[key] for key in MEMORY_KEYS if shared.values.get(key)}},
         mounts=(
             Mount(str(plan.layout.store(MEMORY)), contract.memory_data_mount),
             *extra_mounts(plan, MEMORY, settings.mounts),
@@ -72,11 +75,8 @@ def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
         return Step(MEMORY, REMOVE, ["asked for; its data stays"], live) if live else None
     specs = (spec for step in plan.steps for spec in (step.result, step.wish.spec if step.wish else None))
     if not plan.request.memory and not any(map(uses_memory, specs)):
-        if (
-            live
-            and not any(instance.memory != "none" for instance in plan.host.present)
-            and is_managed(plan, MEMORY, live)
-        ):
+        # One that another tool started may be there for the robots alone.
+        if live and PREFIX_LABEL in live.spec.labels and all(each.memory == "none" for each in plan.host.present):
             return Step(MEMORY, REMOVE, ["no brain uses it"], live)
         return Step(MEMORY, UNCHANGED, ["no brain uses it"], live) if live else None
     wish = memory_wish(plan, shared)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from .._docker.spec import Spec
 from .._errors import Fault
 from .._files.layout import Layout
+from .._identity.planning import plan_identities
+from .._images.planning import plan_images
 from .._settings.contract import MEMORY
 from .._settings.environment import is_secret
 from .._settings.fields import Invalid
@@ -47,6 +49,7 @@ def _fill(plan: Plan) -> None:
     plan.directories.update(
         {path: mode for path, mode in plan.layout.directories.items() if not observed.disk.exists(path)}
     )
+    plan_images(plan)
     _note_live_secrets(plan)
     shared = plan_shared_env(plan)
     manifests = Manifests(plan.layout, observed.disk)
@@ -67,6 +70,7 @@ def _fill(plan: Plan) -> None:
     advise_on_memory(plan, shared)
     check_bindings(plan)
     plan_stores(plan)
+    plan_identities(plan)
     _check_names_and_images(plan)
     _keep_secrets_out_of_git(plan)
     plan.serve = plan_serve(plan, resulting_specs(plan))

@@ -28,9 +28,16 @@ class Request:
     memory: bool | None = None
     # By instance: an image id to run in place of what its reference points at.
     images: Mapping[str, str] = field(default_factory=dict)
+    # By instance: a directory whose copy replaces its store during its swap. The store is kept as <store>.newer-<stamp>.
+    seeds: Mapping[str, str] = field(default_factory=dict)
     # For check mode: references that a build will change, and instances whose credential will.
     pending_images: frozenset[str] = frozenset()
+    # Those of `pending_images` whose change the inventory did not ask for.
+    unasked_images: frozenset[str] = frozenset()
     pending_identities: frozenset[str] = frozenset()
+    # The kinds of store for which the operator gave a token, and whether the identity role has yet to use it.
+    stores: frozenset[str] = frozenset()
+    provision_first: bool = False
     # Values to set whoever held them, by instance name or "" for brain.env: {key: value, or None to remove}.
     edits: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict, repr=False)
     # Called, from any thread, with an instance name (or "") and what is happening to it.

@@ -61,7 +61,10 @@ def _plan_moves(plan: Plan, step: Step, store: Path) -> None:
     disk, contract, shared = plan.observed.disk, plan.host.contract, plan.layout.shared
     folders = {"metrics": contract.metrics_folder, "missions": contract.missions_folder}
     moves = [(shared / kind / step.name, store / folder) for kind, folder in folders.items()]
-    moves = [(source, destination) for source, destination in moves if disk.exists(source)]
+    mounted = {mount.source for mount in step.result.mounts} if step.result else set()
+    moves = [
+        (source, destination) for source, destination in moves if disk.exists(source) and str(source) not in mounted
+    ]
     if taken := [str(destination) for _, destination in moves if disk.exists(destination)]:
         plan.warnings.add(step.name, f"its old metrics and missions were not moved, since {' and '.join(taken)} exists")
     else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._errors import Fault, Refused
+from .._images.settings import Sources, parse_sources
 from . import environment, values
 from .checks import host_faults, instance_faults
 from .contract import Contract
@@ -47,6 +48,7 @@ class Host:
     image: str = setting(
         values.image, "The brains' image. A missing one is pulled if its name has a `/`.", "binabik-brain:latest"
     )
+    sources: Sources | None = setting(parse_sources, "The repositories to build the images from.")
     memory: Memory = setting(section_of(Memory), "The shared memory container.", Memory)
     env: Mapping[str, str] = setting(environment.variables(for_one_brain=False), "Plain values for brain.env.", dict)
     secret_env: Mapping[str, str] = setting(
@@ -110,7 +112,17 @@ class Host:
         return instance.stop_timeout or self.stop_timeout
 
 
-_NOT_STORED = {"instances", "env", "secret_env", "instance_secrets", "manifests", "only", "allow_cutoff", "overwrite"}
+_NOT_STORED = {
+    "instances",
+    "sources",
+    "env",
+    "secret_env",
+    "instance_secrets",
+    "manifests",
+    "only",
+    "allow_cutoff",
+    "overwrite",
+}
 
 
 def parse_host(raw: Mapping[str, Any]) -> Host:

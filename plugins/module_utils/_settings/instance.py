@@ -26,6 +26,10 @@ def _override_value(raw: object) -> str:
     raise Invalid("must be text, a number, a boolean or a list; write nested keys with dots")
 
 
+def _host_address(raw: object) -> str:
+    return "host-gateway" if raw == "host-gateway" else values.ip_address(raw)
+
+
 def _reasoner(raw: object) -> str:
     if raw not in REASONERS:
         raise Invalid(f"unknown reasoner; {suggestion(raw, REASONERS)}")
@@ -90,6 +94,9 @@ class Instance:
         environment.variables(for_one_brain=True), "Plain variables for this brain, over those of brain.env.", dict
     )
     mounts: tuple[Mount, ...] = setting(mounts, "Extra mounts.", tuple)
+    hosts: Mapping[str, str] = setting(
+        values.mapping_of(values.host_name, _host_address), "Extra entries for its hosts file: name to address.", dict
+    )
     limits: Limits = setting(section_of(Limits), "Resource limits.", Limits)
     stop_timeout: int | None = setting(values.stop_timeout, "Seconds it gets to stop. Default: `brain_stop_timeout`.")
     hold: bool = setting(values.boolean, "Never restart or remove it unless a run names it.", False)

@@ -51,7 +51,7 @@ def overrides_of(instance: Instance, contract: Contract) -> dict[str, str]:
         if contract.overrides_separator in value:
             problems.append((source, f"cannot hold {contract.overrides_separator!r}, which separates overrides"))
     if problems:
-        raise Invalid(problems)
+        raise Invalid(list(dict(problems).items()))
     # Leaving a reasoner on is the default, and saying so must not restart a brain.
     return {
         key: value

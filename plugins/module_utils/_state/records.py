@@ -66,6 +66,8 @@ class Intent:
     rewind: str = ""
     moves: list[list[str]] = field(default_factory=list)
     revive_old: bool = True
+    # A directory whose copy replaces the store once the snapshot is taken.
+    seed: str = ""
 
     def beside_store(self, kind: str) -> Path:
         return Path(f"{self.store}.{kind}-{self.stamp}")
