@@ -59,7 +59,8 @@ def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Col
             session.retarget(host, request)
             survey = Survey.of(session)
     (report.errors if request.emergency else report.warnings).extend(leftover_lines(survey, {one.id for one in chosen}))
-    report.notes = [*_notes(survey, kinds, chosen, resumed), *(note for note in report.notes if "r1.env" not in note)]
+    # The engine's own notes are advice for `site`.
+    report.notes = list(_notes(survey, kinds, chosen, resumed))
     to_edit = list(dict.fromkeys(_what_to_edit(target) for target in chosen if target.source))
     return Rotation(report, robots_to_do(survey, kinds, emergency=request.emergency), to_edit)
 
