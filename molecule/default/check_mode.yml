@@ -29,6 +29,7 @@
           - written.stdout | trim == ''
           - "'install python3' in plan.stdout"
           - "'Docker' in plan.stdout"
+          - plan.stdout is search('create main')
           - "'canary-in-brain-env' not in plan.stdout + plan.stderr"
         fail_msg: "{{ written.stdout }} {{ plan.stdout }}"
         quiet: true

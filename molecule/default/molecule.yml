@@ -9,4 +9,5 @@ scenario:
     - side_effect reboot.yml
     - verify
     - verify undo.yml
+    - verify backup.yml
     - destroy

@@ -1,0 +1,24 @@
+---
+- name: Restore brain hosts
+  hosts: brain_hosts
+  gather_facts: false
+  tasks:
+    - name: Validate the inventory
+      binabik.brain.brain_inventory:
+      run_once: true  # noqa: run-once[task] It looks at every host.
+
+    - name: Restore the archive, or learn that the host is not prepared
+      binabik.brain.brain_restore:
+        report_lacks: true
+      register: restore_result
+
+    - name: Restore onto a new machine
+      when: restore_result.lacks is defined
+      block:
+        - name: Prepare the machine
+          ansible.builtin.include_role:
+            name: binabik.brain.host
+
+        - name: Restore the archive
+          binabik.brain.brain_restore:
+          when: not ansible_check_mode

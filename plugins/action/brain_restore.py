@@ -1,0 +1,41 @@
+"""The controller's half of brain_restore, which also uploads the archive."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._backup.archive import verify
+from ..module_utils._backup.options import RestoreOptions, names_of, read_options
+from ..module_utils._errors import BrainError
+from ..plugin_utils._action import HostAction
+
+
+class ActionModule(HostAction):
+    module = "brain_restore"
+    options = names_of(RestoreOptions)
+
+    def work(self) -> dict[str, Any]:
+        options = read_options(RestoreOptions, self.arguments)
+        if bool(options.restore_archive) == bool(options.restore_upload):
+            raise BrainError(
+                "name one archive: -e brain_restore_archive=FILE for one on the host, "
+                "or -e brain_restore_upload=FILE for one on this machine"
+            )
+        several = len(self.task_vars["ansible_play_hosts_all"]) > 1
+        arguments = {"taken_on": self.task_vars["inventory_hostname"] if several else "", **self.arguments}
+        upload = verify(Path(options.restore_upload).expanduser()).path if options.restore_upload else None
+        result = self.call(self.module, arguments)
+        if result.get("lacks") and arguments.get("report_lacks"):
+            return {"changed": False, "lacks": result["lacks"]}
+        if upload and not result.get("failed"):
+            arguments.update(restore_archive=self._upload(upload), restore_upload=None)
+            result = self.call(self.module, arguments)
+        return result
+
+    def _upload(self, archive: Path) -> str:
+        directory = self._connection._shell.tmpdir or self._make_tmp_path()
+        remote: str = self._connection._shell.join_path(directory, "backup.tar")
+        self._transfer_file(str(archive.resolve()), remote)
+        self._fixup_perms2((directory, remote))
+        return remote

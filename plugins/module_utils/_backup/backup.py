@@ -1,0 +1,126 @@
+"""Copy a host's data into one archive while its brains go on running."""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._docker.fleet import Fleet, survey
+from .._errors import BrainError
+from .._files.atomic import give, make_directory, rename, write_file
+from .._host.session import Session
+from .._plan.request import Request
+from .._settings.host import Host
+from .._state.journal import now
+from . import settings
+from .archive import FORMAT, SETTINGS
+from .helper import RESERVE_BYTES, helper_image, readable_size, run_worker, scratch_in
+from .parts import instance_of, parts_on_host, require_named, selected, users_by_path
+from .worker import HEADER
+
+
+@dataclass
+class Backup:
+    check: bool
+    # None if brain_only names nothing on this host.
+    path: Path | None = None
+    size: int = 0
+    parts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # The archive is whole even then, but holds a store that was already damaged.
+    errors: list[str] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        if self.path is None:
+            return ["Nothing here is selected."]
+        done = f"Would write {self.path}" if self.check else f"Wrote {self.path} ({readable_size(self.size)})"
+        return [f"{done} with {', '.join(self.parts)}.", *self.notes]
+
+
+def back_up(host: Host, request: Request, *, directory: str = "", secrets: bool = False, label: str = "") -> Backup:
+    """`directory` defaults to <shared>/backups, and `label`, which starts the file's name, to the machine's name."""
+    with Session(host, request) as session:
+        layout, label = session.layout, label or socket.gethostname()
+        fleet = survey(session.engine, host.prefix, (), session.containers())
+        paths = parts_on_host(session, fleet)
+        require_named(session, list(paths), "on this host")
+        paths = {part: paths[part] for part in selected(session, list(paths))}
+        if not any(map(instance_of, paths)):
+            if host.only:
+                return Backup(request.check)
+            raise BrainError(f"{layout.shared} holds no data of a brain or of memory; is brain_shared right?")
+        place = (layout.resolve(directory) if directory else layout.shared / "backups").resolve()
+        if inside := next((path for path in paths.values() if place.is_relative_to(path)), None):
+            raise BrainError(f"{place} is inside {inside}, which is being backed up; choose another directory")
+        collected = settings.Collected() if host.only else settings.collect(session, secrets=secrets)
+        result = Backup(request.check, _unused_name(place, label), parts=[*paths, *[SETTINGS] * (not host.only)])
+        if collected.withheld:
+            result.notes.append(f"Left out, since secrets were not asked for: {', '.join(collected.withheld)}.")
+        if secrets and not host.only:
+            result.notes.append("It holds secrets, unencrypted.")
+        result.warnings += [f"{path} is outside {layout.root}, and not in the backup" for path in collected.elsewhere]
+        if not request.check and result.path:
+            header = {"host": label, "secrets": secrets, "withheld": collected.withheld}
+            damaged = _write(session, fleet, result.path, paths, collected.files, header)
+            result.size = result.path.stat().st_size
+            result.errors = [f"{name} fails SQLite's check, and was copied as it is" for name in damaged]
+            session.journal.add(str(result.path), "backed up", "with secrets" if secrets else "")
+        return result
+
+
+def _unused_name(directory: Path, label: str) -> Path:
+    stem = re.sub(r"[^\w.-]", "_", label)
+    while (path := directory / f"{stem}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar").exists():
+        time.sleep(0.2)
+    return path
+
+
+def _write(
+    session: Session,
+    fleet: Fleet,
+    path: Path,
+    paths: dict[str, Path],
+    files: dict[str, bytes],
+    header: dict[str, object],
+) -> list[str]:
+    """The archive gets its name only once it is whole and on the disk. Returns the databases that are damaged."""
+    account, image, users = session.layout.account, helper_image(session, fleet), users_by_path(fleet)
+    names = [name for part in paths if (name := instance_of(part))]
+    header = {
+        "format": FORMAT,
+        "taken": now(),
+        **header,
+        "uid": account.uid,
+        "images": {name: fleet.containers[name].spec.image for name in names if name in fleet.containers},
+        "instances": settings.remembered(session, names),
+    }
+    session.begin_changes()
+    make_directory(path.parent, account, 0o700)
+    parts = [{"name": part, "path": source, "live": source in users} for part, source in paths.items()]
+    try:
+        with scratch_in(session, path.parent) as scratch:
+            write_file(scratch / HEADER, json.dumps(header, indent=1), account)
+            for name, content in files.items():
+                make_directory((scratch / SETTINGS / name).parent, account)
+                write_file(scratch / SETTINGS / name, content, account)
+            parts += [{"name": SETTINGS, "path": scratch / SETTINGS, "live": False}] if files else []
+            staged = scratch / "archive"
+            staged.touch(0o600)
+            give(staged, account)
+            session.request.progress("", f"copying {len(parts)} directories")
+            job = {"action": "pack", "archive": staged, "scratch": scratch, "parts": parts, "reserve": RESERVE_BYTES}
+            packed = run_worker(session, image, scratch, paths.values(), job)
+            if "needs_bytes" in packed:
+                needed = readable_size(packed["needs_bytes"])
+                raise BrainError(
+                    f"the backup needs {needed} free in {path.parent}; make room, or choose another directory"
+                )
+            rename(staged, path)
+    except OSError as error:
+        raise BrainError(f"cannot write {path}: {error.strerror}") from error
+    return list(packed["damaged"])

@@ -1,0 +1,145 @@
+"""The part `settings` of an archive: the files under <root>, and what the host remembers of each brain."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .._errors import BrainError
+from .._files.atomic import make_directory, write_file
+from .._files.disk import Disk
+from .._files.envfile import EnvFile
+from .._host.observe import listeners
+from .._host.session import Session
+from .._settings.environment import is_secret
+from .._settings.fields import Invalid
+from .._state.records import Record
+
+ENV_FILE = "brain.env"
+# Everything else in the part lies under this name, at its path from <root>.
+ROOT = "root/"
+# A manifest should take its credentials from variables, but nothing makes it.
+_LITERAL_CREDENTIAL = re.compile(
+    r"""(header|event_secret)["']?\s*:(?![^\n,}]*\$\{)|://[^/\s]*@|://[^\s"']*\?\w+=[^$]"""
+)
+_SHORTEST_RECOGNISED = 8
+
+
+@dataclass
+class Collected:
+    files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    # Keys of brain.env and paths from <root>.
+    withheld: list[str] = field(default_factory=list)
+    elsewhere: list[Path] = field(default_factory=list)
+
+
+def collect(session: Session, *, secrets: bool) -> Collected:
+    layout, disk, found = session.layout, Disk(), Collected()
+    try:
+        hidden = _collect_env(session, disk, found, secrets=secrets)
+        for path, is_private in dict(_files(session)).items():
+            if not path.is_relative_to(layout.root):
+                found.elsewhere += [path] if secrets or not is_private else []
+            elif (content := disk.read(path)) is not None:
+                name, text = str(path.relative_to(layout.root)), content.decode(errors="replace")
+                tells = is_private or _LITERAL_CREDENTIAL.search(text) or any(value in text for value in hidden)
+                if secrets or not tells:
+                    found.files[ROOT + name] = content
+                else:
+                    found.withheld.append(name)
+    except Invalid as invalid:
+        raise BrainError(f"cannot back up the settings: {_explain(invalid, layout.env_file)}") from None
+    return found
+
+
+def _explain(invalid: Invalid, env_file: Path) -> str:
+    """Only a line of the env file has a key; any other problem names its file itself."""
+    return "; ".join(f"{env_file} {line} {why}" if line else why for line, why in invalid.problems)
+
+
+def _collect_env(session: Session, disk: Disk, found: Collected, *, secrets: bool) -> list[str]:
+    """Returns the values that were withheld."""
+    path = session.layout.env_file
+    if (content := disk.read(path)) is None:
+        return []
+    if secrets:
+        found.files[ENV_FILE] = content
+        return []
+    # Comments stay behind too: an old key is often only commented out.
+    values = EnvFile.parse(disk.text(path)).values
+    hidden = {key: value for key, value in values.items() if is_secret(key, key in session.host.env)}
+    found.files[ENV_FILE] = EnvFile().edited({key: values[key] for key in values if key not in hidden}).encode()
+    found.withheld += hidden
+    return [value for value in hidden.values() if len(value) >= _SHORTEST_RECOGNISED]
+
+
+def _files(session: Session) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it exists to hold secrets. Those come last, and so have the last word."""
+    layout = session.layout
+    declared = [record.settings for record in session.state.instances.values()]
+    declared += [dict(instance.declared) for instance in session.host.present]
+    public = [*layout.robots.rglob("*"), *(layout.root / "prompts").rglob("*")]
+    public += [layout.manifest(each["manifest"]) for each in declared if each.get("manifest")]
+    public += [layout.resolve(each["profiles_file"]) for each in declared if each.get("profiles_file")]
+    private = [*layout.secrets.rglob("*")]
+    private += [layout.resolve(each["secrets_file"]) for each in declared if each.get("secrets_file")]
+    for paths, is_private in ((public, False), (private, True)):
+        yield from ((path, is_private) for path in sorted(paths) if path.is_file() and path != layout.env_file)
+
+
+def remembered(session: Session, names: list[str]) -> dict[str, Any]:
+    """What a new host needs to run these brains as before, those that no inventory lists included."""
+    records = session.state.instances
+    return {
+        name: {key: getattr(records[name], key) for key in ("port", "settings", "inventory")}
+        for name in names
+        if name in records and records[name].settings
+    }
+
+
+def remember(session: Session, instances: Mapping[str, Any]) -> None:
+    """Record the brains that this host does not know, each with its old port if that is free here."""
+    records = session.state.instances
+    taken = {binding.port for binding in listeners()} | {record.port for record in records.values()}
+    for name, old in instances.items():
+        if name not in records:
+            port = None if old["port"] in taken else old["port"]
+            records[name] = Record(port=port, settings=old["settings"], inventory=old["inventory"])
+    session.save()
+
+
+def plan_files(session: Session, files: Mapping[str, bytes], *, whole_env: bool) -> dict[Path, bytes]:
+    """The content for each file that is missing here or differs."""
+    layout, disk, wanted = session.layout, Disk(), {}
+    try:
+        for name, content in files.items():
+            path = layout.env_file if name == ENV_FILE else layout.root / name.removeprefix(ROOT)
+            present = disk.read(path)
+            if name == ENV_FILE and not whole_env and present is not None:
+                # The archive has only some of the keys, so the others must stay.
+                here, there = EnvFile.parse(disk.text(path)), EnvFile.parse(content.decode()).values
+                changes = {key: value for key, value in there.items() if here.values.get(key) != value}
+                content = here.edited(changes).encode() if changes else present
+            if content != present:
+                wanted[path] = content
+    except Invalid as invalid:
+        raise BrainError(
+            f"cannot restore the settings: {_explain(invalid, layout.env_file)}. Nothing was changed."
+        ) from None
+    return wanted
+
+
+def write_files(session: Session, files: Mapping[Path, bytes], aside: Path) -> None:
+    """Write each file, after copying any that it replaces into `aside`."""
+    layout, account = session.layout, session.layout.account
+    for path, content in files.items():
+        if path.exists():
+            copy = aside / (ENV_FILE if path == layout.env_file else path.relative_to(layout.root))
+            make_directory(copy.parent, account)
+            write_file(copy, path.read_bytes(), account)
+        make_directory(path.parent, account, 0o700 if path.is_relative_to(layout.secrets) else 0o755)
+        write_file(path, content, account)
+        session.journal.add(str(path), "restored")

@@ -1,0 +1,113 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: brain_restore
+short_description: Restore a backup onto the same host or a new one
+version_added: 0.1.0
+description:
+  - Verifies the whole archive, unpacks it beside the present data, stops the containers concerned, sets their data
+    aside and starts them again. With O(only) it restores just those stores.
+  - A container that does not become ready on the restored data gets its own back.
+  - A brain with C(hold) is restored only when O(only) names it.
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+  - binabik.brain._common.sealed
+  - binabik.brain._host
+attributes:
+  check_mode:
+    support: full
+    details: The archive is verified, and so one on the controller is uploaded to Ansible's temporary directory.
+  diff_mode:
+    support: none
+options:
+  restore_archive:
+    description:
+      - The archive on the host, as a path or as a name in the default directory of M(binabik.brain.brain_backup).
+      - Left out, it is the variable C(brain_restore_archive).
+    type: raw
+  restore_upload:
+    description:
+      - The archive on the controller, in place of O(restore_archive).
+      - Left out, it is the variable C(brain_restore_upload).
+    type: raw
+  restore_replace_settings:
+    description:
+      - Whether settings files that differ from the backup are replaced. Those that are missing are always restored.
+      - Left out, it is the variable C(brain_restore_replace_settings), or else V(false).
+    type: raw
+  taken_on:
+    description:
+      - Refuse an archive that came from any other host than this one.
+      - Left out, it is C(inventory_hostname) in a play with several hosts, and empty in a play with one.
+    type: str
+    default: ""
+  report_lacks:
+    description: Whether a host that is not prepared returns RV(lacks) and does not fail.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Bring back one brain's store
+  binabik.brain.brain_restore:
+    restore_archive: lab1-20270102T030000Z.tar
+    only: [acme]
+"""
+
+RETURN = r"""
+parts:
+  description: By directory or file, whether it was restored, kept or undone.
+  returned: success
+  type: dict
+  sample: {brain/main: restored, pricing: kept}
+lacks:
+  description: Why the host is not prepared, under the key C(host).
+  returned: when it is not
+  type: dict
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._backup.options import RestoreOptions, names_of, read_options
+from ..module_utils._backup.restore import restore
+from ..module_utils._host.session import Session
+from ..module_utils._module import HOST_OPTIONS, Call, run
+
+
+def _restore(call: Call) -> dict[str, Any]:
+    options = read_options(RestoreOptions, call.params)
+    if options.restore_upload:
+        # The action plugin asks whether the host is prepared before it uploads.
+        with Session(call.host, replace(call.request, check=True)):
+            return {"changed": False}
+    done = restore(
+        call.host,
+        call.request,
+        options.restore_archive,
+        replace_settings=options.restore_replace_settings,
+        taken_on=call.params["taken_on"],
+    )
+    return {
+        "changed": done.changed,
+        "parts": {name: result for name, (result, _) in done.rows.items()},
+        "report": done.lines(),
+        "warnings": done.warnings,
+        **({"failed": True, "msg": "\n".join(done.errors)} if done.errors else {}),
+    }
+
+
+def main() -> None:
+    options = {name: {"type": "raw"} for name in names_of(RestoreOptions)}
+    more = {"taken_on": {"type": "str", "default": ""}, "report_lacks": {"type": "bool", "default": False}}
+    run(AnsibleModule({**HOST_OPTIONS, **options, **more}, supports_check_mode=True), "restore", _restore)
+
+
+if __name__ == "__main__":
+    main()
