@@ -14,8 +14,7 @@ description:
   - An engine that is already installed is never replaced or restarted.
   - Without root it makes the changes only if none of them needs root. Otherwise it returns RV(needs_root), and the role
     C(binabik.brain.host) calls it again with C(become).
-author:
-  - The binabik.brain maintainers (!UNKNOWN)
+author: The binabik.brain maintainers (@binabik)
 requirements:
   - Python 3.10 or later
   - Debian 12 or later, or Ubuntu 22.04 or later, if packages are missing
