@@ -45,7 +45,10 @@ class SimulatedHost:
             self.tag(reference, reference)
 
     def tag(self, reference, content):
-        image = Image(f"sha256:{next(self._ids)}", IMAGE_ENV, {}, content)
+        config = {"Env": [f"{key}={value}" for key, value in IMAGE_ENV.items()]}
+        image = Image.from_inspect(
+            {"Id": f"sha256:{next(self._ids)}", "RootFS": {"Layers": [content]}, "Config": config}
+        )
         self.fleet.images.update({reference: image, image.id: image})
 
     def write(self, relative, content):

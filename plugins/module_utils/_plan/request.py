@@ -28,7 +28,7 @@ class Request:
     memory: bool | None = None
     # By instance: an image id to run in place of what its reference points at.
     images: Mapping[str, str] = field(default_factory=dict)
-    # By instance: a directory whose copy replaces its store during its swap. The store is kept as <store>.newer-<stamp>.
+    # By instance: a directory whose copy replaces its store, which is kept as <store>.newer-<stamp>.
     seeds: Mapping[str, str] = field(default_factory=dict)
     # For check mode: references that a build will change, and instances whose credential will.
     pending_images: frozenset[str] = frozenset()
