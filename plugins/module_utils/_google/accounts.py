@@ -74,7 +74,8 @@ class Accounts:
         claim = Claim.of(account)
         problems = self.bindings.excess(grant)
         if account.disabled:
-            problems.append(f"is disabled; to undo that: gcloud iam service-accounts enable {grant.email}")
+            details["disabled"] = f"is disabled; to undo that: gcloud iam service-accounts enable {grant.email}"
+            problems.append(details["disabled"])
         credentials = [] if is_new else keys.listed(self._project, identity)
         owner = claim.owner if claim else ""
         return Account(identity, grant.email, owner, credentials, details, self._changes[identity], problems)

@@ -15,6 +15,8 @@ from .._redact import Redactor
 TIMEOUT = 30.0
 # Seconds of waiting. Google says that a policy change may take over seven minutes to arrive.
 PROPAGATION = 480.0
+# A new account usually shows within a minute. Until then Google answers as it does to a lack of permission.
+_ACCOUNT_LAG = 180.0
 _OUTAGE = 7.0
 _QUOTA = 1800.0
 # A longer RetryInfo marks a hard limit: Google asks for a day's wait when a project has all the accounts it may have.
@@ -72,7 +74,7 @@ class Caller:
         lag: Callable[[GoogleError], bool] | None = None,
     ) -> Any:
         """Call an SDK method, waiting out outages, the per-minute quota and the errors that `lag` accepts."""
-        outage, propagation, quota = pauses(_OUTAGE), pauses(PROPAGATION), _QUOTA
+        outage, propagation, quota = pauses(_OUTAGE), pauses(_ACCOUNT_LAG), _QUOTA
         while True:
             try:
                 return self._once(doing, method, request)

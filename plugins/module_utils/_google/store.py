@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from .._errors import BrainError
 from .._identity.connect import Location
 from .._identity.settings import Identity
 from .._identity.store import Account, Credential, CredentialInfo, Probe, Secret, SecretResult
@@ -47,6 +48,8 @@ class GoogleStore:
         return keys.listed(self._project, account.identity)
 
     def mint(self, account: Account) -> Credential:
+        if disabled := account.details.get("disabled"):
+            raise BrainError(f"{account.identity.account} {disabled}")
         return keys.mint(self._project, account.identity, is_new=bool(account.changes))
 
     def recognise(self, account: Account, entries: Mapping[str, str], file: str) -> Credential | None:
@@ -55,7 +58,7 @@ class GoogleStore:
     def prove(self, account: Account, credential: Credential, *, fresh: bool) -> None:
         # A keyless credential works only where the brain runs, so its boot line is the proof.
         if not credential.keyless:
-            proof.prove(self._project, account.identity, credential, fresh=fresh)
+            proof.prove(self._project, account.identity, credential, fresh=fresh and "disabled" not in account.details)
 
     def disable(self, account: Account, credential_id: str) -> None:
         self._on_key("disable", self._project.clients.iam.disable_service_account_key, account, credential_id)

@@ -1,4 +1,4 @@
-"""Provider keys that an inventory declares or `rotate` is given, each placed in the stores of the brains that read it."""
+"""Provider keys that an inventory declares or `rotate` is given, each placed in the store of its readers."""
 
 from __future__ import annotations
 

@@ -36,6 +36,8 @@ class Record:
     leases: list[dict[str, Any]] = field(default_factory=list)
     # When a credential replaced another that has yet to be disabled.
     switched: float = 0
+    # An emergency deploy that fails leaves no container, and the next rotation has to bring the brain back.
+    owed_a_container: bool = False
     keys_forbidden: bool = False
     # Accounts that the instance used earlier: `identity`, `issued` and `files`.
     former: list[dict[str, Any]] = field(default_factory=list)

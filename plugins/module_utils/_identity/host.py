@@ -53,12 +53,14 @@ class HostKeeper:
         return sorted(updates.keys() - accepted.keys())
 
     def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
-        """With the settings and images that are in force: a rotation is no time for an edit or an upgrade to go live."""
+        """With the settings and images in force: a rotation is no time for an edit or an upgrade to go live."""
         try:
             with Session(self._host, self._request) as session:
                 live = survey(session.engine, self._host.prefix).containers
-                host = parse_host({**stored_settings(session.state, live), "only": list(names)})
-                images = {name: live[name].image_id for name in names if name in live}
+                host = parse_host({**stored_settings(session.state, {*live, *names}), "only": list(names)})
+                last = {name: record.image_id for name, record in session.state.instances.items()}
+                last.update({name: container.image_id for name, container in live.items()})
+                images = {name: last[name] for name in names if last.get(name)}
                 session.retarget(host, replace(self._request, from_inventory=False, emergency=emergency, images=images))
                 report = converge_in(session)
         except BrainError as error:

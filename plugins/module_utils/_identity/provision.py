@@ -44,6 +44,8 @@ class _Run:
         self._step(self._slots, lambda slot: causes.update({slot.name: self._examine(slot)}))
         needy = [slot for slot in self._slots if causes.get(slot.name)]
         if job.emergency:
+            for slot in needy:
+                slot.record.owed_a_container |= slot.name in self._holdings.containers
             self._save(needy)
             self._step(needy, lambda slot: retiring.revoke_all(slot, job.check))
         if job.check:
@@ -111,13 +113,7 @@ class _Run:
         self._save(slots, credentials)
 
     def _deploy(self) -> None:
-        names = [
-            slot.name
-            for slot in self._slots
-            if slot.name in self._holdings.containers
-            and not slot.failure
-            and (slot.delivered or slot.name in self._users_of_spare(slot))
-        ]
+        names = [slot.name for slot in self._slots if not slot.failure and self._needs_deploy(slot)]
         if names and self._job.check:
             self._outcome.changes += [f"{name}: recreate the brain, then disable its old credential" for name in names]
         elif names:
@@ -126,6 +122,11 @@ class _Run:
             self._outcome.failures += [deployed.failure] if deployed.failure else []
             self._holdings = self._keeper.read([])
 
+    def _needs_deploy(self, slot: Slot) -> bool:
+        if slot.name not in self._holdings.containers:
+            return slot.record.owed_a_container
+        return slot.delivered or slot.name in self._users_of_spare(slot)
+
     def _retire(self, slot: Slot) -> None:
         job = self._job
         retiring.disable_spare(slot, self._holdings, job.check)
@@ -133,6 +134,8 @@ class _Run:
         if job.rotate and slot.steps:
             raise BrainError("was not rotated, since no new key can be made")
         users = ", ".join(self._users_of_spare(slot))
+        if slot.name in self._holdings.containers and not users:
+            slot.record.owed_a_container = False
         if users and job.deploy and not job.check:
             kind = "revoked credential" if job.emergency else "old credential, which therefore was not disabled"
             raise BrainError(f"the container of {users} still has the {kind}")

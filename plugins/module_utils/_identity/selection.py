@@ -53,6 +53,10 @@ def rotation_job(job: Job, host: Host, holdings: Holdings) -> tuple[Job, list[st
             skipped.append(f"{name}: has no credential to rotate; run site with an operator token")
         elif holding.entries:
             skipped.append(f"{name}: was not rotated, since the inventory does not declare its identity")
+    unlisted = {name for name, marks in holdings.containers.items() if marks} - {one.name for one in host.instances}
+    skipped += [
+        f"{name}: was not rotated, since it is not in the inventory" for name in sorted(unlisted) if not host.only
+    ]
     if missing := sorted({identity.store for identity in identities} - job.authority.keys()):
         raise Refused(Fault("", store, f"rotation needs an operator token: {REMEDIES[store]}") for store in missing)
     return replace(job, identities=identities, rotate=True, deploy=True), skipped

@@ -338,6 +338,12 @@ def test_a_rotation_that_policy_forbids_fails_and_keeps_the_key(cloud, host):
     assert host.works()
 
 
+def test_a_disabled_account_is_named_at_once_and_stays_disabled(cloud, host):
+    cloud.account("brain-a").disabled = True
+    assert "is disabled" in host.rotate().failures[0]
+    assert (cloud.waited, len(cloud.account("brain-a").keys), cloud.account("brain-a").disabled) == (0, 1, True)
+
+
 def test_on_a_google_vm_there_is_no_file(cloud, fresh):
     one = identity(cloud, "a", credential="vm")
     assert "Attach brain-a@" in fresh.run(one).steps[0]
