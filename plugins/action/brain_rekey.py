@@ -43,24 +43,26 @@ class ActionModule(HostAction):
 
     def _finish(self) -> dict[str, Any]:
         rotation, visits = self.arguments.get("rotation", {}), self.arguments.get("visits", [])
-        brief = [{"item": visit["item"], "receipt": visit.get("receipt")} for visit in visits]
+        brief = [{"id": one["item"]["id"], "receipts": one.get("receipts"), "missed": _missed(one)} for one in visits]
         arguments = {**self.arguments, "rotation": {"errors": rotation.get("errors")}, "visits": brief}
         result = self.call(self.module, arguments)
         if result.get("failed"):
             return result
-        planned = [robot["id"] for robot in rotation.get("to_visit", ())] if self._task.check_mode else []
+        visited = rotation.get("to_visit", ()) if self._task.check_mode else ()
+        planned = [one["id"] for one in visited if self.task_vars["hostvars"][one["host"]].get("robot_relaunch")]
         done = {*result["done"], *planned}
         result["to_do"] = {
             robot_id: task for robot_id, task in rotation.get("to_do", {}).items() if robot_id not in done
         }
         result["report"] = [
-            *(f"robot {robot_id}: update its env file and relaunch its stack" for robot_id in planned),
+            *(f"robot {one['id']}: update its env file" for one in visited),
+            *(f"robot {robot_id}: relaunch its stack" for robot_id in planned),
             *(printable(f"robot {visit['item']['id']}: {line}") for visit in visits for line in _account_of(visit)),
             *(f"robot {robot_id} is done" for robot_id in result["done"]),
             *result["to_do"].values(),
             *([_NEXT] if result["to_do"] else []),
         ]
-        missed = [f"robot {visit['item']['id']}: {visit.get('msg')}" for visit in visits if not visit.get("receipt")]
+        missed = [f"robot {visit['item']['id']}: {visit.get('msg')}" for visit in visits if _missed(visit)]
         if problems := [*rotation.get("errors", ()), *rotation.get("to_edit", ()), *map(printable, missed)]:
             result.update(
                 failed=True, msg="\n".join(["The rotation is not complete.", *(f"- {one}" for one in problems)])
@@ -83,6 +85,10 @@ class ActionModule(HostAction):
         if faults:
             raise Refused(faults)
         return hosts
+
+
+def _missed(visit: dict[str, Any]) -> bool:
+    return bool(visit.get("failed") or visit.get("unreachable"))
 
 
 def _account_of(visit: dict[str, Any]) -> Iterator[str]:

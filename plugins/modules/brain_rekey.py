@@ -131,8 +131,8 @@ def _hand_over(call: Call) -> dict[str, Any]:
 
 def _finish(call: Call) -> dict[str, Any]:
     visits = call.params["visits"]
-    receipts = {visit["item"]["id"]: visit["receipt"] for visit in visits if visit.get("receipt")}
-    complete = not call.params["rotation"].get("errors") and len(receipts) == len(visits)
+    receipts = {visit["id"]: visit["receipts"] for visit in visits if visit["receipts"]}
+    complete = not call.params["rotation"]["errors"] and not any(visit["missed"] for visit in visits)
     done = finish(call.host, call.request, receipts, close=complete)
     return {"changed": bool(done), "done": done}
 

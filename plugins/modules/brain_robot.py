@@ -59,10 +59,11 @@ notes:
   returned: with RV(actions)
   type: list
   elements: str
-receipt:
-  description: Lets the host tick the robot off.
-  returned: when the robot is done
-  type: str
+receipts:
+  description: One for each secret that needs nothing more, for the host to tick it off.
+  returned: with RV(actions)
+  type: list
+  elements: str
 """
 
 from pathlib import Path
@@ -93,11 +94,12 @@ def main() -> None:
         "changed": bool(visit.changes),
         "actions": visit.changes,
         "notes": visit.notes,
+        "receipts": visit.receipts,
         "diff": {"prepared": "\n".join(visit.changes)},
     }
     if visit.problem:
         module.fail_json(msg=visit.problem, **result)
-    module.exit_json(receipt=parcel["receipt"], **result)
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

@@ -136,4 +136,4 @@ def _judge_proofs(entry: Entry, credential: Credential) -> None:
 
 
 def _had_nothing_to_try(proof: Probe) -> bool:
-    return proof.action == "write" and not proof.target
+    return proof.action in ("read other", "write") and not proof.target

@@ -57,6 +57,12 @@ def find_project(client: Client, name: str) -> Project | None:
     return Project(project["id"], name, project["orgId"], environments, takes_privileges)
 
 
+def project_slugs(client: Client) -> dict[str, str]:
+    """By id, the projects of secrets that the caller is in."""
+    projects = client.call("list projects", "GET", "/api/v1/projects")["projects"]
+    return {one["id"]: one["slug"] for one in projects if one.get("type", "secret-manager") == "secret-manager"}
+
+
 def can_be_created(name: str) -> bool:
     return bool(re.fullmatch(r"(?=.{5,36}$)[a-z0-9]+(-[a-z0-9]+)*", name)) and not _UUID.fullmatch(name)
 

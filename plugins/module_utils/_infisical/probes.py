@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -16,9 +17,9 @@ _ABSENT_KEY = "AUDIT_PROBE"
 
 
 def run_probes(
-    session: Client, identity: Identity, project_id: str, stored: Sequence[str], elsewhere: Mapping[str, Identity]
+    session: Client, identity: Identity, project_id: str, stored: Sequence[str], elsewhere: Mapping[str, str]
 ) -> Iterator[Probe]:
-    """`stored` has the folder's names as the operator sees them; `elsewhere` maps other projects to a tenant."""
+    """`stored` has the folder's names as the operator sees them; `elsewhere` has other projects by id."""
     own_prefix = own_prefixes(identity.robot_id, "")[0]
     readable = [name for name in stored if may_read(name, identity.robot_id, identity.site_id)]
     own = next((name for name in readable if name.startswith(own_prefix)), next(iter(readable), ""))
@@ -29,8 +30,12 @@ def run_probes(
         foreign.append(f"robot__not-{identity.robot_id}__{_ABSENT_KEY}")
     for name in foreign:
         yield _read(session, "read other", project_id, identity.environment, name)
-    for other_id, other in elsewhere.items():
-        yield _read(session, "read other", other_id, other.environment, f"robot__{other.robot_id}__{_ABSENT_KEY}")
+    for other_id, slug in elsewhere.items():
+        yield replace(
+            _read(session, "read other", other_id, identity.environment, _ABSENT_KEY), target=f"project {slug}"
+        )
+    if not foreign and not elsewhere:
+        yield Probe("read other", "", None, "there is no other project to try this on")
 
     yield _list(session, identity, project_id)
     yield _write(session, project_id, identity.environment, own)

@@ -12,7 +12,7 @@ from .._identity.store import Account, Credential, CredentialInfo, Probe, Secret
 from . import credentials
 from .accounts import Accounts
 from .client import Client
-from .directory import find_project, secret_names
+from .directory import find_project, project_slugs, secret_names
 from .probes import run_probes
 from .rules import FOLDER
 from .secrets import SecretWriter
@@ -27,7 +27,7 @@ class InfisicalStore:
         self._client = Client(location.url, authority)
         self._accounts = Accounts(self._client, location.project)
         self._minted: set[str] = set()
-        self._known_project = cache(lambda name: find_project(self._client, name))
+        self._known_projects = cache(lambda: project_slugs(self._client))
         self._known_names = cache(lambda project_id: secret_names(self._client, project_id, location.environment))
 
     def ensure(
@@ -74,16 +74,9 @@ class InfisicalStore:
         session = credentials.log_in(self._client, account, credential)
         if session is None:
             return [Probe("read own", "", None, "its client secret has a limit of uses, which a login would spend")]
-        tenants = {
-            other.project: other
-            for other in others
-            if (other.store, other.url) == (identity.store, identity.url) and other.project != identity.project
-        }
-        elsewhere = {
-            project.id: tenants[name]
-            for name in sorted(tenants)[:_OTHER_PROJECTS_PROBED]
-            if (project := self._known_project(name)) and project.id != project_id
-        }
+        neighbours = {other.project for other in others if other.store == identity.store}
+        projects = sorted(self._known_projects().items(), key=lambda project: neighbours.isdisjoint(project))
+        elsewhere = dict([project for project in projects if project[0] != project_id][:_OTHER_PROJECTS_PROBED])
         stored = [name for folder, name in self._known_names(project_id) if folder == FOLDER]
         return list(run_probes(session, identity, project_id, stored, elsewhere))
 

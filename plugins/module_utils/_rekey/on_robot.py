@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import fcntl
+import os
 import stat
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +28,8 @@ from .relaunch import relaunch
 class Visit:
     changes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # For the secrets that need nothing more, so that a rerun for the others does not relaunch it again.
+    receipts: list[str] = field(default_factory=list)
     # Why the robot is not done, if it is not.
     problem: str = ""
 
@@ -34,6 +39,25 @@ def update_robot(path: Path, parcel: Mapping[str, Any], command: str, timeout: f
 
     A variable is never added, since that would give the robot a secret that it did not have.
     """
+    with _locked(path.parent):
+        return _update(path, parcel, command, timeout, check)
+
+
+@contextmanager
+def _locked(directory: Path) -> Iterator[None]:
+    """Two hosts that share a robot can visit it in the same run."""
+    try:
+        descriptor = os.open(directory, os.O_RDONLY)
+    except OSError as error:
+        raise BrainError(f"cannot open {directory}: {error.strerror}; correct robot_env_file") from error
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float, check: bool) -> Visit:
     disk, visit = Disk(), Visit()
     env, states = _read(disk, path), {}
     values, new = env.values, {}
@@ -52,7 +76,10 @@ def update_robot(path: Path, parcel: Mapping[str, Any], command: str, timeout: f
     # A value that is new already comes from a run that may have died before the relaunch.
     if edits or "new" in states.values():
         hidden = [*new.values(), *(value for name, value in values.items() if is_secret(name, declared_plain=True))]
-        _relaunch(visit, command, timeout, Redactor(hidden), check)
+        if problem := _relaunch(command, timeout, Redactor(hidden), check):
+            return replace(visit, problem=problem)
+        visit.changes.append("relaunch its stack")
+    visit.receipts = [one["receipt"] for name in states if name not in foreign for one in parcel["secrets"][name]]
     return visit
 
 
@@ -75,13 +102,13 @@ def _judge(value: str, candidates: Sequence[Mapping[str, Any]], salt: str) -> tu
     return "foreign" if value else "unused", ""
 
 
-def _relaunch(visit: Visit, command: str, timeout: float, redactor: Redactor, check: bool) -> None:
+def _relaunch(command: str, timeout: float, redactor: Redactor, check: bool) -> str:
+    """What went wrong, if anything."""
     if not command:
-        visit.problem = visit.problem or "its env file is up to date, but it has no robot_relaunch command"
-        return
+        return "its env file is up to date, but it has no robot_relaunch command"
     try:
         if not check:
             relaunch(command, timeout, redactor)
-        visit.changes.append("relaunch its stack")
     except BrainError as error:
-        visit.problem = str(error)
+        return str(error)
+    return ""

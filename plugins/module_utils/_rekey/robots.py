@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,13 +14,13 @@ from .survey import ON_ROBOTS, Survey
 @dataclass(frozen=True)
 class RobotToDo:
     id: str
-    # Each says what to set on the robot, and where the value is on the host.
+    # Each says where a value is on the host, and where it goes on the robot.
     settings: list[str]
     # Why this run must not relaunch it, if it must not.
     waiting: str
 
     def __str__(self) -> str:
-        task = f"robot {self.id} is still to do: set {'; '.join(self.settings)}; then relaunch its stack"
+        task = f"robot {self.id} is still to do: copy {'; '.join(self.settings)}; then relaunch its stack"
         return f"{task} ({self.waiting})" if self.waiting else task
 
 
@@ -42,7 +42,7 @@ def robots_to_do(survey: Survey, kinds: Collection[str] = (ROBOTS,), *, emergenc
         else:
             waiting = obstacles.get(robot_id, "outside brain_only" if survey.host.only else "")
         if targets:
-            found.append(RobotToDo(robot_id, [f"{ON_ROBOTS[one.variable]} to {one}" for one in targets], waiting))
+            found.append(RobotToDo(robot_id, [f"{one} to its {ON_ROBOTS[one.variable]}" for one in targets], waiting))
     return found
 
 
@@ -51,33 +51,28 @@ def parcel_for(survey: Survey, robot_id: str) -> str:
     secrets: dict[str, list[dict[str, Any]]] = {}
     for target_id, old in _outdated(survey, robot_id).items():
         target = survey.targets[target_id]
-        secrets.setdefault(ON_ROBOTS[target.variable], []).append({"value": target.value, "old": sorted(old)})
-    return seal({"salt": survey.record.salt, "secrets": secrets, "receipt": _receipt(survey, robot_id)})
+        secret = {"value": target.value, "old": sorted(old), "receipt": _receipt(survey, target_id)}
+        secrets.setdefault(ON_ROBOTS[target.variable], []).append(secret)
+    return seal({"salt": survey.record.salt, "secrets": secrets})
 
 
-def valid(survey: Survey, receipts: Mapping[str, str]) -> list[str]:
-    """The robots whose receipt still counts. It is void if another rotation has come since."""
-    return [robot_id for robot_id, receipt in receipts.items() if receipt == _receipt(survey, robot_id)]
-
-
-def tick_off(survey: Survey, robot_ids: Collection[str]) -> list[str]:
-    """Take robots off the list, and return those that were on it."""
-    done = sorted(robot_id for robot_id in set(robot_ids) if _outdated(survey, robot_id))
-    for robot_id in done:
-        # What the inventory has yet to replace stays on record.
-        for target_id in _outdated(survey, robot_id):
+def tick_off(survey: Survey, robot_id: str, receipts: Collection[str] | None = None) -> bool:
+    """Forget all that a robot needed, or what it has receipts for. Returns whether that took it off the list."""
+    if not (needed := _outdated(survey, robot_id)):
+        return False
+    for target_id in needed:
+        if receipts is None or _receipt(survey, target_id) in receipts:
             del survey.record.robots[robot_id][target_id]
-    return done
+    return not _outdated(survey, robot_id)
 
 
 def _outdated(survey: Survey, robot_id: str) -> dict[str, set[str]]:
     return survey.record.outdated(survey.record.robots.get(robot_id, {}), survey.targets)
 
 
-def _receipt(survey: Survey, robot_id: str) -> str:
-    return survey.record.mark(
-        repr(sorted(survey.targets[target_id].value for target_id in _outdated(survey, robot_id)))
-    )
+def _receipt(survey: Survey, target_id: str) -> str:
+    """It is void once another rotation has replaced the value."""
+    return survey.record.mark(f"{target_id} {survey.targets[target_id].value}")
 
 
 def _obstacles(survey: Survey, emergency: bool) -> dict[str, str]:

@@ -11,13 +11,13 @@ from .._host.converge import converge_in, plan_for
 from .._host.report import Report
 from .._host.session import Session
 from .._host.stored import stored_settings
-from .._plan.model import name_some
+from .._plan.model import STALE, name_some
 from .._plan.request import Request
 from .._settings.contract import MEMORY
 from .._settings.environment import MEMORY_KEYS, STORE_BACKENDS
 from .._settings.host import Host, parse_host
 from .kinds import KINDS, VARIABLES
-from .robots import RobotToDo, parcel_for, robots_to_do, tick_off, valid
+from .robots import RobotToDo, parcel_for, robots_to_do, tick_off
 from .survey import Survey
 from .targets import Target, edits_for
 
@@ -38,7 +38,7 @@ def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Col
         raise Refused(Fault("", kind, f"is no kind of host secret; {suggestion(kind, KINDS)}") for kind in unknown)
     with Session(host, replace(request, from_inventory=False)) as session:
         survey = Survey.of(session)
-        ticked = tick_off(survey, done_by_hand)
+        ticked = [robot_id for robot_id in done_by_hand if tick_off(survey, robot_id)]
         chosen = survey.choose(kinds)
         # An emergency never resumes: the value that the last run made may be the one that leaked.
         resumed = [] if request.emergency else [target for target in chosen if survey.record.is_replaced(target)]
@@ -50,6 +50,8 @@ def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Col
         new = {target.id: secrets.token_hex(32) for target in due if not target.source}
         survey.targets.update({key: replace(survey.targets[key], value=value) for key, value in new.items()})
         report, renewed = _deploy(session, survey, chosen, new)
+        # The engine's own notes are advice for `site`.
+        report.notes = list(_notes(survey, kinds, chosen, resumed))
         report.changes.update({f"tick off robot {robot_id}": [_BY_HAND] for robot_id in ticked})
         if request.check:
             survey.containers = {name: env for name, env in survey.containers.items() if name not in renewed}
@@ -59,8 +61,6 @@ def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Col
             session.retarget(host, request)
             survey = Survey.of(session)
     (report.errors if request.emergency else report.warnings).extend(leftover_lines(survey, {one.id for one in chosen}))
-    # The engine's own notes are advice for `site`.
-    report.notes = list(_notes(survey, kinds, chosen, resumed))
     to_edit = list(dict.fromkeys(_what_to_edit(target) for target in chosen if target.source))
     return Rotation(report, robots_to_do(survey, kinds, emergency=request.emergency), to_edit)
 
@@ -71,12 +71,15 @@ def hand_over(host: Host, request: Request, robot_ids: Sequence[str]) -> dict[st
     return {robot_id: parcel_for(survey, robot_id) for robot_id in robot_ids}
 
 
-def finish(host: Host, request: Request, receipts: Mapping[str, str], *, close: bool) -> list[str]:
+def finish(host: Host, request: Request, receipts: Mapping[str, Collection[str]], *, close: bool) -> list[str]:
     """Tick robots off, and return them. After `close`, asking for the same secrets again replaces them again."""
     with Session(host, request) as session:
         survey = Survey.of(session)
-        record, done = survey.record, tick_off(survey, valid(survey, receipts))
-        if request.check or not (done or record.before):
+        record, done = (
+            survey.record,
+            [robot_id for robot_id, given in receipts.items() if tick_off(survey, robot_id, given)],
+        )
+        if request.check or not (receipts or record.before):
             return done
         held = {target_id for old in survey.holders().values() for target_id in old}
         # An old value that its target still has is waiting for the inventory to replace it.
@@ -122,6 +125,11 @@ def _deploy(
         _save(session, survey)
     report = converge_in(session) if new or names else Report(check=request.check)
     report.errors += [f"run site first: {'; '.join(reasons)}" for reasons in report.lacks.values()]
+    held = {instance.name for instance in host.present if host.selects(instance.name)} - free
+    for row in report.rows:
+        if row.action == STALE and host.selects(row.name):
+            # To the engine, every brain that was not named above is outside brain_only.
+            row.causes[-1] = "(held)" if row.name in held else "(not named)"
     return report, names
 
 

@@ -38,6 +38,13 @@ def create_project(call):
     return {"project": _describe(call, call.server.add_project(call.data["slug"]))}
 
 
+@route("GET", "/api/v1/projects")
+def list_projects(call):
+    return {
+        "projects": [_describe(call, one) for one in call.server.projects.values() if call.caller.id in one.members]
+    }
+
+
 @route("GET", "/api/v1/projects/slug/{slug}")
 def get_project_by_slug(call, slug):
     require_slug(slug, "slug")

@@ -103,6 +103,7 @@ def test_a_held_brain_keeps_running_and_its_robot_waits_for_it(lab):
     edited = [{**lab.main, "hold": True}, {**lab.acme, "env": {"NOT_DEPLOYED_YET": "1"}}, {**lab.main, "name": "new"}]
     rotation = lab.rotate("event_secret", instances=edited, env={"NOT_DEPLOYED_YET": "1"}, image="not-built-yet")
     assert lab.recreated_since(ids) == {"acme"} and "NOT_DEPLOYED_YET" not in lab.host.env("acme")
+    assert rotation.report.row("main").causes[-1] == "(held)"
     assert (lab.host.root / "brain.env").read_text().startswith("# Typed by hand\n")
     assert "old RVC_EVENT_SECRET is still in the container of main" in rotation.report.warnings[-1]
     assert to_do(rotation) == {"rap-1": "waiting for main to get the new value", "rap-2": ""}
@@ -187,7 +188,7 @@ def test_the_inventorys_secret_is_left_to_it_and_its_robots_are_followed_up(lab)
 def test_a_receipt_counts_only_for_the_values_that_it_was_given_for(lab):
     def receipts():
         parcel = rekey.hand_over(lab.settings(), Request(), ["rap-3"])["rap-3"]
-        return {"rap-3": unseal({"sealed": parcel})["receipt"]}
+        return {"rap-3": [secret["receipt"] for secret in unseal({"sealed": parcel})["secrets"]["MEMORY_TOKEN"]]}
 
     lab.rotate("robot_memory_tokens")
     stale = receipts()

@@ -19,8 +19,8 @@ def fail_to_log_in(server, credential, times=3):
             ).log_in()
 
 
-def outcomes(server, account, credential, others=()):
-    probes = store(server, account.identity.project).probe(account, credential, others)
+def outcomes(server, account, credential):
+    probes = store(server, account.identity.project).probe(account, credential, [])
     return {
         action: {one.allowed for one in probes if one.action == action} for action in {one.action for one in probes}
     }
@@ -112,11 +112,10 @@ def test_revoking_twice_or_an_unknown_secret_is_no_error(server):
 def test_probes_show_a_confined_identity(server, keys):
     account, credential = provision(server, identity(server, **keys))
     server.put("fleet", "robot__rap-2__KEY", "foreign")
-    others = [identity(server, "beta", "rap-2")]
     confined = {"read own": {True}, "read other": {False}, "list": {False}, "write": {False}}
-    assert outcomes(server, account, credential, others) == {**confined, "write": {None}}
+    assert outcomes(server, account, credential) == {**confined, "write": {None}}
     server.put(account.identity.project, "robot__rap-1__KEY", "own")
-    assert outcomes(server, account, credential, others) == confined
+    assert outcomes(server, account, credential) == confined
 
 
 def test_probes_find_wide_access_and_still_write_nothing(server):
@@ -129,6 +128,12 @@ def test_probes_find_wide_access_and_still_write_nothing(server):
         action: {True} for action in ("read own", "read other", "list", "write")
     }
     assert (server.writes, server.project("fleet").secrets) == (writes, stored)
+
+
+def test_probes_find_a_way_into_another_project(server):
+    account, credential = provision(server, identity(server, isolation="project", project="rap-1-keys"))
+    grant_role(server, "brain-acme", "viewer")
+    assert outcomes(server, account, credential)["read other"] == {True}
 
 
 def test_probes_find_a_lost_grant(server):

@@ -4,9 +4,9 @@ from ansible_collections.binabik.brain.plugins.module_utils._errors import Brain
 from ansible_collections.binabik.brain.plugins.module_utils._files.claims import fingerprint
 from ansible_collections.binabik.brain.plugins.module_utils._rekey.on_robot import update_robot
 
-PARCEL = {
-    "salt": "salt",
-    "secrets": {"MEMORY_TOKEN": [{"value": "new-token", "old": [fingerprint("salt", "old-token")]}]},
+SECRETS = {
+    "MEMORY_TOKEN": [{"value": "new-token", "old": [fingerprint("salt", "old-token")], "receipt": "for the token"}],
+    "RVC_EVENT_SECRET": [{"value": "new-event", "old": [fingerprint("salt", "old-event")], "receipt": "for events"}],
 }
 
 
@@ -20,7 +20,7 @@ def env_file(tmp_path):
 def visit(env_file, command=None, timeout=60, check=False):
     """By default the relaunch keeps a copy of the file as the stack would have read it."""
     command = f"cp {env_file} {env_file}.launched" if command is None else command
-    return update_robot(env_file, PARCEL, command, timeout, check=check)
+    return update_robot(env_file, {"salt": "salt", "secrets": SECRETS}, command, timeout, check=check)
 
 
 def launched(env_file):
@@ -41,7 +41,9 @@ def test_the_stack_is_relaunched_on_the_new_value_with_other_lines_kept(env_file
 
 
 def test_a_failed_relaunch_shows_scrubbed_output_and_is_tried_again(env_file):
-    problem = visit(env_file, f"cat {env_file}; echo was old-token; exit 3").problem
+    failed = visit(env_file, f"cat {env_file}; echo was old-token; exit 3")
+    problem = failed.problem
+    assert failed.receipts == []
     assert "exited with 3" in problem and "ROBOT_ID=rap-1" in problem and "-token" not in problem
     assert visit(env_file).changes == ["relaunch its stack"]
 
@@ -60,6 +62,12 @@ def test_an_unknown_value_is_not_replaced_and_a_missing_one_not_added(env_file, 
     env_file.write_text(text)
     assert (not visit(env_file).problem) == done
     assert (env_file.read_text(), launched(env_file)) == (text, None)
+
+
+def test_one_unknown_value_does_not_hold_back_the_receipt_for_another(env_file):
+    env_file.write_text("MEMORY_TOKEN=old-token\nRVC_EVENT_SECRET=of-another-host\n")
+    partly = visit(env_file)
+    assert partly.receipts == ["for the token"] and "RVC_EVENT_SECRET" in partly.problem
 
 
 def test_a_missing_or_unreadable_file_is_named(env_file):
