@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._host.converge import preview_empty_host
 from ..module_utils._module import result_of
 from ..module_utils._plan.request import Request
 from ..plugin_utils._action import HostAction
@@ -23,6 +22,8 @@ class ActionModule(HostAction):
             # The roles that supply them come next, and then another call.
             return {"changed": False, "lacks": lacks, "ansible_facts": result.get("ansible_facts", {})}
         if lacks and self._task.check_mode and "instances" not in result:
+            from ..module_utils._host.converge import preview_empty_host  # Loading the planner costs every run 50 ms.
+
             report = preview_empty_host(self.host, Request(check=True))
             report.lacks = lacks
             report.notes += report.warnings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import getpass
 import os
 import socket
@@ -38,6 +39,8 @@ class HostAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        # Packing the engine parses all of it, and each collection would walk, and so copy, this forked worker's heap.
+        gc.disable()
         self.task_vars = task_vars or {}
         try:
             self.arguments = {**self.variables([*HOST_SETTINGS, *self.options]), **plain(self._task.args)}
@@ -48,6 +51,8 @@ class HostAction(ActionBase):
         except BrainError as error:
             result = {"failed": True, "msg": str(error)}
         finally:
+            gc.freeze()
+            gc.enable()
             self._remove_tmp_path(self._connection._shell.tmpdir)
         if result.get("report") and not self._task.no_log:
             show(self.task_vars.get("inventory_hostname", ""), result["report"])

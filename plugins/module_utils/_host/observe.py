@@ -8,6 +8,7 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from .._docker.fleet import survey
@@ -36,7 +37,7 @@ def observe(session: Session) -> Observed:
     manifests = Manifests(session.layout, disk)
     robots = {robot for robot in map(manifests.robot, host.present) if robot and not is_ip_address(robot)}
     addresses = resolve_robots(robots, tailnet)
-    return Observed(session.state, disk, fleet, tailnet, addresses, listeners(), secrets.token_hex(32))
+    return Observed(session.state, disk, fleet, tailnet, addresses, cache(listeners), secrets.token_hex(32))
 
 
 def resolve_robots(robots: set[str], tailnet: Tailnet | None) -> dict[str, list[str]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -32,7 +32,8 @@ class Observed:
     tailnet: Tailnet | None = None
     # Every address that each robot's name resolves to, best first.
     addresses: Mapping[str, list[str]] = field(default_factory=dict)
-    listeners: tuple[Binding, ...] = ()
+    # Read on first use, since the kernel is slow to list them and a run with nothing to do never asks.
+    listeners: Callable[[], tuple[Binding, ...]] = tuple
     # Randomness for generated secrets, so that planning itself has none.
     seed: str = field(default="", repr=False)
 

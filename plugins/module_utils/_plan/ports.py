@@ -37,6 +37,8 @@ def assign_ports(plan: Plan) -> dict[str, int]:
         elif instance.name in observed.fleet.containers:
             ports[instance.name] = port
             plan.refuse(Fault(holders[port], "port", f"{port} belongs to {instance.name}; pick another"))
+    if len(ports) == len(present):
+        return ports
     taken = {*holders, *kept.values(), plan.host.memory.port, *(instance.https_port for instance in present)}
     taken.update(binding.port for binding, _ in _bindings_in_use(plan))
     taken.update(ports_in_use(observed.tailnet.config) if observed.tailnet else ())
@@ -51,15 +53,14 @@ def assign_ports(plan: Plan) -> dict[str, int]:
 
 def check_bindings(plan: Plan) -> None:
     """Creating a container does not reserve its port, and a start that loses it leaves the brain down."""
+    starting = [step for step in plan.steps if step.action in (*SWAPS, START)]
     in_use = defaultdict(list)
-    for binding, holder in _bindings_in_use(plan):
+    for binding, holder in _bindings_in_use(plan) if starting else ():
         in_use[binding.port].append((binding, holder))
     leaving = [port for step in plan.steps if step.action == REMOVE and step.live for port in step.live.spec.ports]
-    for step in plan.steps:
-        if step.action not in (*SWAPS, START) or not (spec := step.result):
-            continue
+    for step in starting:
         own = (*leaving, *(step.live.spec.ports if step.live and step.live.status not in ("exited", "created") else ()))
-        for binding in spec.ports:
+        for binding in step.result.ports if step.result else ():
             rivals = (
                 holder for other, holder in in_use[binding.port] if other.overlaps(binding) and not _among(other, own)
             )
@@ -86,5 +87,5 @@ def _bindings_in_use(plan: Plan) -> list[tuple[Binding, str]]:
             for listed in observed.fleet.everything
             for binding in listed.ports
         ),
-        *((binding, "another process") for binding in observed.listeners if binding[:2] not in serving),
+        *((binding, "another process") for binding in observed.listeners() if binding[:2] not in serving),
     ]
