@@ -12,13 +12,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from .machine import ROOT, prepare
+from .machine import ROOT, install, prepare
 
 GROUPS = ("lint", "pytest", "molecule")
 LOGS = ROOT / ".cache" / "logs"
 FAILURE_LINES = 120
 TYPED_TOOLS = ("benchmarks", "demo", "scripts")
-PROGRAMS = {"git": "git", "ssh": "openssh-client", "mmdebstrap": "mmdebstrap"}
+PROGRAMS = {"git": "git", "ssh": "openssh-client"}
 DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -73,13 +73,13 @@ def molecule_parts() -> list[Part]:
     return [Part(f"molecule {name}", [*base, name]) for name in scenarios]
 
 
-def missing_packages() -> list[str]:
-    packages = [package for program, package in PROGRAMS.items() if not shutil.which(program)]
-    if not DEBIAN_KEYS.exists():
-        packages.append("debian-archive-keyring")
-    if os.geteuid() and not shutil.which("newuidmap"):
-        packages.append("uidmap")
-    return packages
+def missing_packages(*, molecule: bool) -> list[str]:
+    present = {package: bool(shutil.which(program)) for program, package in PROGRAMS.items()}
+    if molecule:
+        present["mmdebstrap"] = bool(shutil.which("mmdebstrap"))
+        present["debian-archive-keyring"] = DEBIAN_KEYS.exists()
+        present["uidmap"] = os.geteuid() == 0 or bool(shutil.which("newuidmap"))
+    return [package for package, is_present in present.items() if not is_present]
 
 
 def run_lanes(*lanes: list[Part]) -> None:
@@ -117,7 +117,9 @@ def main() -> int:
     start = time.monotonic()
     os.environ["NO_COLOR"] = "1"
     LOGS.mkdir(parents=True, exist_ok=True)
-    engine = set(groups) != {"lint"} and prepare(missing_packages())
+    engine = set(groups) != {"lint"} and prepare()
+    if engine:
+        install(missing_packages(molecule="molecule" in groups))
 
     left_out = []
     first = [Part("stand-in images", [sys.executable, "-m", "tests.standins.images"])] if engine else []

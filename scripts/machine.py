@@ -36,21 +36,28 @@ def playbook(*arguments: str | Path) -> bool:
     return subprocess.run(command, cwd=ROOT, env={**settings, **os.environ}, check=False).returncode == 0
 
 
-def prepare(packages: Sequence[str] = ()) -> bool:
+def prepare() -> bool:
     """Whether an engine answers, after installing and starting one if none did."""
-    answers = engine_answers()
-    if answers and not packages:
+    if engine_answers():
         return True
-    if not answers:
-        if host := os.environ.get("DOCKER_HOST"):
-            print(f"No Docker engine answers at DOCKER_HOST={host}. Start it, or unset DOCKER_HOST.", flush=True)
-            return False
-        print("No Docker engine answers. Installing and starting one with the role binabik.brain.host.", flush=True)
+    if host := os.environ.get("DOCKER_HOST"):
+        print(f"No Docker engine answers at DOCKER_HOST={host}. Start it, or unset DOCKER_HOST.", flush=True)
+        return False
+    print("No Docker engine answers. Installing and starting one with the role binabik.brain.host.", flush=True)
+    _run_role([])
+    return engine_answers()
+
+
+def install(packages: Sequence[str]) -> None:
+    """Try to install packages. Whatever needs one that is still missing says so itself."""
     if packages:
         print(f"Installing {', '.join(packages)} with the role binabik.brain.host.", flush=True)
+        _run_role(packages)
+
+
+def _run_role(packages: Sequence[str]) -> None:
     variables = json.dumps({"host_packages": list(packages)})
     playbook("--inventory", "localhost,", "--extra-vars", variables, *_sudo_options(), "scripts/machine.yml")
-    return engine_answers()
 
 
 def _sudo_options() -> list[str]:

@@ -8,6 +8,7 @@ scenario:
     - idempotence
     - side_effect reboot.yml
     - verify
+    - verify running_engine.yml
     - verify undo.yml
     - verify backup.yml
     - destroy

@@ -52,6 +52,9 @@ options:
         account is also put on the access list of the engine's socket.
     type: bool
     default: false
+  session_access:
+    description: For a call as root, the RV(session_access) of the account's own call before it.
+    type: bool
 """
 
 EXAMPLES = r"""
@@ -74,8 +77,10 @@ needs_root:
   description: Whether the steps were left undone because one of them needs root.
   returned: success
   type: bool
-reconnect:
-  description: Whether this session must log in again before it can use the engine.
+session_access:
+  description:
+    - Whether the account's session reached an engine. If not, it has to log in again once the host is prepared.
+    - Null in the session of root or of another account.
   returned: success
   type: bool
 user:
@@ -87,7 +92,6 @@ user:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._errors import BrainError
-from ..module_utils._files.layout import connecting_user
 from ..module_utils._prepare.prepare import Wishes, prepare
 from ..module_utils._settings.host import parse_host
 
@@ -100,14 +104,13 @@ def main() -> None:
             "builds": {"type": "bool", "default": False},
             "directories": {"type": "bool", "default": True},
             "local": {"type": "bool", "default": False},
+            "session_access": {"type": "bool"},
         },
         supports_check_mode=True,
     )
-    params = module.params
-    session = connecting_user() if params["local"] else None
-    wishes = Wishes(params["packages"], params["builds"], params["directories"], session)
+    wishes = Wishes(**{name: value for name, value in module.params.items() if name != "settings"})
     try:
-        result = prepare(parse_host(params["settings"]), wishes, check=module.check_mode)
+        result = prepare(parse_host(module.params["settings"]), wishes, check=module.check_mode)
     except BrainError as error:
         module.fail_json(msg=str(error))
     changed = result.applied or (module.check_mode and bool(result.steps))
@@ -119,7 +122,7 @@ def main() -> None:
         changed=changed,
         steps=result.steps,
         needs_root=result.needs_root,
-        reconnect=result.reconnect,
+        session_access=result.session_access,
         user=result.user,
         diff={"prepared": "\n".join(result.steps)} if changed else {},
     )

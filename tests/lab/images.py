@@ -8,7 +8,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 SUITE = os.environ.get("LAB_SUITE", "bookworm")
-INSTALLED = "openssh-server,sudo,systemd,mount,docker-registry"
+INSTALLED = "openssh-server,sudo,systemd,dbus,mount,docker-registry"
 NEEDED = "python3 python3-docker python3-yaml python3-dotenv docker.io ca-certificates git"
 OFFERED = f"{NEEDED} acl apparmor" + ("" if SUITE == "bookworm" else " docker-cli")
 _SCRIPTS = ("init", "customize")

@@ -15,7 +15,7 @@ from .account import account_steps, home_of_new, is_me, lookup
 from .directories import directory_steps
 from .engine import Engine
 from .packages import install_steps, missing_packages
-from .steps import Step, attempt, find, run
+from .steps import Step, find, run
 from .tailscale import operator_steps
 
 
@@ -26,8 +26,10 @@ class Wishes:
     packages: Sequence[str] = ()
     builds: bool = False
     directories: bool = True
-    # An account whose running session cannot log in again, so that a new group would not reach it.
-    open_session: str | None = None
+    # The account's session cannot log in again, so a new group would not reach it.
+    local: bool = False
+    # What the account's own session found, for a run as root that follows it. Root may see another engine, or none.
+    session_access: bool | None = None
 
 
 @dataclass
@@ -36,19 +38,20 @@ class Preparation:
     steps: list[str] = field(default_factory=list)
     applied: bool = False
     needs_root: bool = False
-    # The account is in the docker group, or about to be, and this session is not.
-    reconnect: bool = False
+    # Whether the account's session reaches an engine. None if this is root's session, or another account's.
+    session_access: bool | None = None
     warnings: list[str] = field(default_factory=list)
 
 
 def prepare(host: Host, wishes: Wishes, *, check: bool) -> Preparation:
     """Make every change or none: if one of them needs root and this process is not, only say so."""
     result = Preparation(host.user or connecting_user())
-    state = engine.probe(engine.socket_path())
+    state = Engine.ANSWERS if wishes.session_access else engine.probe(engine.socket_path())
+    is_own_session = os.geteuid() != 0 and is_me(result.user)
+    result.session_access = state is Engine.ANSWERS if is_own_session else wishes.session_access
     steps = _plan(host, wishes, state, result)
     result.steps = [step.summary for step in steps]
     result.needs_root = os.geteuid() != 0 and any(step.needs_root for step in steps)
-    result.reconnect = os.geteuid() != 0 and is_me(result.user) and state is not Engine.ANSWERS
     if check or result.needs_root:
         return result
     for step in steps:
@@ -67,12 +70,11 @@ def _plan(host: Host, wishes: Wishes, state: Engine, result: Preparation) -> lis
             f"No Docker engine answers at DOCKER_HOST={os.environ['DOCKER_HOST']}. Start it, or unset that."
         )
     no_engine = state is Engine.SILENT and not find("dockerd") and not engine.SNAP.is_dir()
-    has_access = is_me(user) and state is Engine.ANSWERS
-    admit = wishes.open_session == user and not has_access and not _root(user) and not _admitted(user)
+    admit = wishes.local and result.session_access is False
     extra = [*wishes.packages, *(["acl"] if admit and not find("setfacl") else [])]
     steps = [
         *install_steps(missing_packages(extra, engine=no_engine, builds=wishes.builds)),
-        *account_steps(user, has_access=has_access),
+        *account_steps(user, has_access=bool(result.session_access)),
         *engine.engine_steps(state),
     ]
     if admit:
@@ -98,10 +100,6 @@ def _directory_steps(host: Host, user: str) -> list[Step]:
 def _root(user: str) -> bool:
     account = lookup(user)
     return account is not None and account.pw_uid == 0
-
-
-def _admitted(user: str) -> bool:
-    return bool(find("getfacl")) and f"user:{user}:rw" in attempt("getfacl", str(engine.SYSTEM_SOCKET)).stdout
 
 
 def _admit(user: str) -> None:

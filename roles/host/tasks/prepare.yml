@@ -1,5 +1,6 @@
 ---
 - name: Supply what the host lacks
+  diff: false
   module_defaults:
     binabik.brain.brain_host_setup:
       packages: "{{ host_packages }}"
@@ -15,6 +16,7 @@
     - name: Prepare the host as root
       binabik.brain.brain_host_setup:
         settings: "{{ host_settings | combine({'user': host_survey.user}) }}"
+        session_access: "{{ host_survey.session_access }}"
       become: true
       become_user: root
       when: host_survey.needs_root and not ansible_check_mode
@@ -27,4 +29,4 @@
 # reset_connection takes no condition of its own.
 - name: Log in again if the docker group is new
   ansible.builtin.include_tasks: reconnect.yml
-  when: host_survey.reconnect and not ansible_check_mode
+  when: host_survey.session_access is false and not ansible_check_mode

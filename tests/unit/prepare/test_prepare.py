@@ -40,7 +40,7 @@ def test_check_mode_names_what_the_run_then_does_once(settings, tmp_path):
     planned = prepare(settings, Wishes(), check=True)
     assert not (tmp_path / "deep").exists()
     done = prepare(settings, Wishes(), check=False)
-    assert (done.steps, done.applied, done.needs_root, done.reconnect) == (planned.steps, True, False, False)
+    assert (done.steps, done.applied, done.needs_root) == (planned.steps, True, False)
     for name in ("root/robots", "src", "shared/brain", "shared/pricing", "shared/recoveries"):
         assert (tmp_path / "deep" / name).is_dir()
     assert stat.S_IMODE((tmp_path / "deep/root/secrets").stat().st_mode) == 0o700
@@ -72,6 +72,13 @@ def test_docker_is_installed_only_where_there_is_none(settings, monkeypatch, tmp
     steps = prepare(settings, Wishes(), check=True).steps
     assert "start the Docker engine" in steps
     assert any("docker.io" in step for step in steps) == installs
+
+
+def test_root_installs_no_engine_for_an_account_that_has_its_own(settings, monkeypatch):
+    monkeypatch.setattr(engine, "probe", lambda _: engine.Engine.SILENT)
+    monkeypatch.setattr(preparing, "find", lambda _: None)
+    wishes = Wishes(directories=False, local=True, session_access=True)
+    assert prepare(settings, wishes, check=True).steps == []
 
 
 def test_an_engine_elsewhere_that_is_down_is_not_replaced(settings, monkeypatch, tmp_path):
