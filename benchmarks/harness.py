@@ -65,7 +65,8 @@ class Bench:
 
     @cached_property
     def images(self) -> Images:
-        return build(self.client)
+        images: Images = build(self.client)
+        return images
 
     @contextlib.contextmanager
     def sandbox(self, size: int = 1) -> Iterator[Sandbox]:

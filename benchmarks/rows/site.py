@@ -60,7 +60,8 @@ def _measure(bench: Bench, tool: Tool, size: int) -> Iterator[tuple[str, str, fl
         for step in filter(wanted.__contains__, STEPS):
             before, affected = host.ids(), workload.advance(step)
             action = tool.prepare(workload)
-            with outages(workload) if step == "all" else contextlib.nullcontext([]) as gaps:
+            with contextlib.ExitStack() as stack:
+                gaps = stack.enter_context(outages(workload)) if step == "all" else []
                 if step != "noop":
                     times = {tool.name: seconds(action)}
                 elif isinstance(tool, Site):

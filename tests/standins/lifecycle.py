@@ -1,5 +1,6 @@
 """How every stand-in starts and stops, and the switches that make it do either badly."""
 
+import json
 import os
 import signal
 import time
@@ -7,9 +8,14 @@ import time
 from .wire import background, die, log, switch
 
 _STOP = {signal.SIGTERM, signal.SIGINT}
+# Switches for a container that exists already, whose environment is fixed.
+_SWITCHES = "/app/switches.json"
 
 
 def boot():
+    if os.access(_SWITCHES, os.F_OK):
+        with open(_SWITCHES) as file:  # noqa: PTH123 (pathlib is slow to import)
+            os.environ.update(json.load(file))
     if switch("PRINT_ENV"):
         log("\n".join(f"env {name}={value}" for name, value in os.environ.items()))
     # Like a real application, it has no signal handler while it loads.

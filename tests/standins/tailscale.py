@@ -190,7 +190,9 @@ class _Handler(BaseHTTPRequestHandler):
         if (self.command, self.path, status) == ("GET", "/localapi/v0/serve-config", 200):
             self.send_header("Etag", etag)
         self.end_headers()
-        self.wfile.write(data)
+        # A client may hang up as soon as it has the headers.
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(data)
 
     do_GET = do_POST = do_PATCH = do_PUT = do_DELETE = _serve
 

@@ -1,6 +1,7 @@
 """A brain host of one test's own: its prefix, directories and ports on this machine's engine."""
 
 import contextlib
+import json
 import shutil
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import docker
 
 from tests.standins.images import variant
+from tests.standins.rootfs import Archive
 from tests.support.playbooks import run_playbook
 from tests.support.ports import private_ports
 from tests.support.waiting import wait_for
@@ -47,6 +49,9 @@ class Sandbox:
     def __exit__(self, *_):
         with self._claims:
             self.clear()
+            kept = f"binabik-kept:{self.prefix}."
+            for image in self.client.api.images(name=f"{kept}*"):
+                self._tags += [tag for tag in image["RepoTags"] if tag.startswith(kept)]
             for tag in reversed(self._tags):
                 with contextlib.suppress(docker.errors.NotFound):
                     self.client.api.remove_image(tag, force=True)
@@ -99,6 +104,15 @@ class Sandbox:
         self._tags += [self.client.api.inspect_image(tag)["Id"], tag]
         return tag
 
+    def restart_with(self, name, **switches):
+        """Restart a container with switches that its settings do not show, as when a good brain turns bad."""
+        archive = Archive()
+        archive.add("/app/switches.json", json.dumps(switched(**switches)).encode())
+        container = self.container(name)
+        container.stop(timeout=60)
+        container.put_archive("/", archive.finish())
+        container.start()
+
     def start(self, image, *command, **options):
         """Run a container that is not the engine's. The options are those of the SDK's `containers.create`."""
         container = self.client.containers.create(image, list(command) or None, **options)
@@ -107,7 +121,7 @@ class Sandbox:
         return container
 
     def start_robot(self, **switches):
-        """A robot that the test may stop or pause, and its address."""
+        """A robot of the test's own, and its address. Pause it to switch it off: a stopped one's address is reused."""
         container = self.start(self.images.robot, environment=switched(**switches))
         wait_for(lambda: b"robot_ready" in container.logs(), "the robot")
         return container, address_of(container)

@@ -1,0 +1,106 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: brain_host_info
+short_description: Probe a host's brains and explain what is wrong with them
+version_added: 0.1.0
+description:
+  - Probes each brain's container, its readiness, its robot and its memory token, and reads its boot lines.
+  - A brain is V(broken) if it is not running or not ready, V(degraded) if anything else is wrong, and else V(alive).
+  - It changes nothing and takes no lock. O(only) narrows it.
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+  - binabik.brain._common.sealed
+  - binabik.brain._host
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: N/A
+    details: It changes nothing.
+options:
+  status_timeout:
+    description: Seconds that each probe waits. Left out, it is the variable C(brain_status_timeout), or else V(3).
+    type: raw
+  status_format:
+    description: Print a V(table) or V(json). Left out, it is the variable C(brain_status_format), or else V(table).
+    type: raw
+  status_fail_on:
+    description:
+      - Fail the task if a verdict is V(broken), if one is V(degraded) or worse, or V(never).
+      - Left out, it is the variable C(brain_status_fail_on), or else V(never).
+    type: raw
+"""
+
+EXAMPLES = r"""
+- name: Probe the brains
+  binabik.brain.brain_host_info:
+  register: probed
+
+- name: Require acme's robot
+  ansible.builtin.assert:
+    that: probed.status.brains.acme.robot == 'answers'
+"""
+
+RETURN = r"""
+status:
+  description: The host's status. It holds no secret.
+  returned: whenever the host could be probed, even if O(status_fail_on) fails the task
+  type: dict
+  contains:
+    format:
+      description: The version of this layout.
+      type: int
+    time:
+      description: When the probes ended, in ISO 8601.
+      type: str
+    verdict:
+      description: The worst verdict on the host.
+      type: str
+    brains:
+      description:
+        - By name, each brain's C(verdict), C(container), C(ready), C(robot), C(memory), C(url), C(robot_id), C(image),
+          C(commits), C(stale), C(credentials), C(last_stop), C(servers), C(findings) and C(log).
+        - Each finding has a C(code), a C(verdict), a C(problem), a C(cause) and a C(fix).
+      type: dict
+    memory:
+      description: The same for the memory container, or null where there is none.
+      type: dict
+    notes:
+      description: Remarks on the host as a whole.
+      type: list
+      elements: str
+"""
+
+import json
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._status.options import OPTIONS, parse_options
+from ..module_utils._status.render import render
+from ..module_utils._status.survey import survey
+
+
+def _probe(call: Call) -> dict[str, Any]:
+    options = parse_options(call.params)
+    status = survey(call.host, timeout=options.status_timeout, from_inventory=True)
+    data = status.as_dict()
+    report = json.dumps(data, indent=2).splitlines() if options.status_format == "json" else render(status)
+    result = {"changed": False, "status": data, "report": report}
+    failures = options.failures(status)
+    return {**result, "failed": True, "msg": ", ".join(failures)} if failures else result
+
+
+def main() -> None:
+    options = {name: {"type": "raw"} for name in OPTIONS}
+    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "status", _probe)
+
+
+if __name__ == "__main__":
+    main()
