@@ -1,11 +1,15 @@
-"""Bound what deploys leave behind. Stores that were set aside after a failure are never pruned."""
+"""Bound what deploys leave behind. Stores that were set aside, after a failure or by a rollback, are never pruned."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .._docker.engine import Gone
+from .._images import tags
+from .._images.pins import pins_in_force, stored
 from . import stores
 
 if TYPE_CHECKING:
@@ -13,22 +17,38 @@ if TYPE_CHECKING:
 
 
 def prune(session: Session) -> None:
-    _prune_snapshots(session)
-    _prune_copies(session)
-
-
-def _prune_snapshots(session: Session) -> None:
-    keep = session.host.keep
-    for name, record in list(session.state.instances.items()):
-        if expired := record.history[:-keep]:
-            for entry in expired:
-                stores.discard(session.helpers, record.image_id, Path(entry["snapshot"]))
-            session.save_record(name, replace(record, history=record.history[-keep:]))
-
-
-def _prune_copies(session: Session) -> None:
-    """A copy stays for as long as any container, running or not, mounts it."""
     mounted = {source for listed in session.engine.listing() for source in listed.reads}
+    try:
+        _prune_snapshots(session, mounted)
+    finally:
+        prune_images(session)
+    # A copy stays for as long as any container, running or not, mounts it.
     for copy in session.layout.copies.glob("*.yaml"):
         if str(copy) not in mounted:
             copy.unlink()
+
+
+def _prune_snapshots(session: Session, mounted: set[str]) -> None:
+    for name, record in list(session.state.instances.items()):
+        old = record.history[: -session.host.keep]
+        expired = [entry for entry in old if not any(Path(each).is_relative_to(entry["snapshot"]) for each in mounted)]
+        # A removed brain's own image may be gone, and any other will do for a helper.
+        images = (each.image_id for each in (record, *session.state.instances.values()) if each.image_id)
+        if expired and (image := next(filter(session.engine.image, images), None)):
+            for entry in expired:
+                stores.discard(session.helpers, image, Path(entry["snapshot"]))
+            session.save_record(name, replace(record, history=[each for each in record.history if each not in expired]))
+
+
+def prune_images(session: Session) -> None:
+    """Tag the images that a rollback or a second try may need, and let go of those that we tagged before."""
+    state, engine, prefix = session.state, session.engine, session.host.prefix
+    needed = {entry["image_id"] for record in state.instances.values() for entry in record.history}
+    needed.update(stored(state, "unproven").values(), (pin.image_id for pin in pins_in_force(state).values()))
+    kept = {tag: row["Id"] for tag, row in tags.kept(engine, prefix).items()}
+    for image_id in needed - set(kept.values()):
+        with suppress(Gone):
+            tags.keep(engine, prefix, image_id)
+    for tag, image_id in kept.items():
+        if image_id not in needed:
+            tags.release(engine, tag, image_id)

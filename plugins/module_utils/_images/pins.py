@@ -36,6 +36,12 @@ def store(state: State, part: str, content: dict[str, Any]) -> None:
         state.features.setdefault("images", {})[part] = content
 
 
+def remember(state: State, part: str, key: str, value: object) -> None:
+    """Set one entry of a part, or with None, drop it."""
+    entries = {**stored(state, part), key: value}
+    store(state, part, {each: entry for each, entry in entries.items() if entry is not None})
+
+
 def pin_of(state: State, name: str) -> Pin | None:
     record = state.instances.get(name)
     pins = (Pin(**each) for each in state.features.get("images", {}).get("pins", {}).get(name, ()))

@@ -56,7 +56,7 @@ def plan_images(plan: Plan) -> None:
     for name, pin in pins_in_force(plan.observed.state).items():
         tagged = images.get(pin.reference)
         overtaken = pin.reference in request.pending_images - request.unasked_images or (
-            pin.ahead_of and tagged and tagged.id != pin.ahead_of
+            not pin.left and tagged and tagged.id != pin.ahead_of
         )
         if references.get(name) == pin.reference and images.get(pin.image_id) and not overtaken:
             pinned[name] = pin.image_id

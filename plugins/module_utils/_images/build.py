@@ -1,0 +1,69 @@
+"""Build what is checked out, and move the tags. No container changes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from .._errors import BrainError
+from .._host.session import Session
+from .._settings.contract import MEMORY
+from .pins import pins_in_force, set_pins, stored
+from .planning import CHANGED, lacking
+from .report import ImageReport
+from .settings import BRAIN, USUAL
+from .supply import Candidate, Supply
+
+
+def build(
+    session: Session,
+    targets: Collection[str] = (BRAIN, MEMORY),
+    *,
+    force: bool = False,
+    only_lacking: bool = False,
+    builds: bool = True,
+) -> ImageReport:
+    """`only_lacking` is for `site`: it leaves alone each image that is there and whose declaration is as it was."""
+    supply = Supply(session, builds=builds, force=force)
+    lacks = lacking(session.host, session.state, set(filter(session.engine.image, supply.targets)))
+    wanted = lacks.keys() & targets if only_lacking else targets
+    chosen = [reference for reference, target in supply.targets.items() if target in wanted]
+    if not chosen and not only_lacking:
+        expected = " or ".join(str(session.layout.src / USUAL[target].repositories[0]) for target in targets)
+        raise BrainError(f"there is nothing to build; name the repositories in brain_sources, or clone {expected}")
+    for candidate in supply.candidates(chosen, pull=False):
+        asked = lacks.get(supply.targets[candidate.reference]) == CHANGED
+        if doubt := _doubt(supply, candidate, asked=asked):
+            supply.report.warnings.append(
+                f"{candidate.reference} stays as it is, since its sources give an image that {doubt}; "
+                "fix them, or name a brain in an update to try it again"
+            )
+        else:
+            if asked and not session.request.check:
+                _request(session, candidate)
+            supply.promote(candidate)
+        supply.mark_supplied(candidate.reference)
+    return supply.finish()
+
+
+def _doubt(supply: Supply, candidate: Candidate, *, asked: bool) -> str:
+    if not (candidate.tagged and candidate.image and candidate.is_new) or supply.force:
+        return ""
+    if supply.is_rolled_back_from(candidate):
+        return "a brain was rolled back from"
+    failed = stored(supply.session.state, "unproven").get(candidate.reference) == candidate.image.id
+    return "an update failed with" if failed and not asked else ""
+
+
+def _request(session: Session, candidate: Candidate) -> None:
+    """The inventory chose this image, so `site` gives it to every brain, the rolled-back ones too."""
+    if (image := candidate.image) is None:
+        return
+    pins = pins_in_force(session.state)
+    for name, pin in list(pins.items()):
+        if pin.reference == candidate.reference and (candidate.is_new or pin.image_id == image.id):
+            del pins[name]
+    set_pins(session.state, pins)
+    if candidate.is_new:
+        session.state.requested_images[candidate.reference] = image.id
+    # Before the tag moves, or a run that is cut short would leave the brains merely stale.
+    session.save()

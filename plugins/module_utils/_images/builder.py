@@ -1,0 +1,70 @@
+"""Build a context with the docker command, which uses BuildKit where it has buildx. The SDK never can."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections import deque
+
+from .._docker.spec import Image
+from .._errors import BrainError
+from .._files.atomic import make_directory
+from .._host.session import Session
+from . import labels, process, tags
+from .context import Context
+
+_PATIENCE = 3600
+_LOG_LINES = 25
+
+
+def build_image(session: Session, reference: str, context: Context, *, cache: bool) -> Image:
+    """The new image has a tag of ours alone, so that no brain gets it before it is meant to."""
+    engine, prefix = session.engine, session.host.prefix
+    staging, temporary = session.layout.src / f".{prefix}.context", f"{tags.KEPT}:{prefix}.new"
+    stamps = {labels.CONTEXT: context.digest, **{labels.SOURCE + name: at for name, at in context.commits.items()}}
+    command = ["docker", "build", "--force-rm", f"--tag={temporary}", f"--file={staging / context.dockerfile}"]
+    command += [*(f"--label={key}={value}" for key, value in stamps.items()), *["--no-cache"] * (not cache)]
+    log: deque[str] = deque(maxlen=_LOG_LINES)
+
+    def on_line(line: str) -> None:
+        log.append(session.redactor.scrub(line))
+        session.request.progress("", log[-1])
+
+    make_directory(staging.parent, session.layout.account)
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        context.stage(staging)
+        done = process.run([*command, str(staging)], _PATIENCE, session.interrupted, on_line, env=_environment())
+    except (OSError, process.Silent) as error:
+        raise BrainError(f"cannot build {reference}: {error}") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    if done.status or not (image := engine.image(temporary)):
+        raise BrainError("\n  | ".join([f"the build of {reference} failed, and no brain was changed:", *log]))
+    tags.keep(engine, prefix, image.id)
+    tags.release(engine, temporary, image.id)
+    return image
+
+
+def differs_in_stamps_alone(one: Image, other: Image) -> bool:
+    """As when the files that changed are ones that the Dockerfile does not copy."""
+
+    def unstamped(image: Image) -> object:
+        layers, config = json.loads(image.content)
+        own = {key: value for key, value in image.labels.items() if not key.startswith((labels.SOURCE, labels.CONTEXT))}
+        return layers, {**config, "Labels": own}
+
+    return unstamped(one) == unstamped(other)
+
+
+def _environment() -> dict[str, str]:
+    # A context or builder that someone selected would put the image on another engine than the SDK's.
+    inherited = {key: value for key, value in os.environ.items() if key not in ("DOCKER_CONTEXT", "BUILDX_BUILDER")}
+    return {
+        **inherited,
+        "DOCKER_HOST": os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock",
+        # An attestation gives even a cached build a new id. Older commands refuse the flag for this.
+        "BUILDX_NO_DEFAULT_ATTESTATIONS": "1",
+        "BUILDKIT_PROGRESS": "plain",
+    }

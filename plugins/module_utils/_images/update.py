@@ -1,0 +1,102 @@
+"""Pull, build, and take brains to the new images. A tag moves only once its image has passed the gate."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._deploy.outcome import DONE, NOT_BEGUN
+from .._host.converge import converge_in, plan_for
+from .._host.report import Report
+from .._host.session import Session
+from .._settings.contract import MEMORY
+from . import tags
+from .pins import Pin, pins_in_force, remember, set_pins
+from .pointing import retreat
+from .report import ImageReport
+from .scope import affected, references_of
+from .supply import Candidate, Supply
+
+
+def update(session: Session, *, pull: bool = True, force: bool = False, builds: bool = True) -> ImageReport:
+    """Without `pull` it asks for nothing newer, and ships what is checked out or tagged."""
+    supply, host, request = Supply(session, builds=builds, force=force), session.host, session.request
+    references, (taken, _) = references_of(host), affected(host)
+    wanted = dict.fromkeys([*(references[name] for name in taken), *(supply.targets if supply.pushes else ())])
+    if not wanted:
+        supply.report.notes.append("No brain of this host is selected.")
+        return supply.report
+    # A fault in the settings must come before any checkout moves.
+    session.retarget(host, replace(request, pending_images=frozenset(wanted)))
+    plan_for(session)
+    session.retarget(host, request)
+
+    candidates = {each.reference: each for each in supply.candidates(wanted, pull=pull, ask_registry=pull)}
+    staying = _staying(session, candidates, taken)
+    takers = {name: candidates[each] for name, each in references.items() if each in candidates and name not in staying}
+    if not request.check:
+        _pin_ahead(session, takers)
+    deploy = replace(
+        request,
+        # Memory takes its image, which `images` asks for, and no other change from elsewhere.
+        refresh=frozenset(taken) - staying - {MEMORY},
+        images={name: candidate.image.id for name, candidate in takers.items() if candidate.image},
+        pending_images=frozenset(each for each, candidate in candidates.items() if not candidate.image),
+    )
+    session.retarget(host, deploy)
+    report = converge_in(session)
+    supply.report.absorb(report)
+    for candidate in candidates.values():
+        names = [name for name, each in takers.items() if each is candidate and name in taken]
+        _settle(supply, candidate, names, report)
+    return supply.finish()
+
+
+def _staying(session: Session, candidates: dict[str, Candidate], taken: list[str]) -> set[str]:
+    """A rolled-back brain moves on to a newer image. Only its name brings back the one that it left."""
+    staying = set()
+    for name, pin in pins_in_force(session.state).items():
+        image = candidates[pin.reference].image if pin.reference in candidates else None
+        if pin.left and (name not in taken or (image and image.id == pin.left and name not in session.host.only)):
+            staying.add(name)
+    return staying
+
+
+def _pin_ahead(session: Session, takers: dict[str, Candidate]) -> None:
+    """If the update stops part way, the brains that it reached keep the new image, and the tag the old one."""
+    coming = {}
+    for name, candidate in takers.items():
+        if candidate.is_new and candidate.image:
+            coming[name] = Pin(candidate.reference, candidate.image.id, ahead_of=candidate.tagged_id)
+            remember(session.state, "unproven", candidate.reference, candidate.image.id)
+    for image_id in {pin.image_id for pin in coming.values()}:
+        tags.keep(session.engine, session.host.prefix, image_id)
+    set_pins(session.state, pins_in_force(session.state), coming)
+    session.save()
+
+
+def _settle(supply: Supply, candidate: Candidate, names: list[str], report: Report) -> None:
+    session, reference = supply.session, candidate.reference
+    results = {row.name: row.result for row in report.rows if row.name in names}
+    if unfinished := [name for name, result in results.items() if result not in ("", DONE)]:
+        _hold_back(supply, candidate, [name for name in unfinished if results[name] != NOT_BEGUN])
+        return
+    if not names and supply.is_rolled_back_from(candidate):
+        supply.report.notes.append(f"{reference} stays as it is: there is nothing newer than what was rolled back.")
+        return
+    supply.promote(candidate)
+    supply.mark_supplied(reference)
+    pins = pins_in_force(session.state)
+    set_pins(session.state, {name: pin for name, pin in pins.items() if name not in names})
+
+
+def _hold_back(supply: Supply, candidate: Candidate, failed: list[str]) -> None:
+    session, reference, image = supply.session, candidate.reference, candidate.image
+    if candidate.is_new:
+        supply.report.notes.append(f"{reference} was not moved, so no other brain gets the new image.")
+        return
+    # The tag had been moved beforehand, by a build or a pull.
+    records = (session.state.instances.get(name) for name in failed)
+    good = next((record.image_id for record in records if record and record.image == reference), "")
+    if image and good and retreat(session, reference, image.id, good):
+        supply.report.images[reference] = good
+        supply.report.changes[f"tag {reference}"] = [f"back to {tags.short(good)}"]
