@@ -1,0 +1,48 @@
+"""The controller's half of brain_adopt, which writes the host's variables."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._adopt.inventory import as_variables, render
+from ..module_utils._adopt.variables_file import default_path, write_variables
+from ..module_utils._errors import BrainError
+from ..plugin_utils._action import HostAction
+
+
+class ActionModule(HostAction):
+    module = "brain_adopt"
+    options = ("adopt_file",)
+
+    def work(self) -> dict[str, Any]:
+        path = self._path()
+        result = super().work()
+        if result.get("failed"):
+            return result
+        # What the inventory says already stays where it is, in the group's variables perhaps.
+        news = {key: value for key, value in result["settings"].items() if value != self.arguments.get(key)}
+        is_listed = bool(self.host.instances)
+        if not (result["adopted"] or (news.get("instances") and not is_listed)):
+            result["report"].append("There is nothing more to adopt here.")
+        elif news:
+            text = render(as_variables(news))
+            written, changed = write_variables(path, text, aside=is_listed, check=self._task.check_mode)
+            result.update(path=str(written), changed=result["changed"] or changed)
+            if changed:
+                result["diff"] = {"before": "", "after": text, "after_header": str(written)}
+            result["report"] += ["", self._next_step(path, written)]
+        return result
+
+    def _path(self) -> Path:
+        if chosen := self.arguments.get("adopt_file"):
+            return Path(str(chosen)).expanduser().absolute()
+        if not (directory := self.task_vars.get("inventory_dir")):
+            raise BrainError("this inventory has no directory; name a file with -e brain_adopt_file=...")
+        return default_path(Path(directory), self.task_vars["inventory_hostname"], in_use=bool(self.host.instances))
+
+    def _next_step(self, path: Path, written: Path) -> str:
+        verb = "would go to" if self._task.check_mode else "are in"
+        if written != path:
+            return f"The inventory stays as it is. The settings as read {verb} {written}: merge them, and adopt again."
+        return f"The host's variables {verb} {written}. Read them, then run `site --check`."

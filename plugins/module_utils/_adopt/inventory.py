@@ -1,0 +1,59 @@
+"""Write settings as an inventory, in which no text from the host is a secret or a template."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from .._settings.fields import settings_of
+from .._settings.host import Host
+
+_SECRET_WORD = re.compile(
+    r"(^|[._-])((api)?key|token|secret|password|passwd|auth|header|sig|signature)$", re.IGNORECASE
+)
+_LOGIN = re.compile(r"://[^/\s]*@")
+
+
+def secret_setting(instance: Mapping[str, Any]) -> str | None:
+    """The setting that seems to hold a secret although it has to stand in the inventory."""
+    for url in instance.get("servers", ()):
+        if _LOGIN.search(url) or any(
+            _SECRET_WORD.search(name) for name in re.findall(r"([^&=]+)=", urlsplit(url).query)
+        ):
+            return "servers"
+    for key, value in instance.get("overrides", {}).items():
+        is_literal = isinstance(value, str) and not re.fullmatch(r"\$\{.*\}|true|false|null|", value)
+        if is_literal and (_SECRET_WORD.search(key) or _LOGIN.search(value)):
+            return f"overrides.{key}"
+    return None
+
+
+def as_variables(settings: Mapping[str, Any]) -> dict[str, Any]:
+    order = sorted((each.name for each in settings_of(Host)), key=lambda name: name == "instances")
+    return {f"brain_{name}": settings[name] for name in order if settings.get(name) not in (None, {})}
+
+
+def render_inventory(host_name: str, settings: Mapping[str, Any]) -> str:
+    return render({"brain_hosts": {"hosts": {host_name: as_variables(settings)}}})
+
+
+def render(document: Mapping[str, Any]) -> str:
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+        def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+            super().increase_indent(flow, False)
+
+    def text(dumper: Dumper, value: str) -> yaml.ScalarNode:
+        is_template = re.search(r"\{[{%#]|^#jinja2:", value)
+        return dumper.represent_scalar("!unsafe", value, style='"') if is_template else dumper.represent_str(value)
+
+    Dumper.add_representer(str, text)
+    return yaml.dump(
+        dict(document), Dumper=Dumper, sort_keys=False, explicit_start=True, allow_unicode=True, width=4096
+    )
