@@ -1,0 +1,47 @@
+"""Keep a host's brainctl at the controller's version."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._commands.packing import pack
+from ..module_utils._commands.stamp import stamp_of
+from ..module_utils._errors import Refused
+from ..module_utils._settings import values
+from ..module_utils._settings.checks import faults_of
+from ..module_utils._settings.fields import Invalid
+from ._action import HostAction
+from .brainctl.bundle import sources
+
+
+def bin_dir_of(action: HostAction) -> str | None:
+    given = {**action.variables(["bin_dir"]), **action.arguments}.get("bin_dir")
+    try:
+        return given if given in (None, "") else values.absolute_path(given)
+    except Invalid as invalid:
+        raise Refused(faults_of("", invalid, "brain_bin_dir")) from None
+
+
+def install_commands(action: HostAction) -> dict[str, Any]:
+    return action.call(
+        "brain_commands", {**action.host.declared, "bin_dir": bin_dir_of(action), "bundle": pack(sources())}
+    )
+
+
+def refresh_commands(action: HostAction, result: dict[str, Any]) -> None:
+    """Install them if the stamp in brain_host's result calls for it, and add that to the result."""
+    found = result.pop("commands", None)
+    if found is None or found == stamp_of(sources(), bin_dir_of(action)):
+        return
+    done = install_commands(action)
+    warnings = [
+        *done.get("warnings", ()),
+        *[f"brainctl was not installed: {done.get('msg')}"] * ("actions" not in done),
+    ]
+    result["warnings"] = [*result.get("warnings", ()), *warnings]
+    if done.get("changed"):
+        line = f"install {done['path']}: {'another version is there' if found else 'not set up yet'}"
+        result.update(
+            changed=True, actions=[*result.get("actions", ()), line], report=[line, *result.get("report", ())]
+        )
+        result["diff"] = {"prepared": "\n".join(result["actions"])}

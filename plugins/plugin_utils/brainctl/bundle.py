@@ -1,0 +1,21 @@
+"""The files that the commands are made of, for installing them on a host."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+_COLLECTION = Path(__file__).parents[3]
+
+
+def manifest() -> Path:
+    """The file that has the version. ansible-galaxy installs another than the wheel does."""
+    source = _COLLECTION / "galaxy.yml"
+    return source if source.exists() else _COLLECTION / "MANIFEST.json"
+
+
+def sources() -> dict[str, str]:
+    """Each file's text, by its path in the collection."""
+    packages = (_COLLECTION / "plugins" / "module_utils", Path(__file__).parent)
+    paths = [manifest(), *(path for package in packages for path in package.rglob("*.py"))]
+    start = len(str(_COLLECTION)) + 1
+    return {str(path)[start:]: path.read_text(encoding="utf-8") for path in paths}

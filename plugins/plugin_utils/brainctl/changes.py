@@ -1,0 +1,103 @@
+"""Change some of a host's brains, starting from the settings that its state remembers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...module_utils._docker.fleet import instance_of
+from ...module_utils._files.claims import fingerprint
+from ...module_utils._host.converge import converge_in, plan_for
+from ...module_utils._host.report import Report
+from ...module_utils._host.session import Session
+from ...module_utils._plan.model import CHANGES, SWAPS
+from ...module_utils._settings.contract import MEMORY
+from ...module_utils._settings.host import parse_host
+from .console import DONE, INTERRUPTED
+from .invocation import Invocation
+
+Brains = dict[str, dict[str, Any]]
+
+
+@dataclass
+class Change:
+    # The settings of every brain that has a container or is to get one.
+    brains: Brains
+    names: list[str]
+    # Further fields of the engine's request.
+    request: dict[str, Any] = field(default_factory=dict)
+    # Said only if the change goes through.
+    warnings: list[str] = field(default_factory=list)
+
+
+def containers_in(session: Session) -> list[str]:
+    names = (instance_of(listed, session.host.prefix) for listed in session.containers())
+    return sorted({*filter(None, names), *session.unfinished})
+
+
+def stored_brains(session: Session, names: Iterable[str]) -> Brains:
+    records = session.state.instances
+    return {
+        name: dict(records[name].settings)
+        for name in names
+        if name != MEMORY and name in records and records[name].settings
+    }
+
+
+def take_over(call: Invocation, session: Session, *, quiet: bool = False) -> Brains:
+    """The host's brains, having first learnt the settings of any that the old script started."""
+    from ...module_utils._adopt.takeover import adopt_in, unadopted
+
+    if unadopted(session):
+        adoption = adopt_in(session)
+        if adoption.adopted and not quiet:
+            call.console.say(*adoption.lines())
+        session.retarget(call.host(session.state), session.request)
+    return stored_brains(session, containers_in(session))
+
+
+def aim(call: Invocation, session: Session, change: Change) -> None:
+    host = call.host(session.state, change.brains.values(), change.names)
+    session.retarget(host, replace(session.request, **change.request))
+
+
+def make_change(call: Invocation, describe: Callable[[Session, Brains], Change]) -> int:
+    """`describe` runs under the lock, so that it sees what the operator before this one did."""
+    if not call.dry_run and not call.layout.shared.is_dir():
+        # The lock needs this directory, and a refusal must not leave even that.
+        with call.session(check=True) as preview:
+            aim(call, preview, describe(preview, {}))
+            plan_for(preview)
+    with call.session() as session:
+        change = describe(session, take_over(call, session))
+        aim(call, session, change)
+        report = converge_in(session)
+        keep_stop_timeouts(session, report)
+    if not report.failed and not report.lacks:
+        report.warnings += change.warnings
+    return show(call, report, change.names)
+
+
+def keep_stop_timeouts(session: Session, report: Report) -> None:
+    """A container stores the BRAIN_STOP_TIMEOUT that it was made with. That is no reason for `site` to restart it."""
+    usual = parse_host(session.state.settings).stop_timeout
+    if report.check or session.host.stop_timeout <= usual:
+        return
+    for row in report.rows:
+        if row.action in SWAPS and not row.error and (record := session.state.instances.get(row.name)):
+            record.baseline["stop_timeout"] = fingerprint(session.state.secret, repr(str(usual)))
+    session.save()
+
+
+def show(call: Invocation, report: Report, names: Iterable[str] | None = None) -> int:
+    """With `names`, brains that were neither named nor changed are left out."""
+    if names is not None:
+        named = set(names)
+        report.rows = [row for row in report.rows if row.name in named or row.action in CHANGES]
+        report.notes = [note for note in report.notes if "brain_only" not in note]
+    if report.lacks and not report.check:
+        report.errors.append("nothing was changed; run the site playbook on this host first")
+    lines = [*report.lines(), *["This was a dry run, and changed nothing."] * report.check]
+    data = {**report.as_dict(), "changed": report.changed, "dry_run": report.check, "notes": report.notes}
+    return call.console.result(lines, data, report.warnings, report.errors, INTERRUPTED if call.interrupted else DONE)

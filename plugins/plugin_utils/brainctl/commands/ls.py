@@ -1,0 +1,73 @@
+"""List the brains and memory as Docker has them. It probes nothing: `brainctl status` does."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from ....module_utils._docker.engine import Listed
+from ....module_utils._docker.fleet import CANDIDATE, instance_of
+from ....module_utils._docker.spec import Binding, Spec
+from ....module_utils._host.session import Session
+from ....module_utils._plan.https import stored_entries, urls_of
+from ....module_utils._plan.ports import front_binding
+from ....module_utils._settings.contract import MEMORY
+from ....module_utils._settings.values import boolean
+from ....module_utils._state.records import Record
+from ....module_utils._table import table
+from ....module_utils._tailscale.localapi import LocalApi
+from ..invocation import Invocation
+from ..parsers import add_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only the brains' names")
+    add_json(parser)
+
+
+def run(call: Invocation) -> int:
+    with call.session(check=True) as session:
+        rows = _rows(session)
+    cells = (
+        (name, row["port"] or "", row["robot"], row["status"], f"{row['url']}{_marks(row)}".strip())
+        for name, row in rows.items()
+    )
+    lines = list(rows)[:-1] if call.args.quiet else table(("NAME", "PORT", "ROBOT", "STATUS", "URL"), cells)
+    return call.console.result(lines, {"instances": rows})
+
+
+def _marks(row: dict[str, Any]) -> str:
+    return "".join(f"  ({mark})" for mark in ("primary", "hold") if row[mark])
+
+
+def _rows(session: Session) -> dict[str, dict[str, Any]]:
+    """One listing serves for all, since inspecting each container would take longer than the rest of the command."""
+    host, everything = session.host, session.containers()
+    found = {name: listed for listed in everything if (name := instance_of(listed, host.prefix))}
+    by_name = {listed.name: listed for listed in everything}
+    for name in session.unfinished:
+        if (candidate := by_name.get(host.prefix + name + CANDIDATE)) and (candidate.active or name not in found):
+            found[name] = candidate
+    specs = {name: Spec("", {}, (), listed.ports, None) for name, listed in found.items()}
+    tailnet = LocalApi(host.tailscale_socket).observe(session.layout.account.name)
+    entries = stored_entries(session.state.serve)
+    urls = urls_of(specs, tailnet, entries)
+    rows = {}
+    for name in [*sorted(found.keys() - {MEMORY}), MEMORY]:
+        record = session.state.instances.get(name, Record())
+        rows[name] = _row(found.get(name), record, front_binding(specs[name]) if name in specs else None)
+        rows[name].update(url=urls.get(name, ""), primary=rows[name]["primary"] or entries.get(443, [""])[0] == name)
+        rows[name]["status"] += ", deploy not finished" * (name in session.unfinished)
+    return rows
+
+
+def _row(listed: Listed | None, record: Record, binding: Binding | None) -> dict[str, Any]:
+    labels = listed.labels if listed else {}
+    return {
+        "port": binding.port if binding else record.port,
+        "robot": record.settings.get("robot") or labels.get("brain.robot", ""),
+        "robot_id": labels.get("brain.robot_id", ""),
+        "state": listed.state if listed else "down",
+        "status": listed.status if listed else "down",
+        **{key: boolean(record.settings.get(key, False)) for key in ("primary", "hold")},
+    }

@@ -1,0 +1,71 @@
+"""Give a brain a Google service account that reads only its own secrets. Running it again rotates the key.
+
+The key and secrets/NAME.env are written on this host. A running brain goes on with its old key, which stays valid,
+until it is restarted; --restart does that and then disables the old key. The operator's token comes from --token, else
+BINABIK_OPERATOR_TOKEN, else `gcloud auth print-access-token`, and is never stored.
+
+example:
+  brainctl provision main --project-id acme-dev
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+
+from ....module_utils._errors import Fault, Refused
+from ....module_utils._identity.directory import DirectoryKeeper
+from ....module_utils._identity.holdings import Keeper
+from ....module_utils._identity.host import HostKeeper
+from ....module_utils._identity.planning import FEATURE
+from ....module_utils._settings import values
+from ....module_utils._settings.fields import Invalid
+from .. import provisioning
+from ..changes import take_over
+from ..invocation import Invocation
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME")
+    provisioning.add_options(parser, kind="brain", robot_id="the running brain's, else NAME")
+    parser.add_argument("--restart", action="store_true", help="recreate the brain, then disable its old key")
+
+
+def run(call: Invocation) -> int:
+    args = call.args
+    try:
+        name = values.instance_name(args.name)
+    except Invalid as invalid:
+        raise Refused([Fault("", "NAME", str(invalid))]) from None
+    with call.session() as session:
+        brains = take_over(call, session)
+        live = session.engine.inspect(session.layout.container(name))
+    records = session.state.features.get(FEATURE, {}).get("records", {})
+    earlier = records.get(name, {}).get("identity") or brains.get(name, {}).get("identity") or {}
+    if earlier.get("store", "google") != "google":
+        raise Refused([Fault(name, "", f"its identity is in {earlier['store']}; use the site and rotate playbooks")])
+    running_id = live.spec.env.get("ROBOT_ID") if live else None
+    robot_id = args.robot_id or running_id or earlier.get("robot_id") or name
+    if running_id not in (None, robot_id) and args.kind == "brain":
+        call.console.warnings.append(f"{name}: runs as {running_id}; give its next `up` --robot-id {robot_id}")
+    keeper: Keeper = HostKeeper(call.host(session.state, brains.values()), call.request())
+    if args.kind == "robot":
+        # A robot's key must never reach the brain's secrets file.
+        name, keeper = robot_id, DirectoryKeeper(session.layout.secrets / "robots")
+        earlier = keeper.read([name]).instances[name].record.identity or _without_account(earlier)
+    known = {**_usual_project(records, live.spec.env if live else {}), **earlier}
+    identity = provisioning.identity_from(args, name, robot_id, known)
+    return provisioning.carry_out(call, identity, keeper, deploy=args.restart and args.kind == "brain")
+
+
+def _without_account(identity: dict[str, str]) -> dict[str, str]:
+    return {key: identity[key] for key in ("project", "url", "site_id", "quota_project") if key in identity}
+
+
+def _usual_project(records: dict[str, dict[str, dict[str, str]]], environment: Mapping[str, str]) -> dict[str, str]:
+    """For a brain with no record: the project that the old tool gave it, or the one that all the others are in."""
+    if project := environment.get("GOOGLE_SECRETS_PROJECT"):
+        return {"project": project}
+    identities = [record["identity"] for record in records.values() if record.get("identity")]
+    places = {(each["project"], each["url"]) for each in identities if each["store"] == "google"}
+    return dict(zip(("project", "url"), places.pop(), strict=True)) if len(places) == 1 else {}

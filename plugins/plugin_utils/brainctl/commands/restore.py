@@ -1,0 +1,43 @@
+"""Bring back the data in an archive. Each brain is stopped for its turn, and its present data is set aside.
+
+On a new host, `brainctl restart NAME...` then starts the brains with the settings that they had.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from ....module_utils._backup.restore import Restore, restore
+from ....module_utils._errors import Fault, Refused
+from ..invocation import Invocation
+from ..parsers import add_change_options
+from ..variables import absolute
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("archive", metavar="ARCHIVE", help="a path, or the name of a file in <shared>/backups")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="only these brains' data; `memory` names memory's")
+    parser.add_argument("--replace-settings", action="store_true", help="also replace settings files that differ")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+    add_change_options(parser)
+
+
+def run(call: Invocation) -> int:
+    args = call.args
+    archive = absolute(args.archive) if "/" in args.archive or Path(args.archive).is_file() else args.archive
+
+    def attempt(*, check: bool) -> Restore:
+        host, request = call.host(only=args.names), call.request(check=check)
+        done = restore(host, request, archive, replace_settings=args.replace_settings)
+        if not done.rows:
+            raise Refused(Fault(name, "", "is not in this backup") for name in args.names or ["data"])
+        return done
+
+    if call.asks_first:
+        call.console.say(*attempt(check=True).lines())
+        call.console.confirm("Restore?")
+    done = attempt(check=call.dry_run)
+    parts = {part: {"result": result, "detail": detail} for part, (result, detail) in done.rows.items()}
+    data = {"changed": done.changed, "dry_run": call.dry_run, "parts": parts, "notes": done.notes}
+    return call.console.result(done.lines(), data, done.warnings, done.errors)

@@ -1,0 +1,33 @@
+"""Put brains back on the image that they ran before, where they stay until the next update that names them.
+
+A brain keeps its present data. An old image refuses data that a newer one has migrated, and --snapshot then also brings
+back the data from before the update. What was written since is set aside, not deleted.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from ....module_utils._rollback.rollback import rollback
+from ....module_utils._settings.contract import MEMORY
+from ..changes import Change, aim, keep_stop_timeouts, show, take_over
+from ..invocation import Invocation, require_known
+from ..parsers import add_change_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="+", metavar="NAME")
+    parser.add_argument("--to", default="", metavar="ID", help="the start of a kept image's id, to go further back")
+    parser.add_argument("--snapshot", action="store_true", help="also bring back the data that it had on that image")
+    add_change_options(parser)
+
+
+def run(call: Invocation) -> int:
+    args = call.args
+    with call.session() as session:
+        brains = take_over(call, session)
+        require_known(args.names, {*brains, MEMORY})
+        aim(call, session, Change(brains, args.names))
+        report = rollback(session, to=args.to, snapshot=args.snapshot)
+        keep_stop_timeouts(session, report)
+    return show(call, report, args.names)

@@ -1,0 +1,80 @@
+"""Results go to standard output, as text or as one JSON document. Everything else goes to standard error."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from ...module_utils._errors import BrainError
+from ...module_utils._redact import printable
+
+DONE, FAILED, REFUSED, DEGRADED, BROKEN, INTERRUPTED = 0, 1, 2, 3, 4, 130
+
+# The engine words its remedies for people who run playbooks.
+_ON_THE_COMMAND_LINE = {
+    "name them in brain_only too": "restart them with it (brainctl restart memory NAME...)",
+    "-e brain_allow_cutoff=true": "--allow-cutoff",
+    "with -e brain_only=": "by naming ",
+    "-e brain_only=": "",
+    "state: absent; its data stays": "its data stays",
+    "brain_identity_take_over: [": "--take-over [",
+    "with identity.account": "with --account",
+    "(outside brain_only)": "(not named)",
+}
+
+
+class Console:
+    def __init__(self, program: str, *, as_json: bool = False) -> None:
+        self._program, self.as_json = program, as_json
+        self._began = time.monotonic()
+        self.status = DONE
+        # What the command has to add to the engine's own warnings.
+        self.warnings: list[str] = []
+
+    def say(self, *lines: str) -> None:
+        # Neither a closed terminal nor a write from a signal handler may break off a deploy.
+        with suppress(OSError, RuntimeError):
+            sys.stderr.write("".join(f"{_worded(line)}\n" for line in lines))
+            sys.stderr.flush()
+
+    def progress(self, subject: str, message: str) -> None:
+        self.say(f"[{time.monotonic() - self._began:5.1f}s] {f'{subject}: ' if subject else ''}{message}")
+
+    def result(
+        self,
+        lines: Iterable[str],
+        data: Mapping[str, Any],
+        warnings: Sequence[str] = (),
+        errors: Sequence[str] = (),
+        status: int = DONE,
+    ) -> int:
+        """Print a command's outcome, and return its exit status."""
+        self.status = status or (FAILED if errors else DONE)
+        warnings = [*self.warnings, *warnings]
+        if self.as_json:
+            print(json.dumps({**data, "warnings": warnings, "errors": list(errors)}, indent=2, default=str))
+            return self.status
+        if text := "\n".join(map(_worded, lines)).strip("\n"):
+            print(text, flush=True)
+        self.say(*(f"Warning: {line}" for line in warnings), *(f"{self._program}: {line}" for line in errors))
+        return self.status
+
+    def fail(self, status: int, message: str, **data: object) -> int:
+        if self.as_json:
+            self.say(f"{self._program}: {message}")
+        return self.result([], data, errors=[message], status=status)
+
+    def confirm(self, question: str) -> None:
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise BrainError("cancelled; nothing was changed")
+
+
+def _worded(line: str) -> str:
+    for playbooks, ours in _ON_THE_COMMAND_LINE.items():
+        line = line.replace(playbooks, ours)
+    return printable(line)

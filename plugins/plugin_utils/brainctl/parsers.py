@@ -1,0 +1,146 @@
+"""The commands of each program, and the options that several of them share."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, NoReturn
+
+from ...module_utils._errors import suggestion
+from .console import REFUSED
+
+
+class Program(NamedTuple):
+    name: str
+    summary: str
+    # By command: its module in `commands`, which has `add_arguments` and `run`, and one line about it.
+    commands: Mapping[str, tuple[str, str]]
+    epilog: str = ""
+
+
+_EPILOG = """examples:
+  brainctl up main --robot rap-1 --primary
+  brainctl update --dry-run
+  brainctl status main
+
+exit status:
+  0 done, 1 failed, 2 refused with nothing changed, 130 interrupted; status: 3 degraded, 4 broken
+
+`brainctl COMMAND --help` says more, and `brainctl settings` lists the environment variables."""
+
+BRAINCTL = Program(
+    "brainctl",
+    "Run the brains on this host.",
+    {
+        "up": ("up", "start a brain, or recreate it with new flags"),
+        "down": ("down", "stop and remove a brain, and keep its data"),
+        "restart": ("restart", "recreate a brain with the settings and image that it has"),
+        "ls": ("ls", "list the brains and memory"),
+        "ps": ("ls", "the same as ls"),
+        "status": ("status", "probe each brain and its robot, and explain what is wrong"),
+        "logs": ("logs", "follow a brain's log"),
+        "memory": ("memory", "start, remove, follow or build the shared memory container"),
+        "build": ("build", "build the brain image from the checkouts"),
+        "update": ("update", "pull, build, and recreate brains with their stored settings"),
+        "rollback": ("rollback", "put a brain back on its previous image"),
+        "backup": ("backup", "copy the data into one archive while the brains run"),
+        "restore": ("restore", "bring back the data in an archive"),
+        "history": ("history", "show who changed what, when and why"),
+        "export": ("export", "print this host as an Ansible inventory"),
+        "provision": ("provision", "give a brain its own Google identity, or rotate its key"),
+        "settings": ("settings", "show the paths and defaults in force, and the variable for each"),
+        "install": ("install", "install these commands for this host, and redirect the old ./brainctl"),
+        "completion": ("completion", "print the completion script for bash or zsh"),
+    },
+    _EPILOG,
+)
+PROVISION_IDENTITY = Program(
+    "provision-identity",
+    "Make Google identities on a machine that need not be a brain host.",
+    {"provision": ("provision_identity", "give a robot or a brain its own identity, or rotate its key")},
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, name: str, description: str | None, usage: str | None = None) -> None:
+        # An abbreviation in a script would break as soon as a new setting shared it.
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(name, usage, description, formatter_class=formatter, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(REFUSED, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+def parse(program: Program, words: Sequence[str]) -> argparse.Namespace:
+    command, *rest = words or [""]
+    if command == "help" and rest:
+        command, rest = rest[0], ["--help"]
+    if command not in program.commands:
+        _exit_without_command(program, command)
+    parser = parser_of(program, command)
+    args, unknown = parser.parse_known_intermixed_args(rest)
+    # Only names are repeated, since a misspelt --token is followed by a secret.
+    if flags := [word.partition("=")[0] for word in unknown if word.startswith("--")]:
+        parser.error(f"unknown option {flags[0]}; {suggestion(flags[0], options_of(parser))}")
+    if unknown:
+        parser.error("too many arguments, or an unknown option")
+    return args
+
+
+def parser_of(program: Program, command: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"{__package__}.commands.{program.commands[command][0]}")
+    parser = _Parser(f"{program.name} {command}", module.__doc__)
+    module.add_arguments(parser)
+    parser.set_defaults(command=command, run=module.run)
+    return parser
+
+
+def options_of(parser: argparse.ArgumentParser) -> dict[str, argparse.Action]:
+    return {option: action for action in parser._actions for option in action.option_strings}
+
+
+def _exit_without_command(program: Program, word: str) -> NoReturn:
+    listing = (f"  {command:<11} {summary}" for command, (_, summary) in program.commands.items())
+    parser = _Parser(program.name, "\n".join([program.summary, "", "commands:", *listing]), "%(prog)s COMMAND ...")
+    parser.epilog = program.epilog
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    if word == "--version":
+        print(f"{program.name} (binabik.brain) {_version()}")
+    elif word in ("", "help", "-h", "--help"):
+        parser.print_help(sys.stdout if word else sys.stderr)
+    else:
+        parser.error(f"unknown command {word.partition('=')[0]!r}; {suggestion(word, program.commands)}")
+    parser.exit(0 if word else REFUSED)
+
+
+def _version() -> str:
+    from .bundle import manifest
+
+    found = re.search(r'(?m)^\s*"?version"?: "?([\w.+-]+)', manifest().read_text())
+    return found[1] if found else "unknown"
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_change_options(parser: argparse.ArgumentParser, *, touches_memory: bool = False) -> None:
+    parser.add_argument("-n", "--dry-run", action="store_true", help="say what would change, and change nothing")
+    add_json(parser)
+    if touches_memory:
+        text = "give memory its new token or port even if that cuts off brains left running"
+        parser.add_argument("--allow-cutoff", action="store_true", help=text)
+
+
+def add_rebuild(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rebuild", action="store_true", help="build even if the sources have not changed")
+
+
+def count(word: str) -> int:
+    """An argument type. Argparse names it in its complaint."""
+    if (number := int(word)) < 0:
+        raise ValueError
+    return number

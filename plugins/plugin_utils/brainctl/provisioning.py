@@ -1,0 +1,108 @@
+"""What `brainctl provision` and `provision-identity` share."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._commands.scripts import INSTALLED
+from ...module_utils._commands.stamp import EXTRAS, home_of
+from ...module_utils._errors import BrainError, Fault, Refused
+from ...module_utils._google.clients import PACKAGES
+from ...module_utils._identity.authority import operator_authority
+from ...module_utils._identity.holdings import Keeper
+from ...module_utils._identity.job import Job
+from ...module_utils._identity.provision import provision
+from ...module_utils._identity.settings import Identity, parse_identity
+from .invocation import Invocation
+from .parsers import add_change_options
+
+# By key of an identity: its flag.
+_FLAGS = {"project": "project_id", "site_id": "site_id", "account": "account", "url": "url"}
+_KEPT = (*_FLAGS, "shared", "credential", "impersonator", "quota_project")
+
+
+def add_options(parser: argparse.ArgumentParser, *, kind: str, robot_id: str | None) -> None:
+    """`robot_id` describes the default. With none, the flag is required."""
+    add = parser.add_argument
+    add("--project-id", metavar="P", help="the Google project; remembered after the first run")
+    text = "whose secrets it reads" + (f" (default: {robot_id})" if robot_id else "")
+    add("--robot-id", metavar="R", required=robot_id is None, help=text)
+    add("--site-id", metavar="S", help="a site whose secrets it reads too; remembered, and '' drops it")
+    add("--kind", choices=("brain", "robot"), default=kind, help=f"whose identity it is (default {kind})")
+    add("--token", metavar="T", help="the operator's token; other users can see a flag, so prefer the variable")
+    add("--account", help="the service account's id, where brain-<name> or robot-<robot id> will not do")
+    add("--url", help="an API endpoint in place of Google's usual ones")
+    add("--no-rotate", action="store_true", help="keep a key that works, and only disable earlier ones")
+    add("--take-over", action="store_true", help="claim an account that another machine or the old tool made")
+    add_change_options(parser)
+
+
+def identity_from(args: argparse.Namespace, name: str, robot_id: str, earlier: Mapping[str, Any]) -> Identity:
+    raw = {"store": "google", **({"account": f"robot-{robot_id}"} if args.kind == "robot" else {})}
+    raw.update({key: earlier[key] for key in _KEPT if earlier.get(key)})
+    raw.update({key: value for key, flag in _FLAGS.items() if (value := getattr(args, flag)) is not None})
+    identity, faults = parse_identity(raw, name=name, robot_id=robot_id)
+    if identity is None:
+        raise Refused(map(_by_flag, faults))
+    return replace(identity, kind=args.kind, robot_account=earlier.get("robot_account", ""))
+
+
+def _by_flag(fault: Fault) -> Fault:
+    key = fault.key.removeprefix("identity.")
+    flag = f"--{_FLAGS.get(key, key).replace('_', '-')}"
+    return Fault(fault.subject, flag, fault.problem)
+
+
+def carry_out(call: Invocation, identity: Identity, keeper: Keeper, *, deploy: bool = False) -> int:
+    args, name = call.args, identity.name
+    _require_libraries(call)
+    authority = operator_authority(call.environ, args.token)
+    if "google" not in authority:
+        authority["google"] = {"token": _token_from_gcloud(call.environ)}
+    call.console.progress(name, f"{identity.account} in {identity.project}, for robot id {identity.robot_id}")
+    job = Job([identity], authority, check=call.dry_run, rotate=not args.no_rotate, deploy=deploy)
+    outcome = provision(replace(job, take_over=[name] * args.take_over), keeper)
+    files = [f"{name}: its settings are in {each['secrets_file']}" for each in outcome.identities.values()]
+    lines = [*(outcome.changes or ["Nothing to do."]), *files * (not call.dry_run), *outcome.steps]
+    lines += ["This was a dry run, and changed nothing."] * call.dry_run
+    data = {"changed": bool(outcome.changes), "dry_run": call.dry_run, "actions": outcome.changes}
+    data.update(identities=outcome.identities, steps=outcome.steps)
+    return call.console.result(lines, data, outcome.warnings, outcome.failures)
+
+
+def _require_libraries(call: Invocation) -> None:
+    """A host has only its distribution's packages, and its Python refuses a plain `pip install`."""
+    command = [sys.executable, "-m", "pip", "install"]
+    if INSTALLED in call.environ:
+        extras = str(home_of(call.layout) / EXTRAS)
+        # Last, so that the distribution's Docker SDK keeps the `requests` that it was packaged with.
+        sys.path.append(extras)
+        command += ["--target", extras]
+    try:
+        for library in ("iam_admin_v1", "resourcemanager_v3", "secretmanager_v1"):
+            importlib.import_module(f"google.cloud.{library}")
+    except ImportError as error:
+        raise BrainError(
+            f"provisioning needs Google's libraries ({error}). Either give the brain an `identity` in the inventory "
+            f"and run site, which needs none here, or install them (pip is in the package python3-pip):\n"
+            f"  {shlex.join(command)} {PACKAGES}"
+        ) from error
+
+
+def _token_from_gcloud(environ: Mapping[str, str]) -> str:
+    remedy = "set BINABIK_OPERATOR_TOKEN to what `gcloud auth print-access-token` prints on your own machine"
+    if (gcloud := shutil.which("gcloud", path=environ.get("PATH"))) is None:
+        raise Refused([Fault("", "--token", f"none was given, and gcloud is not installed here; {remedy}")])
+    # Its complaints and its request to sign in again go straight to the operator.
+    done = subprocess.run([gcloud, "auth", "print-access-token"], env=environ, stdout=subprocess.PIPE, check=False)
+    if done.returncode or not done.stdout.strip():
+        raise Refused([Fault("", "--token", f"gcloud gave none; run `gcloud auth login`, or {remedy}")])
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,67 @@
+"""The host's settings as a command sees them: the inventory's last word, under the shell's BRAIN_* variables."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._commands.scripts import INSTALLED
+from ...module_utils._errors import Refused
+from ...module_utils._settings import values
+from ...module_utils._settings.fields import Setting, settings_of
+from ...module_utils._settings.host import Host, Memory, parse_host
+
+# These lead to the state, so the state cannot decide them.
+_LOCATION = ("user", "shared", "prefix")
+# A host with no inventory remembers the other variables of its first command.
+_FOR_ONE_RUN = ("image", "memory.image", "stop_timeout", "ready_timeout", "lock_timeout")
+
+
+def _variables() -> dict[str, tuple[str, Setting]]:
+    keyed = [(each.name, each) for each in settings_of(Host) if each.name != "allow_cutoff"]
+    keyed += [(f"memory.{each.name}", each) for each in settings_of(Memory)]
+    return {
+        key: ("BRAIN_ENV" if key == "env_file" else f"BRAIN_{key.replace('.', '_').upper()}", setting)
+        for key, setting in keyed
+        if isinstance(setting.default, str | int | float | None)
+    }
+
+
+# By dotted key: the variable and its setting. Every setting that is a single value has one.
+VARIABLES = _variables()
+
+
+def from_shell(environ: Mapping[str, str]) -> dict[str, str]:
+    """Values by dotted key. As in a shell script, an empty variable is unset, except where empty means "none"."""
+    given = {}
+    for key, (variable, setting) in VARIABLES.items():
+        if (value := environ.get(variable)) or (value == "" and key == "tailscale_socket"):
+            given[key] = absolute(value) if setting.parse is values.absolute_path else value
+    return given
+
+
+def absolute(path: str) -> str:
+    return path if path.startswith("~/") else os.path.abspath(path)  # noqa: PTH100 (it must not follow links)
+
+
+def host_from(environ: Mapping[str, str], stored: Mapping[str, Any], **more: object) -> Host:
+    """`stored` is the state's copy of the settings, which a new host lacks."""
+    installed, given = json.loads(environ.get(INSTALLED) or "{}"), from_shell(environ)
+    base = {**(stored or installed), **{key: installed[key] for key in _LOCATION if key in installed}}
+    try:
+        host = parse_host({**_overlaid(base, given), **more})
+    except Refused as refusal:
+        names = {f"brain_{key}": VARIABLES[key][0] for key in given}
+        raise Refused(replace(fault, key=names.get(fault.key, fault.key)) for fault in refusal.faults) from None
+    return replace(host, declared=_overlaid(base, {key: given[key] for key in given if key not in _FOR_ONE_RUN}))
+
+
+def _overlaid(settings: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, Any]:
+    result = dict(settings)
+    for key, value in given.items():
+        section, _, inner = key.partition(".")
+        result[section] = {**result.get(section, {}), inner: value} if inner else value
+    return result
