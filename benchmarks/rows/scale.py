@@ -19,8 +19,8 @@ sys.exit(status)
 def run(bench: Bench) -> None:
     small = min(max(bench.options.sizes), JUDGED_SIZE)
     (few, _), (many, megabytes) = _measure(bench, small), _measure(bench, _FACTOR * small)
-    bench.target(f"nothing to do: {_FACTOR} times the brains / site", many / few, 1.6, 1.3, size=small)
-    bench.target(f"module's peak MB with {_FACTOR} times the brains", megabytes, 100, size=small)
+    bench.target(f"nothing to do: site at {_FACTOR * small} brains / site", many / few, 1.6, 1.3, size=small)
+    bench.target(f"module's peak MB at {_FACTOR * small} brains", megabytes, 100, size=small)
 
 
 def _measure(bench: Bench, size: int) -> tuple[float, float]:
