@@ -7,6 +7,7 @@ from typing import Any
 from ..module_utils._module import result_of
 from ..module_utils._plan.request import Request
 from ..plugin_utils._action import HostAction
+from ..plugin_utils._commands import refresh_commands
 from ..plugin_utils._credentials import identity_arguments
 
 
@@ -29,4 +30,5 @@ class ActionModule(HostAction):
             report.notes += report.warnings
             result = result_of(report)
             del result["warnings"]
+        refresh_commands(self, result)
         return result

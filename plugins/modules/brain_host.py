@@ -85,7 +85,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._commands.stamp import installed_stamp
 from ..module_utils._host.converge import converge
+from ..module_utils._host.readiness import layout_of
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
 
 
@@ -101,7 +103,7 @@ def _converge(call: Call) -> dict[str, Any]:
     report = converge(call.host, request)
     if report.lacks and not report.check:
         report.errors = [f"run the {role} role first: {'; '.join(why)}" for role, why in report.lacks.items()]
-    return result_of(report)
+    return {**result_of(report), "commands": None if report.lacks else installed_stamp(layout_of(call.host))}
 
 
 def main() -> None:

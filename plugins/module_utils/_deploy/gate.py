@@ -34,8 +34,8 @@ class Gate:
         self._started = self._running(container)
         self._ready_at = 0.0
 
-    def wait(self) -> None:
-        """Wait for the first good answer."""
+    def wait(self, *, any_identity: bool = False) -> None:
+        """Wait for the first good answer. A brain that is only being brought back may have `any_identity`."""
         deadline = time.monotonic() + self._host.ready_timeout
         for attempt in itertools.count(1):
             problem = self._problem()
@@ -48,7 +48,8 @@ class Gate:
                 raise NotReady(f"not ready after {self._host.ready_timeout} s: {problem}")
             time.sleep(min(0.05 + attempt / 200, 0.5))
         self._ready_at = time.monotonic()
-        self._require_working_identity()
+        if not any_identity:
+            self._require_working_identity()
 
     def settle(self) -> None:
         """After `wait`, see that it is still the same start, and still good, once the settling time has passed."""

@@ -34,11 +34,14 @@ def recover(session: Session, intents: dict[str, Intent]) -> dict[str, str]:
 
 def _recover(session: Session, intent: Intent) -> str:
     swap, new = Swap(session, intent), session.engine.inspect(intent.new)
-    for container in (new, intent.old and session.engine.inspect(intent.old)):
-        if container:
-            session.hide_secrets_of(container)
+    old = session.engine.inspect(intent.old) if intent.old else None
+    for container in filter(None, (new, old)):
+        session.hide_secrets_of(container)
+    if intent.phase == COMMITTING and old and old.is_up:
+        raise BrainError(f"{old.name} was replaced and has been started again by hand; stop it, and run again")
+    may_serve = intent.phase == STARTING and new and new.has_run and not (old and old.is_up)
     # The new container may have served for days since, so one that works is never rewound.
-    if intent.phase == COMMITTING or (intent.phase == STARTING and new and new.has_run and _works(swap)):
+    if intent.phase == COMMITTING or (may_serve and _works(swap)):
         swap.commit()
         return "an interrupted deploy was finished"
     swap.put_back()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._docker.fleet import CANDIDATE
+from .._docker.spec import Container
 from .._errors import BrainError
 from .._plan.model import Plan, Step
 from .._plan.stores import other_writers, store_of
@@ -69,13 +70,21 @@ class Swap:
             stores.require_room(session.helpers, live.image_id if live else step.record.image_id, store, host.parallel)
         spec = replace(step.wish.spec, image=plan.request.images.get(step.name, step.wish.spec.image))
         name = session.layout.container(step.name) + CANDIDATE
+        new = session.engine.create(name, spec.create_request(host.prefix, step.name))
+        if (made := session.engine.inspect(new)) and made.image_id != step.record.image_id:
+            # The tag has moved since the plan, which judged the need for a snapshot by the image that it saw.
+            session.engine.remove(new)
+            new = session.engine.create(
+                name, replace(spec, image=step.record.image_id).create_request(host.prefix, step.name)
+            )
         intent = Intent(
             name=step.name,
             phase=STOPPING,
-            new=session.engine.create(name, spec.create_request(host.prefix, step.name)),
+            new=new,
             old=live.id if live else None,
             old_status=live.status if live else "",
             old_restart_policy=live.restart_policy if live else "",
+            old_started_at=live.started_at if live else "",
             store=str(store),
             stamp=f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}",
             record=step.record,
@@ -193,14 +202,22 @@ class Swap:
         # On a full disk the record cannot change. The candidate's removal says as much to the next run.
         with suppress(BrainError):
             self._enter(UNDOING)
+        new = self.engine.inspect(intent.new)
         self._stop(intent.new)
         self.engine.remove(intent.new)
-        if intent.moves:
+        # Someone may have started the old one by hand since, and then the store is its own again.
+        old = self.engine.inspect(intent.old) if intent.old else None
+        in_use = old is not None and (old.is_up or (self._was_restarted(old) and new is not None and not new.has_run))
+        if intent.moves and not in_use:
             back = [[destination, source] for source, destination in intent.moves]
             stores.move_folders(helpers, self._helper_image, self.session.layout.shared, back)
-        self.outcome.set_aside = str(stores.rewind(intent, self.session.layout.account) or "")
+        if not in_use:
+            self.outcome.set_aside = str(stores.rewind(intent, self.session.layout.account) or "")
         with suppress(BrainError):
             stores.discard(helpers, self._helper_image, intent.beside_store("partial"))
+
+    def _was_restarted(self, old: Container) -> bool:
+        return self.intent.old_started_at not in ("", old.started_at)
 
     def revive(self) -> None:
         intent = self.intent
@@ -212,13 +229,14 @@ class Swap:
             return
         if old.is_up and old.restart_policy == intent.old_restart_policy:
             return  # It was never touched, or is back already.
-        # The engine carries on with a stop whose client died, and a start in the meantime does nothing.
-        self._stop(intent.old)
+        if not self._was_restarted(old):
+            # The engine carries on with a stop whose client died, and a start in the meantime does nothing.
+            self._stop(intent.old)
         if intent.old_status in ("running", "paused", "restarting"):
             self._start_old(intent.old)
         self.engine.set_restart_policy(intent.old, intent.old_restart_policy)
         if intent.old_status == "running":
-            Gate(self.engine, self.session.host, intent.name, intent.old).wait()
+            Gate(self.engine, self.session.host, intent.name, intent.old).wait(any_identity=True)
 
     def _start_old(self, old: str) -> None:
         for attempts_left in reversed(range(_REVIVAL_ATTEMPTS)):

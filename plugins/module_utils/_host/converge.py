@@ -96,6 +96,11 @@ def _remember(session: Session, plan: Plan) -> None:
     state = session.state
     state.claims = plan.claims
     state.instances.update({step.name: step.record for step in plan.steps if step.record and step.action not in SWAPS})
+    if session.request.from_inventory:
+        listed = {instance.name: instance for instance in session.host.instances}
+        for name, record in state.instances.items():
+            if name not in listed or not listed[name].present:
+                record.inventory = dict(listed[name].declared) if name in listed else None
     if session.request.from_inventory or not state.settings:
         state.settings = dict(session.host.declared)
 

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from .._errors import BrainError
-from .._files.layout import Layout, find_account
+from .._files.layout import Layout, connecting_user, find_account
 from .._settings.host import Host
 
 LIBRARIES = {"docker": "python3-docker", "yaml": "python3-yaml", "dotenv": "python3-dotenv"}
@@ -20,6 +20,10 @@ class Unprepared(BrainError):
 
 
 def layout_of(host: Host) -> Layout:
+    if os.geteuid() != 0 and host.user not in (None, own := connecting_user()):
+        raise BrainError(
+            f"brain_user is {host.user} and this runs as {own}; connect as {host.user}, or set ansible_become: true"
+        )
     try:
         return Layout(host, find_account(host.user))
     except KeyError:

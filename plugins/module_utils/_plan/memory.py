@@ -13,7 +13,10 @@ from .._settings.instance import Mount
 from .brain_spec import extra_mounts
 from .drift import decide, differences, is_free_to_change, is_managed, swap_step
 from .env_files import EnvDraft, close_draft, open_draft
-from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, Plan, Step, Wish, name_some
+from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, Plan, Step, Wish
+
+_OPEN = "is open to anyone who can reach it; set brain_memory.auth: token, or supply MEMORY_TOKEN"
+_RELAUNCH = "Memory's tokens change: update MEMORY_TOKEN in each affected robot's r1.env, and relaunch its stack."
 
 
 def accepted_tokens(memory: Spec) -> set[str]:
@@ -76,55 +79,51 @@ def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
     specs = (spec for step in plan.steps for spec in (step.result, step.wish.spec if step.wish else None))
     if not plan.request.memory and not any(map(uses_memory, specs)):
         # One that another tool started may be there for the robots alone.
-        if live and PREFIX_LABEL in live.spec.labels and all(each.memory == "none" for each in plan.host.present):
-            return Step(MEMORY, REMOVE, ["no brain uses it"], live)
-        return Step(MEMORY, UNCHANGED, ["no brain uses it"], live) if live else None
-    wish = memory_wish(plan, shared)
-    step = decide(plan, MEMORY, wish)
-    before = _Door(live.spec if live else None)
-    starting = [each for each in plan.steps if each.action in (*SWAPS, START) and uses_memory(each.result)]
-    if live and not is_managed(plan, MEMORY, live):
-        if step.action == SKIPPED and any(before.refuses(each.result) for each in starting):
-            plan.refuse(
-                Fault(MEMORY, "", f"{live.name} would refuse this run's brains and is not ours; run adopt first")
-            )
-        return step
-    # A brain that this run starts needs memory, whether or not the run names it.
-    if step.action not in SWAPS and any(
-        before.refuses(each.result) for each in starting if not live or each.action != START
-    ):
-        causes = [difference.cause for difference in differences(plan, MEMORY, wish, live)] if live else ["new"]
-        step = swap_step(plan, MEMORY, wish, causes)
-    elif live and not live.is_up and starting and step.action not in SWAPS:
-        step.action, step.causes = START, ["stopped"]
-    _protect_clients(plan, step, before)
-    if step.result and not accepted_tokens(step.result):
-        plan.warnings.add(
-            MEMORY, "is open to anyone who can reach it; set brain_memory.auth: token, or supply MEMORY_TOKEN"
+        unwanted = (
+            live and PREFIX_LABEL in live.spec.labels and all(each.memory == "none" for each in plan.host.present)
         )
+        return Step(MEMORY, REMOVE if unwanted else UNCHANGED, ["no brain uses it"], live) if live else None
+    wish, before = memory_wish(plan, shared), _Door(live.spec if live else None)
+    step = _serving_this_run(plan, decide(plan, MEMORY, wish), wish, before)
+    _protect_clients(plan, step, before, asked="env:MEMORY_TOKEN" in wish.reselected)
+    if step.result and not accepted_tokens(step.result):
+        plan.warnings.add(MEMORY, _OPEN)
+    if step.result and live and accepted_tokens(step.result) != accepted_tokens(live.spec):
+        plan.notes.add("", _RELAUNCH)
     return step
 
 
-def _protect_clients(plan: Plan, memory: Step, before: _Door) -> None:
+def _serving_this_run(plan: Plan, step: Step, wish: Wish, before: _Door) -> Step:
+    """A brain that this run starts needs a memory that lets it in, whether or not the run names memory."""
+    live = step.live
+    starting = [each for each in plan.steps if each.action in (*SWAPS, START) and uses_memory(each.result)]
+    if step.action in SWAPS or not starting:
+        return step
+    if live is None:
+        return swap_step(plan, MEMORY, wish, ["new"])
+    if any(before.refuses(each.result) for each in starting if each.action in SWAPS):
+        if is_managed(plan, MEMORY, live):
+            return swap_step(plan, MEMORY, wish, [each.cause for each in differences(plan, MEMORY, wish, live)])
+        plan.refuse(Fault(MEMORY, "", f"{live.name} would refuse this run's brains and is not ours; run adopt first"))
+    elif not live.is_up and is_managed(plan, MEMORY, live):
+        step.action, step.causes = START, ["stopped"]
+    return step
+
+
+def _protect_clients(plan: Plan, memory: Step, before: _Door, *, asked: bool) -> None:
+    """`asked` says that the inventory wants a token without giving one, which no brain's own drift shows."""
+    if memory.result is None or (memory.live and not is_managed(plan, MEMORY, memory.live)):
+        return
     after, held = _Door(memory.result), {instance.name for instance in plan.host.instances if instance.hold}
-    asked = (
-        memory.action == RECREATE
-        and memory.live
-        and memory.wish
-        and any(
-            difference.asked
-            for difference in differences(plan, MEMORY, memory.wish, memory.live)
-            if difference.aspect != "image"
-        )
-    )
     cut_off = []
     for position, step in enumerate(plan.steps):
-        if step.live is None or not after.refuses(step.live.spec) or step.action == REMOVE or memory.result is None:
+        if step.live is None or not after.refuses(step.live.spec) or step.action == REMOVE:
             continue
         already, is_up = before.refuses(step.live.spec), step.live.is_up
-        can_follow = step.action not in SWAPS and _can_follow(plan, step, after, step.name in held)
-        if step.wish and can_follow and (asked or already):
-            plan.steps[position] = step = swap_step(plan, step.name, step.wish, ["memory token changed"])
+        can_follow = step.action not in (*SWAPS, SKIPPED) and is_free_to_change(plan, step.name, step.name in held)
+        if (asked or already) and can_follow and step.wish and not after.refuses(step.wish.spec):
+            causes = [each.cause for each in differences(plan, step.name, step.wish, step.live)]
+            plan.steps[position] = step = swap_step(plan, step.name, step.wish, causes)
         if step.action in SWAPS:
             step.with_memory = memory.action == RECREATE and not already
         elif already or plan.host.allow_cutoff or not is_up:
@@ -132,22 +131,7 @@ def _protect_clients(plan: Plan, memory: Step, before: _Door) -> None:
         else:
             cut_off.append(step.name)
     if cut_off:
-        problem = (
-            f"its new token or port would cut off {name_some(cut_off, 1000)}, left running; "
-            "name them in brain_only too, or go ahead with -e brain_allow_cutoff=true"
+        remedy = "name them in brain_only too, or go ahead with -e brain_allow_cutoff=true"
+        plan.refuse(
+            Fault(MEMORY, "", f"its new token or port would cut off {', '.join(cut_off)}, left running; {remedy}")
         )
-        plan.refuse(Fault(MEMORY, "", problem))
-    if (
-        memory.live
-        and memory.action == RECREATE
-        and memory.result
-        and accepted_tokens(memory.result) != accepted_tokens(memory.live.spec)
-    ):
-        plan.notes.add(
-            "", "Memory's tokens change: update MEMORY_TOKEN in each affected robot's r1.env and relaunch its stack."
-        )
-
-
-def _can_follow(plan: Plan, step: Step, after: _Door, held: bool) -> bool:
-    fits = step.wish is not None and step.action != SKIPPED and not after.refuses(step.wish.spec)
-    return fits and is_free_to_change(plan, step.name, held)

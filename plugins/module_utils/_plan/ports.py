@@ -61,6 +61,10 @@ def check_bindings(plan: Plan) -> None:
     for step in starting:
         own = (*leaving, *(step.live.spec.ports if step.live and step.live.status not in ("exited", "created") else ()))
         for binding in step.result.ports if step.result else ():
+            if plan.observed.tailnet and binding.address in plan.observed.tailnet.own_addresses:
+                plan.warnings.add(
+                    step.name, "is bound to a tailnet address, so it stays down if Docker boots before Tailscale"
+                )
             rivals = (
                 holder for other, holder in in_use[binding.port] if other.overlaps(binding) and not _among(other, own)
             )

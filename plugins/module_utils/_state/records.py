@@ -66,6 +66,7 @@ class Intent:
     rewind: str = ""
     moves: list[list[str]] = field(default_factory=list)
     revive_old: bool = True
+    old_started_at: str = ""
     # A directory whose copy replaces the store once the snapshot is taken.
     seed: str = ""
 

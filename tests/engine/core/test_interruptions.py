@@ -70,6 +70,33 @@ def test_a_new_brain_that_has_served_since_the_kill_is_not_rewound(host, brains)
     assert host.ids() == {"a": serving}
 
 
+@pytest.mark.parametrize(("step", "count"), [("take_snapshot", 1), ("start", 2)])
+def test_an_old_brain_that_someone_started_since_the_kill_is_not_rewound(host, brains, step, count):
+    host.converge(instances=brains("a"))
+    converge_until(host.settings(instances=brains("a"), image=host.variant()), step, count)
+    host.container("a.next").stop()
+    host.container("a").start()
+    host.wait_ready("a")
+    host.write_rows("a", 7)
+    started = host.inspect("a")["State"]["StartedAt"]
+    assert not host.converge(instances=brains("a")).failed
+    assert_whole(host, 7)
+    assert host.inspect("a")["State"]["StartedAt"] == started and host.stored_rows("a") == 7
+
+
+def test_a_tag_that_moves_during_a_run_is_not_followed(host, brains):
+    two, tag = brains("a", "b"), host.variant()
+    host.converge(instances=two, image=tag)
+    planned = host.inspect("b")["Image"]
+
+    def move_tag(name, message):
+        if (name, message) == ("a", "starting"):
+            host.variant(tag=tag, schema=3)
+
+    host.converge(instances=two, image=tag, env={"X": "1"}, request={"progress": move_tag})
+    assert (host.env("b")["X"], host.inspect("b")["Image"]) == ("1", planned)
+
+
 def test_recovery_waits_out_a_stop_that_the_engine_is_still_making(host, brains):
     slow = brains("a", env=switched(drain=3))
     host.converge(instances=slow)

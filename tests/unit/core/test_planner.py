@@ -134,6 +134,12 @@ def test_a_hand_edited_memory_token_goes_out_only_to_all_its_holders(sim):
     assert changes(sim.apply(instances=[A, B], only="a,b")).keys() == {"memory", "a", "b"}
 
 
+def test_a_declared_change_to_memory_does_not_push_out_a_hand_edited_token(sim):
+    sim.apply(instances=[A])
+    sim.write("brain.env", (sim.root / "brain.env").read_text() + "MEMORY_TOKEN=by-hand\n")
+    assert "would cut off a," in faults(sim.plan(instances=[A], secret_env={"MEMORY_ROBOT_TOKENS": "rap-9:x"}))[0]
+
+
 def test_a_key_that_the_inventory_took_over_is_removed_when_it_lets_go(sim):
     sim.write("brain.env", "X=1\n")
     sim.apply(instances=[A])
