@@ -24,6 +24,7 @@ _HEADER_FIELDS = {
     "host": str,
     "taken": str,
     "uid": int,
+    "root": str,
     "secrets": bool,
     "withheld": list,
     "images": dict,

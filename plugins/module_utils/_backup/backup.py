@@ -20,6 +20,7 @@ from . import settings
 from .archive import FORMAT, SETTINGS
 from .helper import RESERVE_BYTES, helper_image, readable_size, run_worker, scratch_in
 from .parts import instance_of, parts_on_host, require_named, selected, users_by_path
+from .records import remembered
 from .worker import HEADER
 
 
@@ -96,8 +97,9 @@ def _write(
         "taken": now(),
         **header,
         "uid": account.uid,
+        "root": str(session.layout.root),
         "images": {name: fleet.containers[name].spec.image for name in names if name in fleet.containers},
-        "instances": settings.remembered(session, names),
+        "instances": remembered(session, names, credentials=bool(header["secrets"])),
     }
     session.begin_changes()
     make_directory(path.parent, account, 0o700)

@@ -26,6 +26,7 @@ from .archive import SETTINGS, Archive, verify
 from .exchange import Exchange
 from .helper import RESERVE_BYTES, helper_image, readable_size, run_worker, scratch_in
 from .parts import COMMON, instance_of, path_of, require_named, selected, users_by_path
+from .records import remember
 
 
 @dataclass
@@ -73,9 +74,7 @@ def restore(
             settings.write_files(session, files, aside)
             result.notes += [f"The settings that were replaced are in {aside}."] if aside.exists() else []
             restored = {each.name for each in exchanges if each.outcome.result == DONE}
-            settings.remember(
-                session, {name: old for name, old in found.header["instances"].items() if name in restored}
-            )
+            remember(session, found.header, restored)
         return result
 
 
@@ -136,7 +135,7 @@ def _plan_files(session: Session, found: Archive, result: Restore, *, replace: b
     """A file that is here already may hold a key that replaced a leaked one, so it stays unless the user says."""
     if session.host.only:
         return {}
-    files = settings.plan_files(session, found.settings, whole_env=found.header["secrets"])
+    files = settings.plan_files(session, found)
     for path in list(files):
         if path.exists() and not replace:
             del files[path]

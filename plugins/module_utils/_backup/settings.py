@@ -1,4 +1,4 @@
-"""The part `settings` of an archive: the files under <root>, and what the host remembers of each brain."""
+"""The part `settings` of an archive: brain.env, and the files under <root>."""
 
 from __future__ import annotations
 
@@ -6,17 +6,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from .._errors import BrainError
 from .._files.atomic import make_directory, write_file
 from .._files.disk import Disk
 from .._files.envfile import EnvFile
-from .._host.observe import listeners
 from .._host.session import Session
 from .._settings.environment import is_secret
 from .._settings.fields import Invalid
-from .._state.records import Record
+from .archive import Archive
+from .records import relocated
 
 ENV_FILE = "brain.env"
 # Everything else in the part lies under this name, at its path from <root>.
@@ -90,35 +89,16 @@ def _files(session: Session) -> Iterator[tuple[Path, bool]]:
         yield from ((path, is_private) for path in sorted(paths) if path.is_file() and path != layout.env_file)
 
 
-def remembered(session: Session, names: list[str]) -> dict[str, Any]:
-    """What a new host needs to run these brains as before, those that no inventory lists included."""
-    records = session.state.instances
-    return {
-        name: {key: getattr(records[name], key) for key in ("port", "settings", "inventory")}
-        for name in names
-        if name in records and records[name].settings
-    }
-
-
-def remember(session: Session, instances: Mapping[str, Any]) -> None:
-    """Record the brains that this host does not know, each with its old port if that is free here."""
-    records = session.state.instances
-    taken = {binding.port for binding in listeners()} | {record.port for record in records.values()}
-    for name, old in instances.items():
-        if name not in records:
-            port = None if old["port"] in taken else old["port"]
-            records[name] = Record(port=port, settings=old["settings"], inventory=old["inventory"])
-    session.save()
-
-
-def plan_files(session: Session, files: Mapping[str, bytes], *, whole_env: bool) -> dict[Path, bytes]:
+def plan_files(session: Session, archive: Archive) -> dict[Path, bytes]:
     """The content for each file that is missing here or differs."""
     layout, disk, wanted = session.layout, Disk(), {}
     try:
-        for name, content in files.items():
+        for name, content in archive.settings.items():
             path = layout.env_file if name == ENV_FILE else layout.root / name.removeprefix(ROOT)
+            if name.endswith(".env"):
+                content = relocated(session, archive.header, content)
             present = disk.read(path)
-            if name == ENV_FILE and not whole_env and present is not None:
+            if name == ENV_FILE and not archive.header["secrets"] and present is not None:
                 # The archive has only some of the keys, so the others must stay.
                 here, there = EnvFile.parse(disk.text(path)), EnvFile.parse(content.decode()).values
                 changes = {key: value for key, value in there.items() if here.values.get(key) != value}
@@ -140,6 +120,7 @@ def write_files(session: Session, files: Mapping[Path, bytes], aside: Path) -> N
             copy = aside / (ENV_FILE if path == layout.env_file else path.relative_to(layout.root))
             make_directory(copy.parent, account)
             write_file(copy, path.read_bytes(), account)
+        make_directory(layout.secrets, account, 0o700)
         make_directory(path.parent, account, 0o700 if path.is_relative_to(layout.secrets) else 0o755)
         write_file(path, content, account)
         session.journal.add(str(path), "restored")

@@ -11,8 +11,10 @@ from ansible_collections.binabik.brain.plugins.module_utils._backup import excha
 from ansible_collections.binabik.brain.plugins.module_utils._backup.backup import back_up
 from ansible_collections.binabik.brain.plugins.module_utils._backup.restore import restore
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
+from ansible_collections.binabik.brain.plugins.module_utils._host.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._state.records import Record
 from tests.support.waiting import wait_for
 from tests.support.web import call
 
@@ -158,6 +160,28 @@ def test_replaced_settings_are_kept_and_secrets_that_the_archive_lacks_stay(shar
         assert not bring_back(host, backup.path, replace_settings=True).errors
         assert (host.root / "brain.env").read_text() == mine.replace("=x", "=grasp")
         assert [path.read_text() for path in host.shared.glob("state/*/settings.before-restore-*/brain.env")] == [mine]
+
+
+def test_a_credential_follows_its_brain_to_another_root(new_host):
+    with new_host() as old, new_host() as new:
+        key = Path("secrets/keys/main/1234.json")
+        for directory in (old.shared / "brain/main", old.root / key.parent):
+            directory.mkdir(parents=True)
+        (old.root / key).write_text("{}")
+        (old.root / "secrets/main.env").write_text(f"GOOGLE_APPLICATION_CREDENTIALS={old.root / key}\n")
+        with Session(parse_host(old.settings()), Request()) as session:
+            session.state.instances["main"] = Record(port=old.port_base, settings={"name": "main"})
+            records = {"main": {"files": {"1234": str(old.root / key)}}}
+            session.state.features["identities"] = {"owner": "old-host", "records": records}
+            session.save()
+        bring_back(new, take(old, secrets=True).path)
+        assert (new.root / "secrets/main.env").read_text() == f"GOOGLE_APPLICATION_CREDENTIALS={new.root / key}\n"
+        assert [stat.S_IMODE((new.root / path).stat().st_mode) for path in ("secrets", key)] == [0o700, 0o600]
+        with Session(parse_host(new.settings()), Request(check=True)) as session:
+            identities = session.state.features["identities"]
+            assert session.state.instances["main"].port == old.port_base
+        assert identities["records"] == {"main": {"files": {"1234": str(new.root / key)}}}
+        assert identities["owner"] != "old-host"
 
 
 def test_a_brain_that_refuses_the_restored_store_gets_its_own_back(shared, new_host, robot):

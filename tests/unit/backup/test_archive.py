@@ -24,6 +24,7 @@ HEADER = {
     "host": "lab1",
     "taken": "then",
     "uid": os.getuid(),
+    "root": "/srv/host",
     "secrets": False,
     "withheld": [],
     "images": {},

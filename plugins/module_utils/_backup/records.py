@@ -1,0 +1,48 @@
+"""What a host's state remembers of each brain, carried in an archive's header to a host that does not know it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .._host.observe import listeners
+from .._host.session import Session
+from .._identity.directory import machine_name
+from .._identity.planning import FEATURE as IDENTITIES
+from .._state.records import Record
+
+
+def remembered(session: Session, names: Collection[str], *, credentials: bool) -> dict[str, Any]:
+    """What a new host needs to run these brains as before, those that no inventory lists included."""
+    records = session.state.instances
+    identities = session.state.features.get(IDENTITIES, {}).get("records", {}) if credentials else {}
+    return {
+        name: {
+            **{key: getattr(records[name], key) for key in ("port", "settings", "inventory")},
+            "credentials": identities.get(name),
+        }
+        for name in names
+        if name in records and records[name].settings
+    }
+
+
+def remember(session: Session, header: Mapping[str, Any], names: Collection[str]) -> None:
+    """Record the brains that this host does not know, each with its old port if that is free here."""
+    state = session.state
+    taken = {binding.port for binding in listeners()} | {record.port for record in state.instances.values()}
+    for name, old in header["instances"].items():
+        if name in names and name not in state.instances:
+            port = None if old["port"] in taken else old["port"]
+            state.instances[name] = Record(port=port, settings=old["settings"], inventory=old["inventory"])
+            if old["credentials"] and not session.host.only:
+                # The old host stays the account's owner, since it may still run: two would revoke each other's keys.
+                first = {"owner": machine_name(session.layout.state), "records": {}}
+                record = json.loads(relocated(session, header, json.dumps(old["credentials"]).encode()))
+                state.features.setdefault(IDENTITIES, first)["records"].setdefault(name, record)
+    session.save()
+
+
+def relocated(session: Session, header: Mapping[str, Any], content: bytes) -> bytes:
+    """Key files are named by absolute path, and <root> may be elsewhere on this host."""
+    return content.replace(f"{header['root']}/secrets/".encode(), f"{session.layout.secrets}/".encode())
