@@ -21,6 +21,8 @@ from tests.support.sandbox import address_of
 from tests.support.waiting import wait_for
 from tests.support.web import call
 
+from .cloud import start_cloud
+
 HOME = ROOT / ".demo"
 MACHINE = HOME / "machine.yml"
 # Two checkouts on one engine each get a demo of their own.
@@ -33,9 +35,9 @@ def up() -> None:
     if not prepare():
         sys.exit("The demo needs a Docker engine, and none could be started.")
     client = docker.from_env(timeout=300)
-    print("Building the stand-in images and starting the stand-in robot", flush=True)
+    print("Building the stand-in images and starting the stand-in robot and the Google emulator", flush=True)
     images = build(client)
-    write_machine(images, demo_robot=start_robot(client, images))
+    write_machine(images, demo_robot=start_robot(client, images), **start_cloud(HOME))
     print(f"$ .venv/bin/ansible-playbook {shlex.join(SITE)}", flush=True)
     if not playbook(*SITE):
         sys.exit("The playbook failed. `make demo-down` removes what it made.")

@@ -1,6 +1,6 @@
 ---
 # Edit a brain and run `make demo` again: only that brain restarts.
-# The images, ports, directories and the robot's address come from .demo/machine.yml, which `make demo` writes.
+# The images, ports, directories, addresses and the emulator's token are in .demo/machine.yml, which `make demo` writes.
 brain_hosts:
   hosts:
     demo:
@@ -9,6 +9,8 @@ brain_hosts:
       brain_secret_env:
         ANTHROPIC_API_KEY: the-stand-ins-call-no-model
         GROQ_API_KEY: nor-do-they-need-this-key
+      brain_store_secrets:
+        - {key: ANTHROPIC_API_KEY, robot: rap-1, value: acme-reads-this-from-the-google-emulator}
       brain_manifests:
         r1:
           servers:
@@ -23,6 +25,8 @@ brain_hosts:
           robot: "{{ demo_robot }}"
           robot_id: rap-1
           customer: acme
+          memory: admin
+          identity: {store: google, project: acme-dev, url: "{{ demo_google }}"}
         - name: lab
           robot: "{{ demo_robot }}"
           robot_id: rap-1
