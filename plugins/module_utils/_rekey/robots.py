@@ -26,15 +26,15 @@ class RobotToDo:
 
 def robots_to_do(survey: Survey, kinds: Collection[str] = (ROBOTS,), *, emergency: bool = False) -> list[RobotToDo]:
     asked = {variable for kind, variable in VARIABLES.items() if kind in kinds or ROBOTS in kinds}
-    holders, obstacles = survey.holders(), _obstacles(survey, emergency)
-    found = []
+    obstacles, found = _obstacles(survey, emergency), []
+    # By robot id and target. Memory has no robot id, and holds up every robot.
+    holders: dict[tuple[str, str], list[str]] = {}
+    for name, old in survey.holders().items():
+        for target_id in old:
+            holders.setdefault((survey.containers[name].get("ROBOT_ID", ""), target_id), []).append(name)
     for robot_id in sorted(survey.record.robots):
         targets = [survey.targets[target_id] for target_id in _outdated(survey, robot_id)]
-        behind = [
-            name
-            for name, old in holders.items()
-            if survey.containers[name].get("ROBOT_ID", robot_id) == robot_id and old & {one.id for one in targets}
-        ]
+        behind = sorted({name for one in targets for key in (robot_id, "") for name in holders.get((key, one.id), ())})
         if not asked & {target.variable for target in targets}:
             waiting = "left from an earlier rotation"
         elif behind and not emergency:

@@ -41,12 +41,11 @@ def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Col
         ticked = [robot_id for robot_id in done_by_hand if tick_off(survey, robot_id)]
         chosen = survey.choose(kinds)
         # An emergency never resumes: the value that the last run made may be the one that leaked.
-        resumed = [] if request.emergency else [target for target in chosen if survey.record.is_replaced(target)]
+        resumed = set() if request.emergency else set(filter(survey.record.is_replaced, chosen))
         due = [target for target in chosen if target not in resumed]
         if faults := list(survey.manifest_faults(due)):
             raise Refused(faults)
-        for target in due:
-            survey.record.retire(target, survey.older_values(target), survey.robots_with(target))
+        survey.retire(due)
         new = {target.id: secrets.token_hex(32) for target in due if not target.source}
         survey.targets.update({key: replace(survey.targets[key], value=value) for key, value in new.items()})
         report, renewed = _deploy(session, survey, chosen, new)
@@ -163,12 +162,14 @@ def _what_to_edit(target: Target) -> str:
     return f"{target.variable} was not rotated, since the inventory owns it: {remedy}"
 
 
-def _notes(survey: Survey, kinds: Sequence[str], chosen: Sequence[Target], resumed: Sequence[Target]) -> Iterator[str]:
+def _notes(
+    survey: Survey, kinds: Sequence[str], chosen: Sequence[Target], resumed: Collection[Target]
+) -> Iterator[str]:
     variables = {target.variable for target in chosen}
     for variable in (VARIABLES[kind] for kind in kinds if kind in VARIABLES and VARIABLES[kind] not in variables):
         yield f"No brain in this run has {variable} in its files, so there was none to rotate."
     if resumed:
-        done = name_some([target.variable for target in resumed])
+        done = name_some(sorted(target.variable for target in resumed))
         yield f"An unfinished rotation had replaced {done} already, and this run continues it."
     if keys := [str(one.path) for one in chosen if one.variable == "OPERATOR_KEY" and not one.source]:
         yield f"Give clients the new OPERATOR_KEY, from {name_some(keys)}."

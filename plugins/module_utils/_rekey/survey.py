@@ -61,28 +61,29 @@ class Survey:
             one for one in self.targets.values() if one.variable in variables and (one.id in used or not self.host.only)
         ]
 
-    def older_values(self, target: Target) -> set[str]:
-        """What stale containers have in the target's place. Those values work as well, until they are replaced."""
-        if target.variable in MEMORY_KEYS:
-            return set()
-        brains = (
-            one.name for one in self.host.present if target_for(self.targets, one.name, target.variable) == target
-        )
-        live = {self.containers.get(name, {}).get(target.variable, "") for name in brains}
-        return live - {"", *(one.value for one in self.targets.values())}
-
-    def robots_with(self, target: Target) -> set[str]:
-        """The robots that are taken to have the target's value."""
-        if target.variable not in ON_ROBOTS or target.robot_id:
-            return {target.robot_id} - {""}
-        robots = {
-            env.get("ROBOT_ID", "")
-            for env in self.containers.values()
-            if env.get("ROBOT_HOST") and target.value in secrets_in(env)
-        }
-        robots |= {self.robot_of(one) for one in self.host.present if self._shares_with_robot(one, target)}
-        scoped = {one.robot_id for one in self.targets.values()} if target.variable == "MEMORY_TOKEN" else set()
-        return robots - scoped - {""}
+    def retire(self, targets: Sequence[Target]) -> None:
+        """Record the targets' values as old, with the containers and robots that are taken to have them."""
+        users: dict[str, list[Instance]] = {}
+        for instance in self.host.present:
+            for variable in VARIABLES.values():
+                source = target_for(self.targets, instance.name, variable)
+                if source and (variable != "MEMORY_TOKEN" or instance.memory != "none"):
+                    users.setdefault(source.id, []).append(instance)
+        # By value. These include the robots of brains that the inventory does not list.
+        running: dict[str, set[str]] = {}
+        for env in self.containers.values():
+            for value in secrets_in(env) if env.get("ROBOT_HOST") else ():
+                running.setdefault(value, set()).add(env.get("ROBOT_ID", ""))
+        current = {"", *(one.value for one in self.targets.values())}
+        scoped = {one.robot_id for one in self.targets.values()}
+        for target in targets:
+            instances = users.get(target.id, [])
+            # A stale container has a still older value, which works just as well.
+            older = {self.containers.get(one.name, {}).get(target.variable, "") for one in instances} - current
+            robots = {target.robot_id}
+            if target.variable in ON_ROBOTS and not target.robot_id:
+                robots = {*running.get(target.value, ()), *map(self.robot_of, instances)}
+            self.record.retire(target, older, (robots - scoped if target.variable == "MEMORY_TOKEN" else robots) - {""})
 
     def robot_of(self, instance: Instance) -> str:
         """Its robot's id, or nothing if it has no robot."""
@@ -108,10 +109,6 @@ class Survey:
                         yield Fault(
                             "", str(manifest.path), f"spells out {target.variable}; write ${{{name}}} in its place"
                         )
-
-    def _shares_with_robot(self, instance: Instance, target: Target) -> bool:
-        in_use = target.variable != "MEMORY_TOKEN" or instance.memory != "none"
-        return in_use and target_for(self.targets, instance.name, target.variable) == target
 
     def _used_by(self, instance: Instance) -> Iterator[Target]:
         for variable in VARIABLES.values():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,15 +57,21 @@ def find_targets(layout: Layout, state: State) -> dict[str, Target]:
             faults += faults_of(subject, invalid, str(path))
     if faults:
         raise Refused(faults)
-    for instance in host.present:
-        source = f"the env of {instance.name} in brain_instances"
-        hidden = {target.variable for target in found if target.subject == instance.name}
-        found += [
-            Target(instance.name, variable, "", Path("the inventory"), instance.env[variable], source)
-            for variable in VARIABLES.values()
-            if instance.env.get(variable) and variable not in hidden
-        ]
-    return {target.id: target for target in found}
+    in_inventory = [
+        Target(
+            one.name,
+            variable,
+            "",
+            Path("the inventory"),
+            one.env[variable],
+            f"the env of {one.name} in brain_instances",
+        )
+        for one in host.present
+        for variable in VARIABLES.values()
+        if one.env.get(variable)
+    ]
+    # A brain's own file wins over its env.
+    return {target.id: target for target in (*in_inventory, *found)}
 
 
 def _targets_in(layout: Layout, subject: str, path: Path, ledger: Ledger) -> Iterator[Target]:
@@ -109,11 +115,8 @@ def secrets_in(env: Mapping[str, str]) -> set[str]:
 def edits_for(targets: Mapping[str, Target], new: Mapping[str, str]) -> dict[str, dict[str, str | None]]:
     """The engine's edits that give these targets, by id, their new values."""
     edits: dict[str, dict[str, str | None]] = {}
+    token_map = ",".join(f"{one.robot_id}:{new.get(one.id, one.value)}" for one in targets.values() if one.robot_id)
     for target in (targets[target_id] for target_id in new):
-        value = _token_map(targets.values(), new) if target.robot_id else new[target.id]
+        value = token_map if target.robot_id else new[target.id]
         edits.setdefault(target.subject, {})[target.variable] = value
     return edits
-
-
-def _token_map(targets: Collection[Target], new: Mapping[str, str]) -> str:
-    return ",".join(f"{one.robot_id}:{new.get(one.id, one.value)}" for one in targets if one.robot_id)

@@ -13,7 +13,7 @@ PROVIDER_KEY, EVENT_SECRET = "canary-provider-key", "canary-event-secret"
 
 
 class Lab:
-    """The robot `rap-1` is this machine, and its relaunch copies its env file."""
+    """Both robots are this machine. The relaunch of `rap-1` copies its env file, and `rap-2` has none."""
 
     def __init__(self, host, server, robot):
         self.host, self.server, self.outputs = host, server, []
@@ -35,7 +35,8 @@ class Lab:
             "robot_env_file": str(self.robot_file),
             "robot_relaunch": f"cat {self.robot_file} >> {self.robot_file}.launched",
         }
-        self.robots.write_text(json.dumps({"brain_robots": {"hosts": {"rap-1": robot_variables}}}))
+        robots = {"rap-1": robot_variables, "rap-2": {**robot_variables, "robot_env_file": f"{self.robot_file}.gone"}}
+        self.robots.write_text(json.dumps({"brain_robots": {"hosts": robots}}))
 
     def run(self, playbook, *args, rc=0):
         run = self.host.playbook(playbook, "-i", str(self.robots), "-vvv", "--diff", *args, **self.settings)
@@ -66,7 +67,7 @@ def test_site_rotate_and_audit(lab):
     lab.run("site")
     assert "1 from store" in host.logs("acme")
 
-    output = lab.run("rotate", "-e", "brain_rotate=identities,event_secret")
+    output = lab.run("rotate", "-e", "brain_rotate=identities,event_secret", rc=2)
     (client_secret,) = server.identity("brain-acme").auth.live
     event_secret = EnvFile.parse((host.root / "brain.env").read_text()).values["RVC_EVENT_SECRET"]
     assert host.env("acme")["INFISICAL_CLIENT_SECRET"] == client_secret.value and "1 from store" in host.logs("acme")
