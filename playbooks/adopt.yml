@@ -10,3 +10,11 @@
 
     - name: Adopt the containers, and write the host's variables
       binabik.brain.brain_adopt:
+      register: adopt_result
+
+    # The old script ignores the host's lock and wipes Tailscale Serve.
+    - name: Install brainctl, and make the old path run it
+      binabik.brain.brain_commands:
+        root: "{{ adopt_result.settings.root | default(omit) }}"
+        shared: "{{ adopt_result.settings.shared | default(omit) }}"
+      when: adopt_result.settings.instances | length > 0

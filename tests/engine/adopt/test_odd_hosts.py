@@ -197,6 +197,6 @@ def test_a_command_line_adopts_in_passing_and_exports_ours_and_old_alike(host, r
         held.retarget(parse_host(stored_settings(held.state, ["main", "ours"])), held.request)
         plan = plan_for(held)
     assert {step.name: step.action for step in plan.steps} == {"main": "stale", "ours": "unchanged"}
-    wish = plan.steps[0].wish.spec
+    wish = next(step.wish.spec for step in plan.steps if step.name == "main")
     assert (wish.env["OPERATOR_KEY"], wish.stop_timeout) == ("its-own-operator-key", 30)
     assert OPERATOR_KEY in old.env_file.read_text()

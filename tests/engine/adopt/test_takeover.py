@@ -67,7 +67,7 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
     inventory = write_inventory(host.directory, given)
 
     def play(name, *args):
-        environ = {**ansible_environment(host.directory), "HOME": str(host.directory)}
+        environ = ansible_environment(host.directory)
         command = playbook_command(name, inventory, *args)
         done = subprocess.run(command, cwd=host.directory, env=environ, input="", capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -76,7 +76,6 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
     output = play("adopt", "-vvv", "--diff")
     path = host.directory / "host_vars/sandbox/brain.yml"
     text = path.read_text()
-    print(output[-9000:], text)
     state = (host.shared / "state" / host.prefix / "state.json").read_text()
     assert [secret for secret in SECRETS if secret in output + text + state] == []
     written = yaml.safe_load(text.replace("!unsafe ", ""))
