@@ -9,10 +9,11 @@ from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.utils.display import Display
 
 from ..module_utils._identity import flows
+from ..module_utils._identity.authority import wants_provisioning
 from ..module_utils._identity.holdings import Holdings
 from ..module_utils._identity.job import Job
 from ..module_utils._identity.remote import RemoteKeeper
-from ..module_utils._identity.selection import rotation_job, site_job, wants_provisioning
+from ..module_utils._identity.selection import rotation_job, site_job
 from ..module_utils._identity.variables import VARIABLES, parse_variables
 from ..plugin_utils._credentials import CredentialAction, HostUnprepared, authority_of
 from ..plugin_utils._worker import in_fresh_process
@@ -41,7 +42,12 @@ class ActionModule(CredentialAction):
         for notice in result["notices"]:
             Display().warning(f"{self.task_vars['inventory_hostname']}/{notice}")
         steps = [f"To do, {step}" for step in result.get("steps", ())]
-        return {**result, "pending_identities": result["delivered"], "report": [*result["changes"], *steps]}
+        idle = (
+            ["No credential was due for rotation."]
+            if job.rotate and not (result["changes"] or result.get("failed"))
+            else []
+        )
+        return {**result, "pending_identities": result["delivered"], "report": [*result["changes"], *steps, *idle]}
 
     def _read(self) -> Holdings:
         names = [instance.name for instance in self.host.instances if self.host.selects(instance.name)]

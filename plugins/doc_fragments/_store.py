@@ -79,7 +79,7 @@ options:
     type: float
     default: 7
   overwrite:
-    description: Replace a value that someone else wrote. Otherwise the run stops: it may have replaced a leaked one.
+    description: Replace a value that someone else wrote. Otherwise the run stops, in case it answered a leak.
     type: bool
     default: false
 """

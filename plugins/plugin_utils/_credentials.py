@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..module_utils._errors import BrainError
-from ..module_utils._identity.authority import operator_authority
-from ..module_utils._identity.remote import unveil
-from ..module_utils._identity.selection import wants_provisioning
+from ..module_utils._identity.authority import operator_authority, wants_provisioning
 from ..module_utils._module import HOST_SETTINGS
 from ._action import HostAction
 
@@ -38,6 +36,9 @@ class CredentialAction(HostAction):
     options: ClassVar[tuple[str, ...]] = ("question",)
 
     def ask(self, question: dict[str, Any]) -> Any:
+        # Every `site` loads this file, and few get here.
+        from ..module_utils._identity.remote import unveil
+
         pad = secrets.token_hex(32)
         settings = {name: value for name, value in self.arguments.items() if name in (*HOST_SETTINGS, "rotate")}
         result = self.call("brain_identity", {**settings, "question": {**question, "pad": pad}})

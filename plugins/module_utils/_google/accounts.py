@@ -45,7 +45,7 @@ class Accounts:
         emails = {grant.email for grant in self.grants.values()}
         others = [account for email, account in self.existing.items() if email not in emails]
         faults = [fault for one in self._identities for fault in self._claim_faults(one, host, take_over, held)]
-        if faults := [*faults, *rival_faults(self._identities, others, host)]:
+        if faults := [*faults, *rival_faults(self._identities, others, host, take_over)]:
             raise Refused(faults)
         missing = {identity for identity in self._identities if self.found(identity) is None}
         each(lambda identity: self._claim(identity, host, check), self._identities)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +53,9 @@ def ownership_problem(identity: Identity, account: Any, host: str) -> str | None
     return None
 
 
-def rival_faults(identities: Sequence[Identity], others: Iterable[Any], host: str) -> Iterator[Fault]:
+def rival_faults(
+    identities: Sequence[Identity], others: Iterable[Any], host: str, leaving: Collection[str]
+) -> Iterator[Fault]:
     """Brains outside this request, on any host, that already read the same robot's secrets."""
     readers: dict[str, list[tuple[Any, Claim]]] = {}
     for account in others:
@@ -61,7 +63,7 @@ def rival_faults(identities: Sequence[Identity], others: Iterable[Any], host: st
             readers.setdefault(claim.robot, []).append((account, claim))
     for identity in identities:
         for account, claim in readers.get(identity.robot_id, ()) if identity.kind == "brain" else ():
-            being_replaced = claim.owner == host and account.display_name == identity.name
+            being_replaced = claim.owner == host and account.display_name in (identity.name, *leaving)
             if not being_replaced and not (claim.shared and identity.shared):
                 problem = (
                     f"{account.email} of {claim.owner} already reads the secrets of robot {identity.robot_id}; remove "

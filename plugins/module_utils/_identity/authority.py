@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+
+from .._settings.host import Host
 
 REMEDIES = {
     "google": "export BINABIK_OPERATOR_TOKEN=$(gcloud auth print-access-token)",
@@ -27,3 +29,9 @@ def operator_authority(
         store: {key: str(value).strip() for key, value in values.items() if value} for store, values in given.items()
     }
     return {store: values for store, values in found.items() if values}
+
+
+def wants_provisioning(host: Host, stores: Collection[str]) -> bool:
+    """Whether an operator with authority over these stores has anything to do here. An absent brain may leave one."""
+    chosen = [instance for instance in host.instances if host.selects(instance.name)]
+    return bool(stores) and any(one.identity.store in stores if one.identity else not one.present for one in chosen)

@@ -104,7 +104,8 @@ class Update:
 
 @dataclass(frozen=True)
 class Deployed:
-    changes: Sequence[str] = ()
+    # By instance.
+    happened: Mapping[str, str] = field(default_factory=dict)
     failure: str = ""
 
 

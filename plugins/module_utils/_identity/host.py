@@ -66,10 +66,13 @@ class HostKeeper:
         except BrainError as error:
             return Deployed(failure=str(error))
         logs = [f"  {row.name} | {line}" for row in report.rows for line in row.log]
-        killed = [warning for warning in report.warnings if "had to be killed" in warning]
         lacks = [f"run site first: {reason}" for reasons in report.lacks.values() for reason in reasons]
-        done = [f"{row.name}: {row.happened}" for row in report.rows if row.result]
-        return Deployed([*done, *killed], "\n".join([*lacks, *report.errors, *logs]))
+        happened = {
+            row.name: f"brain {row.happened}{'; it had to be killed, and may have lost data' if row.killed else ''}"
+            for row in report.rows
+            if row.result
+        }
+        return Deployed(happened, "\n".join([*lacks, *report.errors, *logs]))
 
     def copies(self, keys: Collection[str]) -> list[str]:
         """Where the host's env files still hold one of these provider keys."""

@@ -42,8 +42,9 @@ def converge_identities(
         return result_of(provision(replace(job, rotate=options["rotate"]), keeper))
     store, owner, outcome = open_store(parse_location(place), authority), options["owner"], Outcome()
     principals = list({one.address: one for identity in present for one in identity.principals()}.values())
-    accounts = store.remove(absent, owner=owner, check=check) if absent else []
-    accounts += store.ensure(principals, owner=owner, check=check, take_over=options["take_over"]) if present else []
+    take_over = [*options["take_over"], *(identity.name for identity in absent)]
+    accounts = store.ensure(principals, owner=owner, check=check, take_over=take_over) if present else []
+    accounts += store.remove(absent, owner=owner, check=check) if absent else []
     for account in accounts:
         name = account.identity.name
         outcome.changes += [f"{name}: {change}" for change in account.changes]
@@ -105,6 +106,10 @@ def _parse_identities(place: Mapping[str, Any], options: Mapping[str, Any]) -> t
             identity, more = parse_identity({**defaults, **rest, **place}, name=name, robot_id=robot_id)
             faults += [*more, *(Fault(name, key, "is an option of the module") for key in rest.keys() & place.keys())]
             found[state].update({name: replace(identity, kind=kind)} if identity else {})
+    kept = {identity.address for identity in found["present"].values()}
+    faults += [
+        Fault(name, "account", "is also present") for name, one in found["absent"].items() if one.address in kept
+    ]
     if faults := [*faults, *identity_conflicts(found["present"])]:
         raise Refused(faults)
     return list(found["present"].values()), list(found["absent"].values())

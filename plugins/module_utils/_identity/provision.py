@@ -13,7 +13,7 @@ from copy import deepcopy
 from .._errors import BrainError
 from . import issuing, retiring
 from .connect import open_store
-from .holdings import Holdings, Keeper
+from .holdings import Deployed, Holdings, Keeper
 from .job import Job, Outcome
 from .parallel import each
 from .slot import DAY, Slot
@@ -38,8 +38,8 @@ class _Run:
 
     def run(self) -> Outcome:
         job = self._job
-        self._stores.remove_absent(job, self._holdings, self._keeper, self._outcome)
         self._slots = self._stores.ensure(job, self._holdings, self._outcome)
+        self._stores.remove_absent(job, self._holdings, self._keeper, self._outcome)
         causes: dict[str, str] = {}
         self._step(self._slots, lambda slot: causes.update({slot.name: self._examine(slot)}))
         needy = [slot for slot in self._slots if causes.get(slot.name)]
@@ -114,13 +114,13 @@ class _Run:
 
     def _deploy(self) -> None:
         names = [slot.name for slot in self._slots if not slot.failure and self._needs_deploy(slot)]
-        if names and self._job.check:
-            self._outcome.changes += [f"{name}: recreate the brain, then disable its old credential" for name in names]
-        elif names:
+        deployed = Deployed(dict.fromkeys(names, "recreate the brain, then disable its old credential"))
+        if names and not self._job.check:
             deployed = self._keeper.deploy(names, emergency=self._job.emergency)
-            self._outcome.changes += deployed.changes
             self._outcome.failures += [deployed.failure] if deployed.failure else []
             self._holdings = self._keeper.read([])
+        for slot in self._slots:
+            slot.changes += [deployed.happened[slot.name]] if slot.name in deployed.happened else []
 
     def _needs_deploy(self, slot: Slot) -> bool:
         if slot.name not in self._holdings.containers:

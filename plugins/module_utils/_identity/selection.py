@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from .._errors import Fault, Refused
@@ -11,12 +10,6 @@ from .authority import REMEDIES
 from .holdings import Holding, Holdings
 from .job import Job
 from .settings import Identity
-
-
-def wants_provisioning(host: Host, stores: Collection[str]) -> bool:
-    """Whether an operator with authority over these stores has anything to do here. An absent brain may leave one."""
-    chosen = [instance for instance in host.instances if host.selects(instance.name)]
-    return bool(stores) and any(one.identity.store in stores if one.identity else not one.present for one in chosen)
 
 
 def site_job(job: Job, host: Host, holdings: Holdings) -> Job:

@@ -16,6 +16,10 @@ DAY = 86400
 # For this long a credential may be missing from the store's list, and absence proves nothing.
 SETTLING = 900
 _CLOCK_SKEW = 300
+_LINGERING_TOKENS = {
+    "google": "access tokens already obtained with a revoked key work for up to an hour more",
+    "infisical": "an older server honours a revoked secret's tokens for up to 30 days, unless the identity is deleted",
+}
 
 
 class Slot:
@@ -118,8 +122,8 @@ class Slot:
     def report(self, outcome: Outcome, *, emergency: bool) -> None:
         if foreign := ", ".join(self.foreign):
             self.warnings.append(f"{self.identity.account} has credentials that this host did not make: {foreign}")
-        if emergency and self.identity.store == "google":
-            self.warnings.append("access tokens already obtained with the revoked key work for up to an hour more")
+        if emergency:
+            self.warnings.append(_LINGERING_TOKENS[self.identity.store])
         if self.identity.credential == "vm" and self.delivered:
             self.steps.append(f"Attach {self.account.details['email']} to this VM, with the cloud-platform scope.")
         for kind in ("changes", "warnings", "steps"):

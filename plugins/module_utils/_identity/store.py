@@ -123,6 +123,7 @@ class Store(Protocol):
 
         Raises Refused before any change if an account belongs to someone other than `owner` and its instance is not
         named in `take_over`, or if another account reads the same robot's secrets and the two are not both shared.
+        `take_over` may also name this owner's instances that are about to be removed: theirs do not count as another.
         An account in use that records no owner is claimed only for the instances in `held`, which have its credential.
         """
 

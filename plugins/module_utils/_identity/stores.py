@@ -81,7 +81,8 @@ class Stores:
             if (holding := holdings.instances[identity.name]).file
             and store.recognise(Account(identity, ""), holding.entries, holding.file)
         ]
-        return store.ensure(identities, owner=holdings.owner, check=check, take_over=job.take_over, held=held)
+        take_over = [*job.take_over, *job.absent]
+        return store.ensure(identities, owner=holdings.owner, check=check, take_over=take_over, held=held)
 
     def _at(self, location: Location) -> Store:
         if location not in self._open:

@@ -371,6 +371,14 @@ def test_an_absent_instance_loses_its_account_once_its_container_is_gone(cloud, 
     assert not host.run(other, absent={"a": None}).changes
 
 
+def test_a_brain_can_be_renamed_in_one_go(cloud, host):
+    renamed = identity(cloud, "b", "rap-a")
+    assert host.run(renamed, absent={"a": None}).delivered == ["b"]
+    del host.running["a"]
+    host.run(renamed, absent={"a": None})
+    assert list(cloud.accounts) == [cloud.email("brain-b")]
+
+
 def test_a_robots_account_is_made_by_the_host_and_given_a_key_on_the_robot(cloud, fresh, tmp_path):
     brain, robots_own = identity(cloud, "a", robot=True).principals()
     assert "provision-identity" in fresh.run(brain).steps[0]
