@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils._module import result_of
@@ -25,7 +26,9 @@ class ActionModule(HostAction):
         if lacks and self._task.check_mode and "instances" not in result:
             from ..module_utils._host.converge import preview_empty_host  # Loading the planner costs every run 50 ms.
 
-            report = preview_empty_host(self.host, Request(check=True))
+            report = preview_empty_host(
+                replace(self.host, user=self.host.user or self._play_context.remote_user), Request(check=True)
+            )
             report.lacks = lacks
             report.notes += report.warnings
             result = result_of(report)

@@ -33,4 +33,9 @@ EXAMPLES = r"""
   run_once: true
 """
 
-RETURN = r""""""
+RETURN = r"""
+msg:
+  description: Every fault, one on each line.
+  returned: failure
+  type: str
+"""

@@ -3,9 +3,12 @@
 import json
 import re
 
+import pytest
+
 from tests.support.sandbox import switched
 
 
+@pytest.mark.every_core
 def test_five_mistakes_get_five_messages_and_no_change(host, brains):
     instances = [
         *brains("a", planer="groq"),
@@ -34,6 +37,7 @@ def test_misspelt_names_are_refused(host, brains):
     )
 
 
+@pytest.mark.every_core
 def test_no_secret_shows_when_added_changed_removed_or_logged_by_a_failing_brain(host, brains):
     def secrets(age):
         return {
@@ -75,6 +79,7 @@ def test_the_task_count_does_not_grow_with_the_brains(host, brains):
     assert not host.shared.exists()
 
 
+@pytest.mark.every_core
 def test_the_secrets_file_module_and_the_role_work_alone(host, brains):
     def write(**secrets):
         return {"binabik.brain.brain_secrets_file": {"name": "a", "secrets": secrets}}
