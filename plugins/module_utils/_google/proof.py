@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
 from .._identity.settings import Identity
@@ -20,6 +21,7 @@ from .project import Project
 _REFUSALS = {"UNAUTHENTICATED": "rejects the key", "PERMISSION_DENIED": "denies the key its own secrets"}
 # While a change spreads, one of Google's servers may accept what the next refuses.
 _HITS_IN_A_ROW = 3
+_NEIGHBOURS = 3
 
 
 def prove(project: Project, identity: Identity, credential: Credential, *, fresh: bool) -> None:
@@ -46,7 +48,9 @@ def probe(project: Project, identity: Identity, credential: Credential, others: 
         return [Probe("read own", f"{own}*", None, "a keyless credential can be tried only by the brain itself")]
     mine = [own, *([f"site__{identity.site_id}__"] if identity.site_id else [])]
     theirs = {f"robot__{other.robot_id}__" for other in others} | {f"site__{o.site_id}__" for o in others if o.site_id}
-    foreign = [*sorted(theirs - set(mine)), "robot__binabik-probe__"]
+    # Trying every pair would be quadratic. A loose prefix shows at the ids that begin most like one's own.
+    nearest = sorted(theirs - set(mine), key=lambda prefix: (-len(commonprefix([own, prefix])), prefix))[:_NEIGHBOURS]
+    foreign = [*nearest, "robot__binabik-probe__", "site__binabik-probe__"]
     with _client(project, credential) as client:
         write = {"parent": _nowhere(project, own), "payload": {"data": b"probe"}}
         attempts = [

@@ -228,3 +228,12 @@ def test_inspection_and_probes_find_each_kind_of_excess(cloud, store):
     assert len(store.inspect([a])[0].problems) == 3
     assert allowed() == {"read own", "read other", "list", "write"}
     assert [len(secret.versions) for secret in cloud.secrets.values()] == [1]
+
+
+def test_probes_do_not_grow_with_the_fleet_and_still_find_a_loose_prefix(cloud, store):
+    [account] = ensure(store, identity(cloud, "a", "rap-7"))
+    loose = f'resource.name.startsWith("projects/{cloud.number}/secrets/robot__rap-7")'
+    cloud.policy.bind(ACCESSOR, grant(cloud, "a")[1], expression=loose)
+    probes = store.probe(account, store.mint(account), [identity(cloud, f"n{n}", f"rap-{n}") for n in range(200)])
+    assert len(probes) == 8
+    assert any(probe.allowed for probe in probes if probe.action == "read other")
