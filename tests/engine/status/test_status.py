@@ -171,6 +171,7 @@ def test_an_unknown_name_is_refused(ward):
         status_of(ward.host, ward.settings, ["helthy"])
 
 
+@pytest.mark.every_core
 def test_the_playbook_prints_a_table_and_saves_json_even_when_it_fails(ward, tmp_path):
     settings = {**ward.settings, "status_directory": tmp_path, "status_fail_on": "broken", "only": ["healthy", "loop"]}
     run = ward.host.playbook("status", "-vvv", "-e", "brain_status_timeout=60", **settings)
