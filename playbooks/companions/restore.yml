@@ -1,0 +1,30 @@
+---
+- name: Restore a companion memory system
+  # A system that is misspelt or has no hosts must fail, and for that the play needs some host.
+  hosts: "{{ '!all' if brain_restore_system is not defined else groups[brain_restore_system ~ '_hosts'] | default('all', true) }}"
+  gather_facts: false
+  tasks:
+    - name: Check the request
+      ansible.builtin.assert:
+        that: brain_restore_system ~ '_hosts' in group_names
+        fail_msg: brain_restore_system must be brain_v42 or agentibrain, with a host in brain_v42_hosts or agentibrain_hosts
+        quiet: true
+      run_once: true  # noqa: run-once[task] It is the same for every host.
+
+    - name: Restore the archive, or learn that the host is not prepared
+      binabik.brain.companion_restore:
+        system: "{{ brain_restore_system }}"
+        report_lacks: true
+      register: companion_restored
+
+    - name: Restore onto a new machine
+      when: companion_restored.lacks is truthy
+      block:
+        - name: Prepare the machine
+          ansible.builtin.include_role:
+            name: binabik.brain.host
+
+        - name: Restore the archive
+          binabik.brain.companion_restore:
+            system: "{{ brain_restore_system }}"
+          when: not ansible_check_mode

@@ -1,0 +1,45 @@
+"""The controller's half of agentibrain. It runs the package's scaffold, since a host needs no pip."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._companions.agentibrain.settings import parse
+from ..module_utils._companions.agentibrain.vault import MARKER, Scaffold, read_scaffold
+from ..module_utils._errors import BrainError
+from ..module_utils._redact import printable
+from ..plugin_utils._companion import ConvergeAction
+
+
+class ActionModule(ConvergeAction):
+    module = "agentibrain"
+    internal = ("settings", "scaffold")
+
+    def converge(self) -> dict[str, Any]:
+        result = super().converge()
+        if result.get("needs_scaffold"):
+            self.arguments["scaffold"] = _scaffold(parse(self.arguments["settings"]).command)
+            result = super().converge()
+        return result
+
+
+def _scaffold(command: str) -> Scaffold:
+    beside_ansible = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    if (program := shutil.which(Path(command).expanduser(), path=beside_ansible)) is None:
+        raise BrainError(
+            f"a new vault needs the command {command} on the controller: pip install agentibrain, "
+            "or set agentibrain_command. Nothing was changed."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        tree = Path(scratch, "vault")
+        done = subprocess.run([program, "scaffold", tree], stdin=subprocess.DEVNULL, capture_output=True, check=False)
+        if done.returncode or not (tree / MARKER).exists():
+            said = printable((done.stderr or done.stdout).decode(errors="replace").strip()[-500:])
+            raise BrainError(f"{program} scaffold made no vault (exit code {done.returncode}): {said}")
+        return read_scaffold(tree)

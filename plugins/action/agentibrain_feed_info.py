@@ -1,0 +1,48 @@
+"""The controller's half of agentibrain_feed_info, which a client's task delegates to the kernel's host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..module_utils._companions.agentibrain.settings import parse
+from ..module_utils._companions.kinds import AGENTIBRAIN
+from ..module_utils._companions.service import url_of
+from ..module_utils._errors import BrainError
+from ..plugin_utils._companion import CompanionAction, declared
+from ..plugin_utils._variables import plain
+
+
+class ActionModule(CompanionAction):
+    module = "agentibrain_feed_info"
+
+    @property
+    def _server(self) -> str:
+        return str(self._task.delegate_to or self.task_vars["inventory_hostname"])
+
+    def variables(self, names: Iterable[str]) -> dict[str, Any]:
+        """A delegated task sees the client's variables, and needs the server's."""
+        theirs = self.task_vars["hostvars"][self._server]
+        return {name: plain(theirs[f"brain_{name}"]) for name in names if f"brain_{name}" in theirs}
+
+    def work(self) -> dict[str, Any]:
+        servers, client = self.task_vars["groups"].get("agentibrain_hosts", []), self.arguments.pop("client", "")
+        if client and (
+            self._server not in servers or (len(servers) > 1 and "agentibrain_server" not in self.task_vars)
+        ):
+            raise BrainError(f"set agentibrain_server to one of agentibrain_hosts: {', '.join(servers)}")
+        raw = self.arguments.get("settings") or declared(
+            AGENTIBRAIN, self.task_vars["hostvars"][self._server], lambda value: value
+        )
+        settings = parse(raw)
+        url = settings.url or url_of(settings.bind, settings.port)
+        if client not in ("", self._server) and not settings.url and url.startswith(("http://127.", "http://[::1]")):
+            raise BrainError(
+                f"{client} has no address for the API on {self._server}; set agentibrain_bind or agentibrain_url there"
+            )
+        result = self.call(self.module, {**self.arguments, "settings": raw})
+        if not result.get("token") and self._task.check_mode and (result.get("lacks") or not result.get("failed")):
+            result = {"changed": False, "token": "not generated yet"}
+        if not result.get("token") and not result.get("failed"):
+            raise BrainError(f"agentibrain is not on {self._server}; run site there first")
+        return result if result.get("failed") else {**result, "url": url}

@@ -1,0 +1,233 @@
+"""Install, upgrade, restore and measure the agentibrain kernel."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ..._deploy import probe
+from ..._deploy.gate import NotReady
+from ..._docker.spec import Container
+from ..._errors import BrainError, Refused
+from ..._host.session import Session
+from .. import postgres
+from ..companion import DATABASE, DUMP, VAULT, Companion, Source
+from ..health import Signal
+from ..kinds import AGENTIBRAIN, AGENTIBRAIN_SECRETS
+from ..service import Service, ask_unpublished, expect, same_image, url_of
+from ..stack import Stack, stamp
+from ..swap import Notes
+from ..tools import execute
+from . import runner
+from .services import (
+    API,
+    EMBEDDINGS,
+    EMBEDDINGS_KEY,
+    KEEPER,
+    KEEPER_KEY,
+    MCP,
+    PORT,
+    REDIS,
+    TICK,
+    TICKS,
+    TOKEN,
+    Services,
+)
+from .settings import Settings
+from .signals import spans_signal, tick_signal
+from .vault import NeedsScaffold, Scaffold, Vault
+
+
+class Agentibrain(Companion):
+    def __init__(
+        self, session: Session, settings: Settings, rotate: Collection[str] = (), scaffold: Scaffold | None = None
+    ) -> None:
+        super().__init__(session, AGENTIBRAIN, settings)
+        self.settings, self._rotate, self._scaffold = settings, rotate, scaffold
+        self.database = postgres.Postgres(self.stack, self.keyring, AGENTIBRAIN)
+        path = session.layout.resolve(settings.vault) if settings.vault else self.stack.directory / VAULT
+        self.vault = Vault(self.stack, path.resolve())
+        self._ticks = self.stack.directory / TICKS
+        session.redactor.add(*settings.secrets)
+
+    @property
+    def python_image(self) -> str:
+        return self.settings.ops_image if self.stack.image(self.settings.ops_image) else self.stack.live[TICK].image_id
+
+    def services(self) -> tuple[list[Service], list[Service]]:
+        wanted = Services(self.settings, self.stack, self.keyring, self.database, self.vault.path)
+        return wanted.stores(), wanted.applications()
+
+    def problem(self, service: str, container: Container) -> str | None:
+        if service == postgres.NAME:
+            return self.database.problem(container)
+        if service == EMBEDDINGS:
+            return expect("/health", ask_unpublished(container, PORT, "/health"))
+        if service == KEEPER:
+            return expect("/health", probe.get_own(container.spec, "/health")[0])
+        checks = {API: _api_problem, MCP: _mcp_problem, REDIS: self._redis_problem, TICK: self._runner_problem}
+        return checks[service](container) if service in checks else None
+
+    def _redis_problem(self, container: Container) -> str | None:
+        with suppress(BrainError):
+            if execute(self.stack.engine, container.id, "reach it", "redis-cli", "ping").strip() == "PONG":
+                return None
+        return "it does not answer a ping"
+
+    def _runner_problem(self, container: Container) -> str | None:
+        record = runner.read_record(self._ticks)
+        if record.get("rehearsed_by") != container.inspected["Config"]["Hostname"]:
+            return "its dry run has not finished"
+        if error := record["rehearsal_error"]:
+            raise NotReady(f"its dry run failed with {self.session.redactor.scrub(error)}")
+        return None
+
+    def converge(self, source: Source | None) -> None:
+        stack, vault = self.stack, self.vault
+        self._choose_secrets(source)
+        stores, applications = self.services()
+        if faults := list(vault.faults()):
+            raise Refused(faults)
+        stack.refuse_conflicts([*stores, *applications])
+        if (scaffolds := vault.is_new and not source) and self._scaffold is None:
+            raise NeedsScaffold
+        stack.pull([*stores, *applications])
+        self.keyring.write()
+        stack.lay_out([*stores, *applications])
+        if scaffolds and stack.will(f"scaffold {vault.path}", "new"):
+            vault.scaffold(self._scaffold or {})
+        self.swapper.deploy(stores)
+        self._deploy(applications, self.unwanted([*stores, *applications]), source)
+        if "create api" in stack.report.changes:
+            where = "agentibrain_token" if self.settings.token else self.keyring.directory / TOKEN
+            stack.report.notes.append(
+                f"The API is at {url_of(self.settings.bind, self.settings.port)}. Its token is in {where}."
+            )
+
+    def _choose_secrets(self, source: Source | None) -> None:
+        settings, keyring = self.settings, self.keyring
+        if source and not settings.token and (token := source.secrets.get(keyring.directory / TOKEN)):
+            keyring.replace(TOKEN, token.decode("utf-8-sig").strip(), "from the backup")
+        if AGENTIBRAIN_SECRETS in self._rotate:
+            names = [TOKEN] * (not settings.token) + [KEEPER_KEY] * bool(settings.keeper)
+            for name in names + [EMBEDDINGS_KEY, postgres.OWNER_PASSWORD] * bool(settings.embeddings):
+                keyring.rotate(name)
+            for variable in ["agentibrain_token"] * bool(settings.token) + ["agentibrain_mcp.key"] * bool(settings.mcp):
+                self.stack.report.warnings.append(
+                    f"{variable} was not rotated: change it in the inventory, and run site"
+                )
+
+    def _deploy(self, applications: list[Service], remove: list[str], source: Source | None) -> None:
+        stack, vault, database, image = self.stack, self.vault, self.database, self.settings.ops_image
+        writers = [each for each in applications if any(mount.source == str(vault.path) for mount in each.data)]
+        indexed = self.settings.embeddings is not None
+        login = database.logins()[database.name] if indexed and stack.running(postgres.NAME) else ""
+        force, mark = {}, source.stamp if source else stamp()
+        if new_login := bool(login) and not postgres.matches(login, self.keyring.get(postgres.OWNER_PASSWORD)):
+            force[EMBEDDINGS] = "the database's password changed"
+        upgrade = not source and any(map(self._gets_new_image, writers))
+        if upgrade and stack.will(f"snapshot {vault.path}", "an image changes"):
+            vault.require_room(image)
+        loads = source is not None and indexed and DATABASE in source.parts
+        if source and stack.will(
+            "restore the vault" + " and the index" * loads, f"the backup of {source.header['taken']}"
+        ):
+            source.unpack({VAULT: vault.staging(mark), **({DATABASE: source.scratch / DATABASE} if loads else {})})
+            if loads:
+                database.load(source.scratch / DATABASE / DUMP)
+        if upgrade or source:
+            stopping = [each.name for each in writers] + [EMBEDDINGS] * loads
+            force |= {
+                name: "the vault must be still" for name in stopping if source or not self._changes(name, writers)
+            }
+
+        def between() -> None:
+            if new_login:
+                self.swapper.note(login=login)
+                database.set_password(database.name, self.keyring.get(postgres.OWNER_PASSWORD))
+            if upgrade or source:
+                self.swapper.note(vault=mark, index=loads)
+            if upgrade:
+                vault.snapshot(image, mark)
+            if source:
+                vault.put_staged_in_use(mark)
+                # Its times are those of the vault before, and without it a tick is due at once.
+                (self._ticks / runner.RECORD).unlink(missing_ok=True)
+            if loads:
+                database.put_loaded_in_use(mark)
+
+        self.swapper.deploy(applications, remove=remove, force=force, between=between)
+        if not stack.check:
+            self._tidy(mark, restored=source is not None, loaded=loads, upgraded=upgrade)
+
+    def _tidy(self, mark: str, *, restored: bool, loaded: bool, upgraded: bool) -> None:
+        if restored:
+            self.vault.settle_restore(mark)
+        if loaded:
+            self.database.settle_restore(mark)
+        if restored or upgraded:
+            self.vault.prune(self.settings.ops_image)
+
+    def _changes(self, name: str, services: list[Service]) -> bool:
+        return any(self.swapper.causes(each) for each in services if each.name == name)
+
+    def _gets_new_image(self, service: Service) -> bool:
+        live = self.stack.live.get(service.name)
+        return live is not None and not same_image(self.stack.image(service.image), self.stack.image(live.image_id))
+
+    def rewind(self, notes: Notes) -> None:
+        if "vault" in notes:
+            self.vault.rewind(notes["vault"])
+        if notes.get("index") or "login" in notes:
+            self.swapper.revive([postgres.NAME])
+            self.database.take_back_restore(notes.get("vault", ""))
+            self.database.set_login(self.database.name, notes.get("login", ""))
+
+    def own_signals(self) -> Iterator[Signal]:
+        written, tick = None, self.stack.live.get(TICK)
+        with suppress(OSError):
+            written = (self.vault.path / "brain-feed" / "hot-arcs.md").stat().st_mtime
+        state, name = tick.status if tick else "missing", self.stack.container_name(TICK)
+        yield tick_signal(runner.read_record(self._ticks), written, state, time.time(), name)
+        yield spans_signal(self.settings.clickhouse)
+
+    @contextmanager
+    def export(self, scratch: Path) -> Iterator[tuple[dict[str, Path], dict[str, Any]]]:
+        parts = {VAULT: self.vault.path}
+        with runner.locked(self._ticks):
+            if postgres.NAME in self.stack.live:
+                self.database.dump(scratch / DATABASE / DUMP)
+                parts[DATABASE] = scratch / DATABASE
+            yield parts, {}
+
+    def handed_out(self) -> list[Path]:
+        return list(self.keyring.directory.glob(TOKEN))
+
+
+def token_in_use(stack: Stack) -> str:
+    """That of the API's container, which after an undone rotation is not the file's."""
+    api = stack.live.get(API)
+    return api.spec.env["KB_ROUTER_TOKEN"] if api else ""
+
+
+def _api_problem(api: Container) -> str | None:
+    status, body = probe.get_own(api.spec, "/health", read_body=True)
+    if status != 200:
+        return expect("/health", status)
+    with suppress(ValueError, AttributeError):
+        if json.loads(body).get("vault_mounted") is False:
+            return "it does not see the vault"
+    if probe.get_own(api.spec, "/feed")[0] == 200:
+        raise NotReady("it serves the feed to a client with no token")
+    return expect("/feed", probe.get_own(api.spec, "/feed", api.spec.env["KB_ROUTER_TOKEN"])[0])
+
+
+def _mcp_problem(mcp: Container) -> str | None:
+    problem = expect("/ping", probe.get_own(mcp.spec, "/ping")[0])
+    if not problem and probe.get_own(mcp.spec, "/sse")[0] == 200:
+        raise NotReady("it lets in a client with no key")
+    return problem

@@ -1,0 +1,39 @@
+"""What status measured of one system."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._status.model import ALIVE, BROKEN, DEGRADED
+from .._table import table
+
+NOT_MEASURED = "not measured"
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: str
+    verdict: str
+    detail: str
+    fix: str = ""
+
+
+@dataclass
+class Health:
+    system: str
+    signals: list[Signal] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        verdicts = {signal.verdict for signal in self.signals}
+        return next((verdict for verdict in (BROKEN, DEGRADED) if verdict in verdicts), ALIVE)
+
+    def as_dict(self) -> dict[str, Any]:
+        signals = {s.name: {"verdict": s.verdict, "detail": s.detail, "fix": s.fix} for s in self.signals}
+        return {"verdict": self.verdict, "signals": signals}
+
+    def lines(self) -> list[str]:
+        rows = table(("SIGNAL", "VERDICT", "MEASURED"), ((s.name, s.verdict, s.detail) for s in self.signals))
+        fixes = [f"Fix {signal.name}: {signal.fix}." for signal in self.signals if signal.fix]
+        return [f"{self.system} is {self.verdict}", *rows, *fixes]

@@ -1,0 +1,173 @@
+"""One companion system's place on a host: its containers, network, directory and record, and the report of a run."""
+
+from __future__ import annotations
+
+import re
+import secrets
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._backup.helper import RESERVE_BYTES, readable_size
+from .._docker.engine import Listed
+from .._docker.spec import PREFIX_LABEL, Container, Image, Spec
+from .._errors import BrainError, Fault, Refused
+from .._files.atomic import make_directory
+from .._host.observe import listeners
+from .._host.report import Report
+from .._host.session import Session
+from .._settings.environment import is_secret
+from .service import Service
+
+FORMAT = 1
+_URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
+
+
+def stamp() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}_{secrets.token_hex(2)}"
+
+
+def require_room(size: int, directory: Path) -> None:
+    if size + RESERVE_BYTES > shutil.disk_usage(directory).free:
+        raise BrainError(f"this needs up to {readable_size(size + RESERVE_BYTES)} free in {directory}; make room")
+
+
+class Stack:
+    """Containers are named `<prefix><short name>.<service>`. The dot keeps the engine from taking one for a brain."""
+
+    def __init__(self, session: Session, system: str) -> None:
+        self.session, self.engine, self.system = session, session.engine, system
+        self.check = session.request.check
+        self.network = session.host.prefix + system.removeprefix("brain_")
+        self.directory = session.layout.shared / system
+        self.report = Report(check=self.check)
+        self.record: dict[str, Any] = session.state.features.get(system, {"format": FORMAT})
+        if self.record["format"] > FORMAT:
+            raise BrainError(f"{system} was deployed by a later release; upgrade binabik.brain")
+        self.everything: list[Listed] = []
+        self.live: dict[str, Container] = {}
+        self._images: dict[str, Image | None] = {}
+        self.observe()
+
+    def observe(self) -> None:
+        self.everything = self.session.containers()
+        inspected = {name: self.engine.inspect(each.id) for each in self.everything if (name := self._service(each))}
+        self.live = {name: container for name, container in inspected.items() if container}
+        for container in self.live.values():
+            for key, value in container.spec.env.items():
+                hidden = is_secret(key, declared_plain=True) and not key.endswith(
+                    ("_FILE", "_MODE", "_AUTH", "_TOKENS")
+                )
+                self.session.redactor.add(*[value] * hidden, *_URL_PASSWORD.findall(value))
+
+    def _service(self, listed: Listed) -> str:
+        ours = listed.labels.get(PREFIX_LABEL) == self.session.host.prefix
+        return listed.name.partition(".")[2] if ours and listed.name.startswith(f"{self.network}.") else ""
+
+    def container_name(self, service: str) -> str:
+        return f"{self.network}.{service}"
+
+    def running(self, service: str) -> Container | None:
+        found = self.live.get(service)
+        return found if found and found.status == "running" else None
+
+    def image(self, reference: str) -> Image | None:
+        if not self._images.get(reference):
+            self._images[reference] = self.engine.image(reference)
+        return self._images[reference]
+
+    def spec(self, service: Service) -> Spec:
+        return service.spec(self.network, self.session.host.stop_timeout)
+
+    def will(self, what: str, *why: str) -> bool:
+        """Put a change in the report. True if it is to be made, which in check mode it is not."""
+        self.report.changes[what] = list(why)
+        if not self.check:
+            self.session.begin_changes()
+            self.session.journal.add(self.system, what, ", ".join(why))
+        return not self.check
+
+    def remember(self, key: str, value: Any) -> None:
+        """Sync an entry of the record to the disk. None removes it."""
+        self.record = {name: kept for name, kept in {**self.record, key: value}.items() if kept is not None}
+        self.session.state.features[self.system] = self.record
+        self.session.save()
+
+    def refuse_conflicts(self, services: Sequence[Service]) -> None:
+        if faults := [*self._port_faults(services), *self._data_faults(services)]:
+            raise Refused(faults)
+
+    def _port_faults(self, services: Sequence[Service]) -> Iterator[Fault]:
+        ours = {each.id for each in self.live.values()}
+        own = [port for each in self.everything if each.id in ours for port in each.ports]
+        taken = [
+            (port, f"the container {each.name}")
+            for each in self.everything
+            if each.id not in ours
+            for port in each.ports
+        ]
+        taken += [(port, "another process") for port in listeners() if not any(map(port.overlaps, own))]
+        for service in services:
+            for port in service.ports:
+                if rival := next((holder for other, holder in taken if other.overlaps(port)), None):
+                    yield Fault(
+                        self.system, service.name, f"port {port.port} is held by {rival}; free it, or pick another"
+                    )
+            taken += [(port, service.name) for port in service.ports]
+
+    def _data_faults(self, services: Sequence[Service]) -> Iterator[Fault]:
+        # People may mount a vault in an editor or a file sync. Only another copy of the system must stay away.
+        rivals = [
+            each
+            for each in self.everything
+            if each.active
+            and not self._service(each)
+            and (PREFIX_LABEL in each.labels or each.name.startswith(("agentibrain_", "brain-v42-")))
+        ]
+        for service in services:
+            live = self.live.get(service.name)
+            for mount in service.data:
+                for rival in (each for each in rivals if mount.source in each.writes_to):
+                    yield Fault(
+                        self.system, "", f"the running container {rival.name} writes to {mount.source}; stop it"
+                    )
+                before = live.spec.source_of(mount.target) if live else None
+                if before and not Path(mount.source).exists():
+                    gone = before == mount.source
+                    remedy = f"bring it back, or to start empty remove {self.container_name(service.name)}"
+                    problem = (
+                        f"{before} is gone; {remedy}" if gone else f"its data is in {before}; move it to {mount.source}"
+                    )
+                    yield Fault(self.system, service.name, problem)
+
+    def pull(self, services: Sequence[Service]) -> None:
+        for reference in dict.fromkeys(service.image for service in services):
+            if self.image(reference) is None and self.will(f"pull {reference}", "not on this host"):
+                self.engine.pull(reference)
+
+    def lay_out(self, services: Sequence[Service]) -> None:
+        """Create the network and the data directories."""
+        account = self.session.layout.account
+        data = {Path(mount.source) for service in services for mount in service.data}
+        missing = sorted(path for path in data if not path.exists())
+        if missing and self.will("create directories", *map(str, missing)):
+            make_directory(self.directory, account, 0o700)
+            for path in missing:
+                make_directory(path, account)
+        if not self._has_network() and self.will(f"create network {self.network}", "new"):
+            with self.engine.api(f"create the network {self.network}") as api:
+                api.create_network(self.network, "bridge", labels={PREFIX_LABEL: self.session.host.prefix})
+
+    def remove_network(self) -> None:
+        if self._has_network() and self.will(f"remove network {self.network}", "state is absent"):
+            with self.engine.api(f"remove the network {self.network}") as api:
+                api.remove_network(self.network)
+
+    def _has_network(self) -> bool:
+        with self.engine.api("list networks") as api:
+            found = [each for each in api.networks(names=[self.network]) if each["Name"] == self.network]
+        if any((each.get("Labels") or {}).get(PREFIX_LABEL) != self.session.host.prefix for each in found):
+            raise BrainError(f"another tool made the network {self.network}; remove it, or pick another brain_prefix")
+        return bool(found)

@@ -1,0 +1,49 @@
+"""Each system by its name, for the modules that serve both."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from .._errors import Fault, Refused, suggestion
+from .._host.session import Session
+from .._plan.request import Request
+from .._settings import values
+from .._settings.checks import faults_of
+from .._settings.fields import Invalid
+from .._settings.host import Host
+from .agentibrain import settings as agentibrain
+from .agentibrain.system import Agentibrain
+from .companion import Companion
+from .kinds import AGENTIBRAIN, KINDS, SYSTEMS, V42
+from .v42 import settings as v42
+from .v42.system import BrainV42
+
+SETTINGS = {V42: v42, AGENTIBRAIN: agentibrain}
+SYSTEM_OPTIONS = {
+    "system": {"type": "str", "choices": list(SYSTEMS), "required": True},
+    "settings": {"type": "raw", "no_log": True},
+}
+
+
+def _kinds(raw: object) -> tuple[str, ...]:
+    """The other words are for the brains, whose play checks them."""
+    try:
+        words = values.names(raw or [])
+    except Invalid as invalid:
+        raise Refused(faults_of("", invalid, "brain_rotate")) from None
+    if unknown := [word for word in words if word.startswith(SYSTEMS) and word not in KINDS]:
+        raise Refused(Fault("", "brain_rotate", f"cannot rotate {word}; {suggestion(word, KINDS)}") for word in unknown)
+    return words
+
+
+@contextmanager
+def opened(host: Host, request: Request, system: str, params: Mapping[str, Any]) -> Iterator[Companion]:
+    """The system under the host's lock. `params` holds its `settings`, and may hold `rotate` and `scaffold`."""
+    settings, rotate = SETTINGS[system].parse(params["settings"] or {}), _kinds(params.get("rotate"))
+    with Session(host, request) as session:
+        if system == V42:
+            yield BrainV42(session, settings, rotate)
+        else:
+            yield Agentibrain(session, settings, rotate, params.get("scaffold"))

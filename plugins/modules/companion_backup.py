@@ -1,0 +1,93 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: companion_backup
+short_description: Back up brain-v42 or agentibrain while it runs
+version_added: 0.1.0
+description:
+  - Writes one archive, mode 0600, with a dump of the database, or the vault between two ticks. Nothing is stopped.
+  - With O(backup_secrets) it also holds the tokens that clients have.
+author: The binabik.brain maintainers (@binabik)
+extends_documentation_fragment:
+  - binabik.brain._common
+  - binabik.brain._common.sealed
+  - binabik.brain._host
+attributes:
+  check_mode:
+    support: full
+  diff_mode:
+    support: none
+options:
+  system:
+    description: The system.
+    type: str
+    choices: [brain_v42, agentibrain]
+    required: true
+  settings:
+    description:
+      - The system's settings as a mapping, with the names that the role's variables have after C(<system>_).
+      - Left out, they are those variables.
+    type: raw
+  backup_directory:
+    description: As for M(binabik.brain.brain_backup).
+    type: raw
+  backup_secrets:
+    description: As for M(binabik.brain.brain_backup).
+    type: raw
+  backup_fetch_to:
+    description: As for M(binabik.brain.brain_backup).
+    type: raw
+  label:
+    description: As for M(binabik.brain.brain_backup).
+    type: str
+    default: ""
+"""
+
+EXAMPLES = r"""
+- name: Back up the vault, and keep a copy here
+  binabik.brain.companion_backup:
+    system: agentibrain
+    backup_fetch_to: backups
+"""
+
+RETURN = r"""
+path:
+  description: The archive on the host. Empty for a system whose state is absent.
+  returned: success
+  type: str
+fetched:
+  description: Its copy on the controller.
+  returned: with O(backup_fetch_to)
+  type: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._backup.options import BackupOptions, names_of, read_options
+from ..module_utils._companions.archives import back_up
+from ..module_utils._companions.systems import SYSTEM_OPTIONS, opened
+from ..module_utils._module import HOST_OPTIONS, Call, run
+
+
+def _back_up(call: Call) -> dict[str, Any]:
+    options = read_options(BackupOptions, call.params)
+    with opened(call.host, call.request, call.params["system"], call.params) as system:
+        done = back_up(
+            system, directory=options.backup_directory, secrets=options.backup_secrets, label=call.params["label"]
+        )
+    return {"changed": done.path is not None, "path": str(done.path or ""), "report": done.lines()}
+
+
+def main() -> None:
+    options = {name: {"type": "raw", "no_log": False} for name in names_of(BackupOptions)}
+    spec = {**HOST_OPTIONS, **SYSTEM_OPTIONS, **options, "label": {"type": "str", "default": ""}}
+    run(AnsibleModule(spec, supports_check_mode=True), "backup", _back_up)
+
+
+if __name__ == "__main__":
+    main()

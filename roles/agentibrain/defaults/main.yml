@@ -1,0 +1,2 @@
+---
+agentibrain_client_directory: ~/.agentibrain

@@ -1,0 +1,9 @@
+---
+galaxy_info:
+  author: The binabik.brain maintainers
+  description: Run the agentibrain kernel, and give client machines its feed
+  license: GPL-3.0-or-later
+  min_ansible_version: "2.19"
+  platforms:
+    - {name: Debian, versions: [all]}
+    - {name: Ubuntu, versions: [all]}
