@@ -16,3 +16,6 @@
     - name: Supply what it lacks, and converge it
       ansible.builtin.include_tasks: tasks/supply.yml
       when: brains_result.lacks | length > 0
+
+- name: Stand up the companion memory systems
+  ansible.builtin.import_playbook: companions/site.yml
