@@ -22,3 +22,6 @@
           delegate_to: localhost
           become: false
           when: brain_status_directory is defined
+
+- name: Probe the companion memory systems
+  ansible.builtin.import_playbook: companions/status.yml
