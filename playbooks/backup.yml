@@ -9,3 +9,6 @@
 
     - name: Write an archive while the brains run
       binabik.brain.brain_backup:
+
+- name: Back up the companion memory systems
+  ansible.builtin.import_playbook: companions/backup.yml

@@ -11,6 +11,7 @@
       binabik.brain.brain_restore:
         report_lacks: true
       register: restore_result
+      when: brain_restore_system is not defined
 
     - name: Restore onto a new machine
       when: restore_result.lacks is defined
@@ -22,3 +23,6 @@
         - name: Restore the archive
           binabik.brain.brain_restore:
           when: not ansible_check_mode
+
+- name: Restore a companion memory system
+  ansible.builtin.import_playbook: companions/restore.yml

@@ -19,7 +19,7 @@ SETTINGS = "settings"
 MAX_ENTRIES = 2_000_000
 MAX_SETTINGS_BYTES = 64 * 2**20
 BLOCK = 4096
-_PART = re.compile(r"brain/\w[\w-]*|memory|pricing|recoveries|settings", re.ASCII)
+_PART = re.compile(r"brain/\w[\w-]*|memory|pricing|recoveries|settings|vault|database", re.ASCII)
 _HEADER_FIELDS = {
     "host": str,
     "taken": str,

@@ -59,7 +59,7 @@ def back_up(host: Host, request: Request, *, directory: str = "", secrets: bool 
         if inside := next((path for path in paths.values() if place.is_relative_to(path)), None):
             raise BrainError(f"{place} is inside {inside}, which is being backed up; choose another directory")
         collected = settings.Collected() if host.only else settings.collect(session, secrets=secrets)
-        result = Backup(request.check, _unused_name(place, label), parts=[*paths, *[SETTINGS] * (not host.only)])
+        result = Backup(request.check, unused_name(place, label), parts=[*paths, *[SETTINGS] * (not host.only)])
         if collected.withheld:
             result.notes.append(f"Left out, since secrets were not asked for: {', '.join(collected.withheld)}.")
         if secrets and not host.only:
@@ -74,7 +74,7 @@ def back_up(host: Host, request: Request, *, directory: str = "", secrets: bool 
         return result
 
 
-def _unused_name(directory: Path, label: str) -> Path:
+def unused_name(directory: Path, label: str) -> Path:
     stem = re.sub(r"[^\w.-]", "_", label)
     while (path := directory / f"{stem}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar").exists():
         time.sleep(0.2)
@@ -89,34 +89,46 @@ def _write(
     files: dict[str, bytes],
     header: dict[str, object],
 ) -> list[str]:
-    """The archive gets its name only once it is whole and on the disk. Returns the databases that are damaged."""
-    account, image, users = session.layout.account, helper_image(session, fleet), users_by_path(fleet)
-    names = [name for part in paths if (name := instance_of(part))]
+    users, names = users_by_path(fleet), [name for part in paths if (name := instance_of(part))]
     header = {
-        "format": FORMAT,
-        "taken": now(),
         **header,
-        "uid": account.uid,
-        "root": str(session.layout.root),
         "images": {name: fleet.containers[name].spec.image for name in names if name in fleet.containers},
         "instances": remembered(session, names, credentials=bool(header["secrets"])),
     }
+    parts = {part: (source, source in users) for part, source in paths.items()}
+    return write_archive(session, helper_image(session, fleet), path, parts, files, header)
+
+
+def write_archive(
+    session: Session,
+    image: str,
+    path: Path,
+    parts: dict[str, tuple[Path, bool]],
+    files: dict[str, bytes],
+    header: dict[str, object],
+) -> list[str]:
+    """`parts` gives each directory and whether something may be writing to it. Returns the damaged databases.
+
+    The archive gets its name only once it is whole and on the disk.
+    """
+    account = session.layout.account
+    header = {"format": FORMAT, "taken": now(), "uid": account.uid, "root": str(session.layout.root), **header}
     session.begin_changes()
     make_directory(path.parent, account, 0o700)
-    parts = [{"name": part, "path": source, "live": source in users} for part, source in paths.items()]
+    trees = [{"name": part, "path": source, "live": live} for part, (source, live) in parts.items()]
     try:
         with scratch_in(session, path.parent) as scratch:
             write_file(scratch / HEADER, json.dumps(header, indent=1), account)
             for name, content in files.items():
                 make_directory((scratch / SETTINGS / name).parent, account)
                 write_file(scratch / SETTINGS / name, content, account)
-            parts += [{"name": SETTINGS, "path": scratch / SETTINGS, "live": False}] if files else []
+            trees += [{"name": SETTINGS, "path": scratch / SETTINGS, "live": False}] if files else []
             staged = scratch / "archive"
             staged.touch(0o600)
             give(staged, account)
-            session.request.progress("", f"copying {len(parts)} directories")
-            job = {"action": "pack", "archive": staged, "scratch": scratch, "parts": parts, "reserve": RESERVE_BYTES}
-            packed = run_worker(session, image, scratch, paths.values(), job)
+            session.request.progress("", f"copying {len(trees)} directories")
+            job = {"action": "pack", "archive": staged, "scratch": scratch, "parts": trees, "reserve": RESERVE_BYTES}
+            packed = run_worker(session, image, scratch, (source for source, _ in parts.values()), job)
             if "needs_bytes" in packed:
                 needed = readable_size(packed["needs_bytes"])
                 raise BrainError(

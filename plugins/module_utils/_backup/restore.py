@@ -22,7 +22,7 @@ from .._settings.contract import MEMORY
 from .._settings.host import Host
 from .._table import table
 from . import settings
-from .archive import SETTINGS, Archive, verify
+from .archive import Archive, verify
 from .exchange import Exchange
 from .helper import RESERVE_BYTES, helper_image, readable_size, run_worker, scratch_in
 from .parts import COMMON, instance_of, path_of, require_named, selected, users_by_path
@@ -52,25 +52,19 @@ class Restore:
 def restore(
     host: Host, request: Request, archive: str, *, replace_settings: bool = False, taken_on: str = ""
 ) -> Restore:
-    """Raises `BrainError` with nothing changed. A brain that refuses its restored data is in the result's errors.
-
-    `archive` is a path on the host; a bare name is looked for in <shared>/backups. With `taken_on`, an archive that
-    has another host's label is refused.
-    """
-    layout = layout_of(host)
-    found = verify((layout.resolve(archive) if "/" in archive else layout.shared / "backups" / archive).resolve())
-    origin = printable(found.header["host"])
-    if taken_on and origin != taken_on:
-        raise BrainError(f"the archive is {origin}'s; to restore it onto {taken_on}, run with --limit {taken_on}")
+    """Raises `BrainError` with nothing changed. A brain that refuses its restored data is in the result's errors."""
+    found = find_archive(host, archive, taken_on)
     with Session(host, request) as session:
-        result = Restore(request.check, f"the backup of {origin}, taken {printable(found.header['taken'])}")
+        result = Restore(
+            request.check, f"the backup of {printable(found.header['host'])}, taken {printable(found.header['taken'])}"
+        )
         fleet = survey(session.engine, host.prefix, (), session.containers())
         exchanges = _plan_exchanges(session, fleet, found, result)
         files = _plan_files(session, found, result, replace=replace_settings)
         if not request.check and result.changed:
             session.begin_changes()
             _exchange(session, found, exchanges, result)
-            aside = layout.state / f"settings.before-restore-{_stamp()}"
+            aside = session.layout.state / f"settings.before-restore-{_stamp()}"
             settings.write_files(session, files, aside)
             result.notes += [f"The settings that were replaced are in {aside}."] if aside.exists() else []
             restored = {each.name for each in exchanges if each.outcome.result == DONE}
@@ -78,12 +72,28 @@ def restore(
         return result
 
 
+def find_archive(host: Host, archive: str, taken_on: str = "", system: str = "") -> Archive:
+    """Verify the archive at a path on the host, or with a bare name in <shared>/backups.
+
+    With `taken_on`, one that has another host's label is refused. `system` names a companion, or is empty for brains.
+    """
+    layout = layout_of(host)
+    found = verify((layout.resolve(archive) if "/" in archive else layout.shared / "backups" / archive).resolve())
+    origin = printable(found.header["host"])
+    if taken_on and origin != taken_on:
+        raise BrainError(f"the archive is {origin}'s; to restore it onto {taken_on}, run with --limit {taken_on}")
+    if (held := printable(str(found.header.get("system", "")))) != system:
+        remedy = f"give -e brain_restore_system={held}" if held else "leave out brain_restore_system"
+        raise BrainError(f"the archive is a backup of {held or 'brains'}; {remedy}. Nothing was changed.")
+    return found
+
+
 def _stamp() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
 
 
 def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Restore) -> list[Exchange]:
-    parts = [part for part in found.sizes if part != SETTINGS]
+    parts = [part for part in found.sizes if instance_of(part) or part in COMMON]
     require_named(session, parts, "in this backup")
     parts, users, stamp = selected(session, parts), users_by_path(fleet), _stamp()
     image = helper_image(session, fleet) if parts else ""

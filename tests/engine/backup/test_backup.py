@@ -71,6 +71,7 @@ def shared(new_host, robot):
         yield host, settings, take(host, settings=settings)
 
 
+@pytest.mark.every_core
 def test_a_backup_under_constant_writes_restores_on_a_new_host(new_host, robot):
     with new_host() as old, new_host() as new:
         busy = brain("main", robot, memory="admin", env={"STANDIN_WRITE_EVERY": "0.002"})
