@@ -11,7 +11,7 @@ from ansible.utils.display import Display
 from ..module_utils._identity import flows
 from ..module_utils._identity.authority import wants_provisioning
 from ..module_utils._identity.holdings import Holdings
-from ..module_utils._identity.job import Job
+from ..module_utils._identity.job import Job, Outcome
 from ..module_utils._identity.remote import RemoteKeeper
 from ..module_utils._identity.selection import rotation_job, site_job
 from ..module_utils._identity.variables import VARIABLES, parse_variables
@@ -27,18 +27,20 @@ class ActionModule(CredentialAction):
             return self._find_copies(keys)
         given = parse_variables(self.variables(VARIABLES))
         job = Job([], authority_of(self), check=self._task.check_mode, take_over=given.identity_take_over)
-        skipped: list[str] = []
+        left_out = Outcome()
         if boolean(self.arguments.get("rotate", False)):
             holdings = self._read()
             job = replace(job, emergency=given.rotate_emergency, older_than=given.rotate_older_than)
-            job, skipped = rotation_job(job, self.host, holdings)
+            job, left_out = rotation_job(job, self.host, holdings)
         elif wants_provisioning(self.host, job.authority):
             job = site_job(job, self.host, holdings := self._read())
         result: dict[str, Any] = {"changed": False, "changes": [], "delivered": [], "unfinished": False}
         if job.identities or job.absent:
             request = {"job": asdict(job), "holdings": asdict(holdings)}
             result = in_fresh_process(flows.provision_host, request, self.ask)
-        result["notices"] = [*result.get("notices", []), *skipped]
+        result["notices"] = [*result.get("notices", []), *left_out.warnings]
+        if left_out.failures:
+            result.update(failed=True, msg="\n".join(filter(None, [result.get("msg"), *left_out.failures])))
         for notice in result["notices"]:
             Display().warning(f"{self.task_vars['inventory_hostname']}/{notice}")
         steps = [f"To do, {step}" for step in result.get("steps", ())]

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Sequence
-from os.path import commonprefix
 from typing import Any
 
 from .._identity.settings import Identity
@@ -48,8 +47,8 @@ def probe(project: Project, identity: Identity, credential: Credential, others: 
         return [Probe("read own", f"{own}*", None, "a keyless credential can be tried only by the brain itself")]
     mine = [own, *([f"site__{identity.site_id}__"] if identity.site_id else [])]
     theirs = {f"robot__{other.robot_id}__" for other in others} | {f"site__{o.site_id}__" for o in others if o.site_id}
-    # Trying every pair would be quadratic. A loose prefix shows at the ids that begin most like one's own.
-    nearest = sorted(theirs - set(mine), key=lambda prefix: (-len(commonprefix([own, prefix])), prefix))[:_NEIGHBOURS]
+    # Trying every pair would be quadratic. A loose prefix shows at the ids that begin with one's own.
+    nearest = sorted(theirs - set(mine), key=lambda prefix: (not prefix.startswith(own[:-2]), prefix))[:_NEIGHBOURS]
     foreign = [*nearest, "robot__binabik-probe__", "site__binabik-probe__"]
     with _client(project, credential) as client:
         write = {"parent": _nowhere(project, own), "payload": {"data": b"probe"}}

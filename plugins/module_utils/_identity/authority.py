@@ -32,6 +32,5 @@ def operator_authority(
 
 
 def wants_provisioning(host: Host, stores: Collection[str]) -> bool:
-    """Whether an operator with authority over these stores has anything to do here. An absent brain may leave one."""
-    chosen = [instance for instance in host.instances if host.selects(instance.name)]
-    return bool(stores) and any(one.identity.store in stores if one.identity else not one.present for one in chosen)
+    """Whether an operator with authority over these stores has anything to do here."""
+    return any(one.identity and one.identity.store in stores and host.selects(one.name) for one in host.instances)

@@ -14,8 +14,8 @@ class Job:
     identities: Sequence[Identity]
     # The operator's, by kind of store.
     authority: Mapping[str, Mapping[str, str]] = field(repr=False)
-    # Instances that are to have no identity, each with the one that it declares, if any.
-    absent: Mapping[str, Identity | None] = field(default_factory=dict)
+    # Identities to remove, by instance.
+    absent: Mapping[str, Identity] = field(default_factory=dict)
     check: bool = False
     take_over: Sequence[str] = ()
     # Replace working credentials too: all, or those older than so many days.
@@ -28,7 +28,7 @@ class Job:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Job:
         identities = [Identity(**identity) for identity in data["identities"]]
-        absent = {name: identity and Identity(**identity) for name, identity in data["absent"].items()}
+        absent = {name: Identity(**identity) for name, identity in data["absent"].items()}
         return cls(**{**data, "identities": identities, "absent": absent})
 
 

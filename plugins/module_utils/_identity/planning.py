@@ -17,6 +17,9 @@ def plan_identities(plan: Plan) -> None:
     if request.provision_first:
         plan.lacks["identity"] = ["an operator token was given"]
     records = plan.observed.state.features.get(FEATURE, {}).get("records", {})
+    for gone in (instance for instance in plan.host.instances if not instance.present):
+        if records.get(gone.name, {}).get("identity") and not (gone.identity and gone.identity.store in request.stores):
+            plan.warnings.add(gone.name, "its account still exists; keep its `identity`, and run site with a token")
     identities = {instance.name: instance.identity for instance in plan.host.present}
     for step in plan.steps:
         name, identity = step.name, identities.get(step.name)
@@ -39,8 +42,11 @@ def plan_identities(plan: Plan) -> None:
 def _problem(identity: Identity, record: Mapping[str, Any], environment: Mapping[str, str]) -> str:
     if environment.get("BINABIK_SECRETS_BACKEND") != identity.store:
         return "has not been provisioned"
-    made = record.get("identity", {})
-    differing = [
-        key for key in ("project", "account", "robot_id", "site_id") if made and made[key] != vars(identity)[key]
-    ]
-    return f"was provisioned for another {' and '.join(differing)}" if differing else ""
+    edited = edited_keys(identity, record.get("identity", {}))
+    return f"was provisioned for another {' and '.join(edited)}" if edited else ""
+
+
+def edited_keys(identity: Identity, provisioned: Mapping[str, Any]) -> list[str]:
+    """How a declared identity differs from the one on record, in what decides its account and its grant."""
+    keys = ("store", "project", "account", "robot_id", "site_id") if provisioned else ()
+    return [key for key in keys if provisioned.get(key) != getattr(identity, key)]

@@ -130,7 +130,7 @@ class _Run:
     def _retire(self, slot: Slot) -> None:
         job = self._job
         retiring.disable_spare(slot, self._holdings, job.check)
-        retiring.disable_former(slot, self._holdings, job.check, self._stores.of)
+        retiring.disable_former(slot, self._holdings, job.check)
         if job.rotate and slot.steps:
             raise BrainError("was not rotated, since no new key can be made")
         users = ", ".join(self._users_of_spare(slot))

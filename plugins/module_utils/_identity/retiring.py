@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
+from .connect import location_of
 from .holdings import Holdings
 from .settings import Identity
-from .slot import Slot
-from .store import Store
+from .slot import Slot, is_plain_id
 
 
 def delete_disabled(slot: Slot, holdings: Holdings, check: bool) -> None:
@@ -41,17 +40,22 @@ def revoke_all(slot: Slot, check: bool) -> None:
     slot.pending = None
 
 
-def disable_former(slot: Slot, holdings: Holdings, check: bool, store_of: Callable[[Identity], Store | None]) -> None:
+def disable_former(slot: Slot, holdings: Holdings, check: bool) -> None:
+    """Only in the project that the instance uses now: a host's records never choose where the operator's token goes."""
     for former in list(slot.record.former):
-        identity = Identity(**former["identity"])
-        if holdings.users([*former["issued"], *former["files"].values()]) or not (store := store_of(identity)):
+        if holdings.users([*former["issued"], *former["files"].values()]):
             continue
-        [account] = store.inspect([identity])
-        for credential_id in former["issued"] if account.id and not check else ():
-            store.disable(account, credential_id)
+        was, ids = Identity(**former["identity"]), list(filter(is_plain_id, former["issued"]))
+        if location_of(was) != location_of(slot.identity) or not is_plain_id(was.account):
+            slot.steps.append(f"Remove its former account {was.address}, which {', '.join(ids)} can still use.")
+            slot.record.former.remove(former)
+            continue
+        [account] = slot.store.inspect([replace(slot.identity, account=was.account)])
+        for credential_id in ids if account.id and not check else ():
+            slot.store.disable(account, credential_id)
         slot.record.former.remove(former)
-        slot.changes.append(f"disable this host's credentials for its former account {identity.account}")
-        slot.warnings.append(f"if nothing else uses {identity.address}, remove it with {identity.store}_identity")
+        slot.changes.append(f"disable this host's credentials for its former account {was.account}")
+        slot.steps.append(f"If nothing else uses {was.address}, remove it with {was.store}_identity.")
 
 
 def _disable(slot: Slot, credential_id: str, check: bool) -> None:

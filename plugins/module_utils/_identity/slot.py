@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Mapping
 from copy import deepcopy
@@ -22,11 +23,17 @@ _LINGERING_TOKENS = {
 }
 
 
+def is_plain_id(text: str) -> bool:
+    """Whether a name from a host's records is safe in a request's path."""
+    return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,100}", text))
+
+
 class Slot:
     def __init__(self, store: Store, account: Account, holding: Holding) -> None:
         self.store, self.account, self.holding = store, account, holding
         self.identity, self.name = account.identity, account.identity.name
         self.record = deepcopy(holding.record)
+        self.record.issued = {key: when for key, when in self.record.issued.items() if is_plain_id(key)}
         self.saved: tuple[Record, Credential | None] = (holding.record, holding.pending)
         self.listed: dict[str, CredentialInfo] = {info.id: info for info in account.credentials}
         self.current = self._recognise(holding.entries, holding.file)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from .._errors import Fault, Refused
-from .connect import Location, by_location, location_of
+from .connect import Location, by_location
 from .holdings import Holdings, Keeper, Update
 from .job import Job, Outcome
 from .settings import Identity
@@ -19,9 +19,6 @@ class Stores:
     def __init__(self, authority: Mapping[str, Mapping[str, str]], opener: Opener) -> None:
         self._authority, self._opener = authority, opener
         self._open: dict[Location, Store] = {}
-
-    def of(self, identity: Identity) -> Store | None:
-        return self._at(location_of(identity)) if self._authority.get(identity.store) else None
 
     def ensure(self, job: Job, holdings: Holdings, outcome: Outcome) -> list[Slot]:
         """Make the accounts and their grants, and return a slot for each that keeps its credential here."""
@@ -53,14 +50,13 @@ class Stores:
         """Remove the accounts of instances that are gone. A robot's account stays, since the robot uses it."""
         wanted = {identity.address for identity in job.identities}
         doomed = []
-        for name, declared in job.absent.items():
-            recorded = holdings.instances[name].record.identity
-            identity = Identity(**recorded) if recorded else declared
-            if identity and self._authority.get(identity.store) and identity.address not in wanted:
-                if name in holdings.containers and not job.check:
-                    outcome.unfinished = True
-                else:
-                    doomed.append(identity)
+        for name, identity in job.absent.items():
+            if identity.address in wanted:
+                continue
+            if name in holdings.containers and not job.check:
+                outcome.unfinished = True
+            else:
+                doomed.append(identity)
         updates = {}
         for location, identities in by_location(doomed).items():
             for account in self._at(location).remove(identities, owner=holdings.owner, check=job.check):

@@ -14,6 +14,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._plan.request import
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from tests.emulators.google.failures import LEGACY_BAN
 from tests.emulators.google.fixtures import google_store, identity_settings
+from tests.emulators.google.server import google_emulator
 from tests.support.reports import actions
 
 
@@ -47,7 +48,7 @@ def test_rotation_changes_the_key_and_nothing_else(host, cloud, brain):
     old, image_id = key_of(host), host.inspect("a")["Image"]
     host.variant(tag=image, schema=3)
 
-    edited = {**brain, "robot_id": "rap-9", "env": {"NOT_DEPLOYED": "yet"}}
+    edited = {**brain, "env": {"NOT_DEPLOYED": "yet"}}
     assert not run(host, cloud, edited, rotate=True, settings={"image": image}).failures
     assert cloud.active_keys("brain-a") == [key_of(host)] != [old]
     assert host.api("a", "/api/standin")["keys"]["GROQ_API_KEY"] == "from the store"
@@ -108,6 +109,24 @@ def test_a_brain_whose_keys_are_forbidden_runs_on_its_environment(host, cloud, b
     report = host.converge(instances=[brain], check=True)
     assert actions(report) == {"a": "create"}
     assert any("keys are forbidden" in warning for warning in report.warnings)
+
+
+@pytest.mark.parametrize("hold", [False, True])
+def test_a_hosts_records_choose_neither_the_server_nor_the_grant(host, cloud, brain, hold):
+    brain = {**brain, "hold": hold}
+    site(host, cloud, brain)
+    path, grants = host.shared / "state" / host.prefix / "state.json", cloud.policy.grants()
+    state = json.loads(path.read_text())
+    with google_emulator() as elsewhere:
+        state["features"]["identities"]["records"]["a"]["identity"].update(url=elsewhere.url, robot_id="rap-9")
+        path.write_text(json.dumps(state))
+        parsed = parse_host(host.settings(instances=[brain]))
+        job = Job([], {"google": {"token": cloud.token}}, emergency=True)
+        job, left_out = rotation_job(job, parsed, HostKeeper(parsed, Request()).read(["a"]))
+        assert (job.identities, "its robot_id changed" in left_out.failures[0]) == ([], True)
+        run(host, cloud, brain)
+        run(host, cloud, {"name": "a", "state": "absent"})
+        assert (elsewhere.calls, cloud.policy.grants()) == ([], grants)
 
 
 def test_an_inventory_that_also_sets_the_identitys_entries_is_refused(host, cloud, brain):

@@ -5,6 +5,8 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.emulators.google.fixtures import identity_settings, key_material
 from tests.support.playbooks import run_playbook
 
@@ -17,11 +19,13 @@ tee -a "$0.given" | {python} "$@" | tee -a "$0.printed"
 
 def readable(path):
     """A file's text, followed by whatever in it decodes as base64."""
-    text = path.read_text(errors="replace")
+    # ansible-core 2.22 sends no_log values back to be masked, and for that reason prints no module's raw output.
+    text = re.sub(r'"_ansible_new_secrets": \[.*?\]', "", path.read_text(errors="replace"))
     blocks = re.findall(r"[A-Za-z0-9+/]{40,}", text)
     return text + "".join(base64.b64decode(block[: len(block) // 4 * 4]).decode(errors="replace") for block in blocks)
 
 
+@pytest.mark.every_core
 def test_from_an_empty_host_through_rotation_to_removal(host, cloud, robot):
     python = host.directory / "python"
     python.write_text(RECORDER.format(python=sys.executable))
@@ -71,7 +75,7 @@ def test_from_an_empty_host_through_rotation_to_removal(host, cloud, robot):
     owned = play("rotate", "-e", "brain_rotate=provider_keys", rotate_provider_keys=declared[:1], rc=2)
     assert "change its value in brain_store_secrets" in owned
 
-    play("site", instances=[a, {"name": "b", "state": "absent"}], store_secrets=declared[:1])
+    play("site", instances=[a, {**b, "state": "absent"}], store_secrets=declared[:1])
     assert (list(cloud.accounts), list(host.ids())) == ([cloud.email("brain-a")], ["a"])
 
     token, *keys = key_material(cloud)

@@ -75,7 +75,16 @@ def test_a_faulty_list_is_refused_before_any_call(cloud, given, expected):
 
 
 def test_rotate_reports_all_faults_of_a_request_at_once(tmp_path):
-    run = run_playbook(tmp_path, "rotate", {"brain_rotate": "identity,provider_keys", "brain_rotate_older_than": 90})
+    run = run_playbook(
+        tmp_path,
+        "rotate",
+        {"brain_rotate": "identity,provider_keys,agentibrain_secrets", "brain_rotate_older_than": 90},
+    )
     assert run.rc == 2
-    for expected in ("did you mean identities?", "brain_rotate_provider_keys: is required", "identities alone"):
+    for expected in (
+        "did you mean identities?",
+        "brain_rotate_provider_keys: is required",
+        "identities alone",
+        "no host is in",
+    ):
         assert expected in run.output

@@ -18,6 +18,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._identity.provision 
 from tests.emulators.google import failures
 from tests.emulators.google.cloud import LOSE_REPLY
 from tests.emulators.google.fixtures import google_store, identity, key_material, read_secret
+from tests.emulators.google.server import google_emulator
 
 DAY = 86400
 
@@ -360,22 +361,31 @@ def test_a_former_accounts_key_is_disabled_once_the_brain_has_moved(cloud, host)
     assert (cloud.active_keys("brain-a"), host.works()) == ([], True)
 
 
+def test_a_former_account_elsewhere_is_named_and_its_server_is_not_contacted(cloud, fresh):
+    with google_emulator(token=cloud.token) as elsewhere:
+        provision(Job([identity(elsewhere, "a", account="brain-old")], {"google": {"token": cloud.token}}), fresh)
+        elsewhere.calls.clear()
+        job = Job([identity(cloud, "a")], {"google": {"token": cloud.token}})
+        assert "Remove its former account" in provision(job, fresh).steps[0]
+        assert elsewhere.calls == []
+
+
 def test_an_absent_instance_loses_its_account_once_its_container_is_gone(cloud, host):
     other = identity(cloud, "b")
-    assert host.run(other, absent={"a": None}).unfinished
+    assert host.run(other, absent={"a": identity(cloud, "a")}).unfinished
     assert host.works()
     del host.running["a"]
-    host.run(other, absent={"a": None})
+    host.run(other, absent={"a": identity(cloud, "a")})
     assert list(cloud.accounts) == [cloud.email("brain-b")]
     assert (host.entries(), (host.directory / "keys/a").exists()) == ({}, False)
-    assert not host.run(other, absent={"a": None}).changes
+    assert not host.run(other, absent={"a": identity(cloud, "a")}).changes
 
 
 def test_a_brain_can_be_renamed_in_one_go(cloud, host):
     renamed = identity(cloud, "b", "rap-a")
-    assert host.run(renamed, absent={"a": None}).delivered == ["b"]
+    assert host.run(renamed, absent={"a": identity(cloud, "a")}).delivered == ["b"]
     del host.running["a"]
-    host.run(renamed, absent={"a": None})
+    host.run(renamed, absent={"a": identity(cloud, "a")})
     assert list(cloud.accounts) == [cloud.email("brain-b")]
 
 
