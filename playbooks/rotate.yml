@@ -28,3 +28,6 @@
       vars:
         brain_rotate_secrets: "{{ rotation.host_secrets }}"
       when: rotation.host_secrets | length > 0
+
+- name: Rotate the secrets of the companion memory systems
+  ansible.builtin.import_playbook: companions/rotate.yml

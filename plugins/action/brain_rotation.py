@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from ..module_utils._companions.kinds import KINDS as COMPANION_SECRETS
 from ..module_utils._errors import Fault, Refused, suggestion
 from ..module_utils._identity.authority import REMEDIES
 from ..module_utils._identity.declared import Placed, place_secrets
@@ -14,7 +15,7 @@ from ..module_utils._rekey.kinds import KINDS as HOST_SECRETS
 from ..plugin_utils._credentials import authority_of
 from ..plugin_utils._store_secrets import StoreSecretsAction
 
-_KINDS = ("identities", "provider_keys", *HOST_SECRETS)
+_KINDS = ("identities", "provider_keys", *HOST_SECRETS, *COMPANION_SECRETS)
 _KEYS = "brain_rotate_provider_keys"
 
 
@@ -22,7 +23,7 @@ class ActionModule(StoreSecretsAction):
     def work(self) -> dict[str, Any]:
         given = parse_variables(self.variables(VARIABLES))
         entries = self.variables(["rotate_provider_keys"]).get("rotate_provider_keys")
-        if faults := list(_request_faults(given, bool(entries))):
+        if faults := [*_request_faults(given, bool(entries)), *self._companion_faults(given)]:
             raise Refused(faults)
         placed = place_secrets({_KEYS: entries}, self.identities()) if entries else {}
         if faults := list(self._key_faults(placed)):
@@ -34,6 +35,15 @@ class ActionModule(StoreSecretsAction):
             "provider_keys": sorted({secret.key for secret in placed.values()}),
             "host_secrets": [kind for kind in given.rotate if kind in HOST_SECRETS],
         }
+
+    def _companion_faults(self, given: Variables) -> Iterator[Fault]:
+        """Their play would otherwise do nothing, and say nothing."""
+        for word in (word for word in given.rotate if word in COMPANION_SECRETS):
+            group = "brain_v42_hosts" if word.startswith("brain_v42") else "agentibrain_hosts"
+            if not self.task_vars["groups"].get(group):
+                yield Fault("", "brain_rotate", f"cannot rotate {word}, since no host is in {group}")
+            elif self.host.only:
+                yield Fault("", "brain_only", f"does not apply to {word}; rotate that in another run")
 
     def _key_faults(self, placed: Placed) -> Iterator[Fault]:
         for store in sorted({location.store for location, _ in placed} - authority_of(self).keys()):
