@@ -33,7 +33,12 @@ def test_a_write_drops_unknown_keys_and_loses_a_race(tailscale):
     ("node", "config", "status", "fragment"),
     [
         ({"caller": "guest"}, HTTPS, 403, "serve config denied"),
-        ({"caller": "ops", "operator": "ops"}, {"Web": {"h:1": {"Handlers": {"/": {"Path": "/"}}}}}, 401, "root"),
+        (
+            {"caller": "no such account", "operator": "no such account"},
+            {"Web": {"h:1": {"Handlers": {"/": {"Path": "/"}}}}},
+            401,
+            "root",
+        ),
         ({"netmap": False}, HTTPS, 500, "netMap is nil"),
         ({"locked": True}, HTTPS, 500, "config file is locked"),
         ({"config": {"TCP": {"443": {"TCPForward": "x"}}}}, HTTPS, 500, "already serving TCP"),
@@ -55,6 +60,6 @@ def test_requests_that_look_like_a_browsers_are_refused(tailscale, header):
 
 
 def test_the_operator_changes_only_with_its_mask(tailscale):
-    assert "ops" not in ask(tailscale, "PATCH", "prefs", {"OperatorUser": "ops"})[1]
-    ask(tailscale, "PATCH", "prefs", {"OperatorUser": "ops", "OperatorUserSet": True})
-    assert json.loads(ask(tailscale, "GET", "prefs")[1])["OperatorUser"] == "ops"
+    assert "no such account" not in ask(tailscale, "PATCH", "prefs", {"OperatorUser": "no such account"})[1]
+    ask(tailscale, "PATCH", "prefs", {"OperatorUser": "no such account", "OperatorUserSet": True})
+    assert json.loads(ask(tailscale, "GET", "prefs")[1])["OperatorUser"] == "no such account"
