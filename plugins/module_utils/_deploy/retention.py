@@ -46,7 +46,8 @@ def prune_images(session: Session) -> None:
     needed = {entry["image_id"] for record in state.instances.values() for entry in record.history}
     needed.update(stored(state, "unproven").values(), (pin.image_id for pin in pins_in_force(state).values()))
     kept = {tag: row["Id"] for tag, row in tags.kept(engine, prefix).items()}
-    for image_id in needed - set(kept.values()):
+    # The snapshot of a store that another tool left has no image.
+    for image_id in needed - {"", *kept.values()}:
         with suppress(Gone):
             tags.keep(engine, prefix, image_id)
     for tag, image_id in kept.items():
