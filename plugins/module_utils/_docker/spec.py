@@ -45,6 +45,7 @@ class Image:
     labels: Mapping[str, str]
     # With the containerd store, a cached rebuild has a new id and the same content.
     content: str = field(repr=False)
+    volumes: tuple[str, ...] = ()
 
     @classmethod
     def from_inspect(cls, data: Mapping[str, Any]) -> Image:
@@ -52,7 +53,9 @@ class Image:
         # Image and Hostname name the builder's intermediate containers.
         settled = {key: value for key, value in config.items() if value and key not in ("Image", "Hostname")}
         content = json.dumps([data["RootFS"].get("Layers"), settled], sort_keys=True)
-        return cls(data["Id"], _environment(config), config.get("Labels") or {}, content)
+        return cls(
+            data["Id"], _environment(config), config.get("Labels") or {}, content, tuple(config.get("Volumes") or ())
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -40,7 +41,9 @@ class EnvFile:
             if binding.error or (binding.key is not None and (binding.value is None or not _is_name(binding.key))):
                 problems.append((f"line {number}", "is not KEY=value; correct it, or start it with #"))
             blank = gap[0] + gap[1]
-            lines += [Line(blank), Line(written[len(blank) :], binding.key, binding.value or "")]
+            # The distributions' dotenv takes the comment in `KEY= # comment` for the value.
+            value = "" if re.match(r"[^=]*=[^\S\n]+#", written[len(blank) :]) else binding.value or ""
+            lines += [Line(blank), Line(written[len(blank) :], binding.key, value)]
         if problems:
             raise Invalid(problems[:20])
         return cls(tuple(lines))

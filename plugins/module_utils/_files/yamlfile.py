@@ -16,6 +16,7 @@ def load_yaml(text: str) -> Any:
 
     try:
         _check_size(text)
+        _check_keys(yaml.compose(text, yaml.CSafeLoader))
         return yaml.load(text, yaml.CSafeLoader)
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -28,6 +29,18 @@ def dump_yaml(document: object) -> str:
     import yaml
 
     return yaml.dump(document, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=4096)
+
+
+def _check_keys(node: Any) -> None:
+    """PyYAML keeps the last of two equal keys, so a forgotten dash would silently drop a list's entry."""
+    seen = set()
+    for child in node.value if node and node.id != "scalar" else ():
+        key, value = child if node.id == "mapping" else (None, child)
+        if key and key.id == "scalar":
+            if key.value in seen:
+                raise Invalid(f"repeats a key at line {key.start_mark.line + 1}; remove one, or add the missing dash")
+            seen.add(key.value)
+        _check_keys(value)
 
 
 def _check_size(text: str) -> None:

@@ -37,7 +37,9 @@ def observe(session: Session) -> Observed:
     manifests = Manifests(session.layout, disk)
     robots = {robot for robot in map(manifests.robot, host.present) if robot and not is_ip_address(robot)}
     addresses = resolve_robots(robots, tailnet)
-    return Observed(session.state, disk, fleet, tailnet, addresses, cache(listeners), secrets.token_hex(32))
+    return Observed(
+        session.state, disk, fleet, tailnet, addresses, cache(listeners), secrets.token_hex(32), has_address=has_address
+    )
 
 
 def resolve_robots(robots: set[str], tailnet: Tailnet | None) -> dict[str, list[str]]:
@@ -54,6 +56,13 @@ def _look_up(name: str) -> list[str]:
         # The default bridge has no IPv6.
         return [str(entry[4][0]) for entry in socket.getaddrinfo(name, None, socket.AF_INET, socket.SOCK_STREAM)]
     return []
+
+
+def has_address(address: str) -> bool:
+    with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as trial:
+        trial.bind((address, 0))
+        return True
+    return False
 
 
 def listeners() -> tuple[Binding, ...]:

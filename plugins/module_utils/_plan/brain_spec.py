@@ -34,7 +34,7 @@ def extra_mounts(plan: Plan, subject: str, mounts: tuple[Mount, ...]) -> list[Mo
             source = str(plan.layout.resolve(source))
             if not _exists(plan, Path(source)):
                 plan.refuse(Fault(subject, "mounts", f"{source} does not exist; create it, or remove the mount"))
-        resolved.append(Mount(source, mount.target.rstrip("/"), mount.read_only))
+        resolved.append(Mount(source, mount.target, mount.read_only))
     return resolved
 
 
@@ -79,6 +79,8 @@ class _Builder:
             if key not in DERIVED and key not in MEMORY_KEYS
         }
         self.env = {**host_wide.env, **layered}
+        if self.env.get("BINABIK_SECRETS_BACKEND") == "":
+            del self.env["BINABIK_SECRETS_BACKEND"]  # A brain takes it unset, and exits on a blank.
         self.ambient = {f"env:{key}" for key in host_wide.hand_written - layered.keys() - DERIVED.keys()} | {"image"}
         self.reselected: set[str] = set()
         self.hosts: dict[str, str] = {}

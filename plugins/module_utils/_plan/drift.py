@@ -21,6 +21,7 @@ _TITLES = {
     "label:brain.robot": "robot",
     "label:brain.robot_id": "robot_id",
     "label:brain.memory_scope": "memory setting",
+    "init": "init process",
     "logging": "log limits",
 }
 
@@ -55,6 +56,8 @@ def differences(plan: Plan, name: str, wish: Wish, live: Container) -> list[Diff
 
 
 def _describe(aspect: str, wish: Wish, found: str | None, wanted: str | None) -> str:
+    if aspect.startswith("env:") and not found and not wanted:
+        return "blank variables"
     if aspect in _SHOWN_WITH_VALUES:
         return f"{aspect} {found or 'none'} -> {wanted}"
     title = wish.titles.get(aspect) or _TITLES.get(aspect) or aspect.removeprefix("env:").replace(":", " ", 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import re
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from .._settings.fields import Invalid
 from .._settings.instance import Instance
 from .model import FileChange, Plan
 
+_PASTED = re.compile("[\u00a0\u200b-\u200f\u2018-\u201f\u202f\u2060\ufeff]")
 OVERWRITE_REMEDY = "copy that value into the inventory, or replace it with -e brain_overwrite={key}"
 
 
@@ -68,6 +70,9 @@ def close_draft(plan: Plan, draft: EnvDraft) -> None:
             plan.refuse(*faults_of(draft.subject, invalid, f"{key} in {draft.path}"))
         if is_secret(key, key in plan.host.env and not draft.subject):
             plan.secrets.add(value)
+        if is_secret(key, declared_plain=True) and _PASTED.search(value):
+            problem = "has a curly quote or an invisible character, which stays in the value; type it again"
+            plan.warnings.add("", f"{key} in {draft.path} {problem}")
         if key in DERIVED or (draft.subject and key in MEMORY_KEYS):
             plan.warnings.add("", f"{key} in {draft.path} is ignored, since it is not that file's to set; remove it")
     plan.claims[str(draft.path)] = draft.ledger.claims
@@ -79,13 +84,27 @@ def close_draft(plan: Plan, draft: EnvDraft) -> None:
         plan.files.append(FileChange(draft.path, causes, draft.original.edited(draft.ledger.changes)))
 
 
+def _check_own_files(plan: Plan) -> None:
+    """Two owners of one file would each undo the other's edits, and hand their secrets to the other's brain."""
+    layout, real = plan.layout, plan.observed.disk.real_path
+    owners = {real(layout.env_file): "the host", real(layout.secrets / f"{MEMORY}.env"): MEMORY}
+    for instance in sorted(plan.host.present, key=lambda each: each.secrets_file is not None):
+        path = layout.secrets_file(instance)
+        if (owner := owners.setdefault(real(path), instance.name)) != instance.name:
+            plan.faults.append(Fault(instance.name, "secrets_file", f"{path} belongs to {owner}; give each its own"))
+
+
 def plan_shared_env(plan: Plan) -> EnvDraft:
     host = plan.host
+    _check_own_files(plan)
     draft = open_draft(plan, plan.layout.env_file)
     if plan.request.from_inventory:
         declare(plan, draft, {**host.env, **host.secret_env})
     _edit(plan, draft)
     if not draft.values.get("OPERATOR_KEY"):
+        if draft.readable and not draft.ledger.file_exists and plan.observed.fleet.containers.keys() - {MEMORY}:
+            problem = "is missing, yet brains run with its keys; put it back, or create an empty one to get new keys"
+            plan.refuse(Fault("", str(draft.path), problem))
         _generate(plan, draft, "OPERATOR_KEY")
     if draft.ledger.owner("OPERATOR_KEY") == GENERATED:
         plan.notes.add("", f"The generated operator key is OPERATOR_KEY in {draft.path}.")
@@ -114,6 +133,9 @@ def plan_instance_env(plan: Plan, instance: Instance) -> EnvDraft:
         plan.notes.add(name, "has its own generated OPERATOR_KEY, in its secrets file.")
     if instance.secrets_file and draft.readable and not draft.ledger.file_exists and not draft.values:
         plan.refuse(Fault(name, "secrets_file", f"{path} does not exist; create it, or remove the setting"))
+    elif draft.readable and not draft.ledger.file_exists and _runs_with(plan, name, path):
+        problem = f"{path} is missing, yet it runs with that file's keys; put it back, or create an empty one"
+        plan.refuse(Fault(name, "", problem))
     if draft.values.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS:
         for key in draft.values.keys() & PROVIDER_KEYS:
             plan.warnings.add(
@@ -121,6 +143,23 @@ def plan_instance_env(plan: Plan, instance: Instance) -> EnvDraft:
             )
     close_draft(plan, draft)
     return draft
+
+
+def _runs_with(plan: Plan, name: str, path: Path) -> bool:
+    """Without the file, a brain would fall back on the host's operator key and lose its identity."""
+    will_be_rewritten = plan.request.provision_first or name in plan.request.pending_identities
+    is_live = name in plan.observed.fleet.containers
+    return is_live and plan.record_of(name).secrets_file == str(path) and not will_be_rewritten
+
+
+def release_instance_env(plan: Plan, instance: Instance) -> None:
+    """Take the inventory's keys out of a removed brain's secrets file, unless it still names them."""
+    path = plan.layout.secrets_file(instance)
+    in_use = any(plan.layout.secrets_file(other) == path for other in plan.host.present)
+    if plan.request.from_inventory and str(path) in plan.claims and not in_use:
+        draft = open_draft(plan, path, instance.name)
+        declare(plan, draft, plan.host.instance_secrets.get(instance.name, {}))
+        close_draft(plan, draft)
 
 
 def _edit(plan: Plan, draft: EnvDraft) -> None:

@@ -33,7 +33,13 @@ class Manifest:
 
 def canonical(document: object) -> str:
     """The same text for documents that differ only in layout, comments and key order."""
-    return json.dumps(json.loads(json.dumps(document, default=str)), sort_keys=True)
+    return json.dumps(_with_text_keys(document), default=str, sort_keys=True)
+
+
+def _with_text_keys(node: object) -> object:
+    if isinstance(node, Mapping):
+        return {str(key): _with_text_keys(value) for key, value in node.items()}
+    return [_with_text_keys(item) for item in node] if isinstance(node, list) else node
 
 
 class Manifests:

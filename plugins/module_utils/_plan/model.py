@@ -34,6 +34,8 @@ class Observed:
     addresses: Mapping[str, list[str]] = field(default_factory=dict)
     # Read on first use, since the kernel is slow to list them and a run with nothing to do never asks.
     listeners: Callable[[], tuple[Binding, ...]] = tuple
+    # Whether an address is one of the host's own.
+    has_address: Callable[[str], bool] = field(default=bool, kw_only=True)
     # Randomness for generated secrets, so that planning itself has none.
     seed: str = field(default="", repr=False)
 

@@ -16,7 +16,7 @@ from .._settings.instance import Instance
 from .advice import advise, advise_on_memory
 from .brain_spec import BrainWishes
 from .drift import decide, is_free_to_change, is_managed
-from .env_files import plan_instance_env, plan_shared_env
+from .env_files import plan_instance_env, plan_shared_env, release_instance_env
 from .https import plan_serve
 from .manifests import Manifests
 from .memory import plan_memory
@@ -93,6 +93,8 @@ def _present(plan: Plan, instance: Instance, wishes: BrainWishes, port: int) -> 
     if wish is None or not own.readable:
         return Step(name, SKIPPED, ["its settings have a fault"], plan.observed.fleet.containers.get(name))
     step = decide(plan, name, wish, held=instance.hold)
+    if step.record:
+        step.record = replace(step.record, secrets_file=str(own.path) if own.values else "")
     if plan.host.selects(name):
         advise(plan, instance, step, wish)
     return step
@@ -100,7 +102,10 @@ def _present(plan: Plan, instance: Instance, wishes: BrainWishes, port: int) -> 
 
 def _absent(plan: Plan, instance: Instance) -> Step:
     name = instance.name
-    if (live := plan.observed.fleet.containers.get(name)) is None:
+    live = plan.observed.fleet.containers.get(name)
+    if live is None or is_free_to_change(plan, name, instance.hold):
+        release_instance_env(plan, instance)
+    if live is None:
         return Step(name, ABSENT)
     if not is_free_to_change(plan, name, instance.hold):
         return Step(

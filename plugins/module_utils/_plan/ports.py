@@ -65,6 +65,11 @@ def check_bindings(plan: Plan) -> None:
                 plan.warnings.add(
                     step.name, "is bound to a tailnet address, so it stays down if Docker boots before Tailscale"
                 )
+            if binding.address != plan.observed.fleet.gateway and not plan.observed.has_address(binding.address):
+                key = "brain_memory.bind" if step.name == MEMORY else "bind"
+                plan.refuse(
+                    Fault(step.name, key, f"{binding.address} is not an address of this host; pick one that is")
+                )
             rivals = (
                 holder for other, holder in in_use[binding.port] if other.overlaps(binding) and not _among(other, own)
             )

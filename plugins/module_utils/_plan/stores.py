@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from .._docker.engine import Listed
 from .._docker.spec import HELPER_LABEL
@@ -42,6 +42,7 @@ def plan_stores(plan: Plan) -> None:
             )
         elif step.action in SWAPS:
             _check_same_store(plan, step, store)
+            _check_volumes(plan, step)
             if not disk.exists(store):
                 plan.directories[store] = 0o755
             if step.name != MEMORY:
@@ -55,6 +56,22 @@ def _check_same_store(plan: Plan, step: Step, store: Path) -> None:
     if before and disk.real_path(Path(before)) != disk.real_path(store) and not disk.has_entries(store):
         problem = f"its data is in {before} and {store} is empty; stop it and move the data, or restore the old path"
         plan.refuse(Fault(step.name, "", problem))
+    elif before and not disk.exists(store) and step.name not in plan.request.seeds:
+        problem = f"its data directory {store} is gone; put it back, or create an empty one to start afresh"
+        plan.refuse(Fault(step.name, "", problem))
+
+
+def _check_volumes(plan: Plan, step: Step) -> None:
+    """Memory's data mount is an assumption. An image that keeps its data elsewhere would lose it at each recreate."""
+    image = plan.observed.fleet.images.get(step.record.image_id) if step.record else None
+    volumes = [PurePosixPath(volume) for volume in image.volumes] if image else []
+    targets = {PurePosixPath(mount.target) for mount in step.result.mounts} if step.result else set()
+    unmounted = [volume for volume in volumes if volume not in targets]
+    if step.name == MEMORY and volumes and unmounted == volumes:
+        problem = f"its image keeps data in {volumes[0]}; set brain_contract.memory_data_mount to that"
+        plan.refuse(Fault(MEMORY, "", problem))
+    elif unmounted:
+        plan.warnings.add(step.name, f"its image has a volume at {unmounted[0]}, which each recreate empties; mount it")
 
 
 def _plan_moves(plan: Plan, step: Step, store: Path) -> None:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from .._errors import Fault, suggestion
 from .._identity.settings import identity_conflicts, parse_identity
 from .contract import MEMORY
-from .environment import is_secret
 from .fields import Invalid
 from .instance import Instance, robot_id_of
 from .manifest import DEFAULT_MANIFEST, check_manifest, robot_of
@@ -18,6 +17,9 @@ from .overrides import DEFAULT_SHUTDOWN_BUDGET, SHUTDOWN_BUDGET_KEY, SHUTDOWN_MA
 
 if TYPE_CHECKING:
     from .host import Host
+
+# The settings of an instance and of memory are kept in the host's state and shown by `export`.
+_SECRET_ENDINGS = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_HASH")
 
 
 def faults_of(subject: str, invalid: Invalid, key: str = "") -> list[Fault]:
@@ -68,7 +70,7 @@ def _contradictions(instance: Instance, host: Host) -> Iterator[tuple[str, str]]
     for key in instance.env:
         if key in host.instance_secrets.get(instance.name, {}):
             yield f"env.{key}", "is in brain_instance_secrets too; keep one"
-        elif is_secret(key, declared_plain=True) and key.endswith(("_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_HASH")):
+        elif key.endswith(_SECRET_ENDINGS):
             yield f"env.{key}", "looks like a secret, and env is not kept as one; move it to brain_instance_secrets"
     try:
         overrides_of(instance, host.contract)
@@ -97,6 +99,8 @@ def host_faults(host: Host, *, complete: bool) -> Iterator[Fault]:
     yield from identity_conflicts({instance.name: instance.identity for instance in present if instance.identity})
     for key in sorted(host.env.keys() & host.secret_env.keys()):
         yield Fault("", f"brain_env.{key}", "is in brain_secret_env too; keep one")
+    for key in (key for key in host.memory.env if key.endswith(_SECRET_ENDINGS)):
+        yield Fault("", f"brain_memory.env.{key}", "looks like a secret; move it to secrets/memory.env on the host")
     known = [instance.name for instance in host.instances]
     for name in sorted(host.instance_secrets.keys() - known) if complete else ():
         yield Fault("", f"brain_instance_secrets.{name}", f"is not an instance; {suggestion(name, known)}")

@@ -17,7 +17,7 @@ RECOVERIES_MOUNT = "/shared/recoveries"
 GATEWAY_NAME = "host.docker.internal"
 DEFAULT_PROFILES = "system_prompts.default.yaml"
 
-_target = values.matching(r"/.+", "an absolute path in the container")
+_target = values.container_path
 _folder = values.matching(r"\w[\w.-]*", "a folder name")
 _separator = values.matching(r".+", "at least one character")
 override_key = values.matching(r"(\+\+?|~)?[A-Za-z_][\w./@-]*", "a Hydra key, such as agent.max_llm_steps")

@@ -45,7 +45,7 @@ class Limits:
 @dataclass(frozen=True)
 class Mount:
     source: str = setting(values.path, "A path on the host, or `volume:<name>`.", MISSING)
-    target: str = setting(values.matching(r"/.+", "an absolute path"), "The path in the container.", MISSING)
+    target: str = setting(values.container_path, "The path in the container.", MISSING)
     read_only: bool = setting(values.boolean, "Whether the container may only read it.", False)
 
 

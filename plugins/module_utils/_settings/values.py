@@ -102,6 +102,9 @@ def host_name(raw: object) -> str:
     name = text(raw)
     if not is_ip_address(name) and not re.fullmatch(r"(?:\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", name, re.ASCII):
         raise Invalid("must be a host name or an IP address, with no scheme or port")
+    # The resolver would take 10.0.5 for 10.0.0.5, and 010.0.0.5 for 8.0.0.5.
+    if re.fullmatch(r"[\d.]+", name) and not is_ip_address(name):
+        raise Invalid("is not an IP address: that has four numbers up to 255, with no leading zeros")
     return name.removesuffix(".")
 
 
@@ -109,6 +112,13 @@ def path(raw: object) -> str:
     if not (value := text(raw)):
         raise Invalid("must be a path")
     return posixpath.normpath(value)
+
+
+def container_path(raw: object) -> str:
+    """As Docker reports it back, or every run would see a changed mount."""
+    if not (value := text(raw)).startswith("/") or (value := "/" + posixpath.normpath(value).lstrip("/")) == "/":
+        raise Invalid("must be an absolute path in the container")
+    return value
 
 
 def absolute_path(raw: object) -> str:

@@ -25,6 +25,8 @@ class Record:
     inventory: dict[str, Any] | None = None
     image: str = ""
     image_id: str = ""
+    # The secrets file that the live container has values from, if any.
+    secrets_file: str = ""
     # The aspects of the live container that the inventory asked for, so that their removal is its doing too.
     declared: list[str] = field(default_factory=list)
     # The id of a container that another tool started, and fingerprints of the differences that it may keep.

@@ -126,6 +126,11 @@ def test_foreign_containers_and_ports_are_left_alone(host, new_host, brains):
     assert foreign.status == "running"
 
 
+def test_an_address_that_the_host_lacks_is_refused_before_any_stop(host, brains, robot):
+    with pytest.raises(Refused, match="is not an address of this host"):
+        host.converge(instances=brains("a", bind=robot))
+
+
 def test_an_older_hosts_folders_move_under_the_data_directory(host, brains):
     old = [host.shared / kind / name for kind in ("metrics", "missions") for name in "ab"]
     for directory in (*old, host.shared / "brain" / "b" / "missions"):

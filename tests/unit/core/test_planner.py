@@ -244,6 +244,53 @@ def test_faults_on_the_host_are_named_without_their_values(sim, file, instance, 
     assert message in fault and "hunter2" not in fault
 
 
+@pytest.mark.parametrize("lost", ["root/brain.env", "root/secrets/a.env", "shared/brain/a"])
+def test_what_a_running_brain_was_made_from_is_not_replaced_by_nothing(sim, tmp_path, lost):
+    sim.write("secrets/a.env", "OWN=1")
+    sim.apply(instances=[A])
+    (tmp_path / lost).rename(tmp_path / "moved")
+    (fault,) = faults(sim.plan(instances=[{**A, "profile": "x"}]))
+    assert lost in fault and "put it back" in fault
+
+
+@pytest.mark.parametrize(("file", "owner"), [("secrets/b.env", "b"), ("robots/../brain.env", "the host")])
+def test_a_secrets_file_has_one_owner(sim, file, owner):
+    sim.write("secrets/b.env", "")
+    assert f"belongs to {owner}" in faults(sim.plan(instances=[{**A, "secrets_file": file}, B]))[0]
+
+
+def test_a_removed_brains_declared_secrets_go_and_hand_written_ones_stay(sim):
+    sim.write("secrets/a.env", "MINE=1\n")
+    sim.apply(instances=[A], instance_secrets={"a": {"DECLARED": "2"}})
+    sim.apply(instances=[{"name": "a", "state": "absent"}])
+    assert (sim.root / "secrets/a.env").read_text() == "MINE=1\n"
+
+
+def test_a_templates_blanks_mean_unset_and_pasted_quotes_are_pointed_out(sim):
+    sim.write("brain.env", "OPERATOR_KEY= # sixteen characters or more\nBINABIK_SECRETS_BACKEND=\nA_KEY=\u201cx\u201d")
+    assert "A_KEY in" in remarks(sim.apply(instances=[A]))
+    assert len(sim.env("a")["OPERATOR_KEY"]) == 32 and "BINABIK_SECRETS_BACKEND" not in sim.env("a")
+
+
+def test_mount_targets_are_spelt_as_docker_reports_them(sim, tmp_path):
+    mounts = [{"source": str(tmp_path), "target": "/maps//hall/"}]
+    plan = sim.plan(instances=[{**A, "mounts": mounts}], contract={"memory_data_mount": "/data/"})
+    assert [step.wish.spec.mounts[-1].target for step in plan.steps] == ["/data", "/maps/hall"]
+
+
+def test_memory_is_not_run_with_its_data_in_a_throwaway_volume(sim):
+    sim.tag("binabik-brain-memory:latest", "other", Volumes={"/var/memory": {}})
+    assert "keeps data in /var/memory" in faults(sim.plan(instances=[A]))[0]
+    assert not faults(sim.plan(instances=[A], contract={"memory_data_mount": "/var/memory"}))
+
+
+def test_a_manifest_may_have_any_key_but_none_twice(sim):
+    sim.write("robots/r1.yaml", "servers: []\nchanges: {2026-01-02: new arm}")
+    assert not faults(sim.plan(instances=[A]))
+    sim.write("robots/r1.yaml", "servers:\n- name: a\n  url: http://a/\n  name: b\n  url: http://b/")
+    assert "repeats a key at line 4" in faults(sim.plan(instances=[A]))[0]
+
+
 def test_the_plan_says_what_people_would_not_expect(sim):
     sim.apply(instances=[{**A, "profile": "old"}])
     assert "retires the lessons stored under 'old'" in remarks(sim.plan(instances=[A]))
