@@ -65,8 +65,6 @@ class Adoption:
     findings: list[Finding] = field(default_factory=list)
     # The state of each container: (name, what happened to it, its URL).
     rows: list[tuple[str, str, str]] = field(default_factory=list)
-    # What a check run would have written, as `Request.edits` for a plan that goes on from there.
-    edits: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
 
     def lines(self) -> list[str]:
         lines = ["", *table(("BRAIN", "PLAN" if self.check else "RESULT", "URL"), self.rows), ""] if self.rows else []

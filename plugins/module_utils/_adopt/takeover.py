@@ -17,7 +17,7 @@ from .._settings.host import Host
 from .._state.records import dump
 from .host import learn_paths
 from .inventory import secret_setting
-from .model import Adoption, Settings
+from .model import Adoption, Settings, merged
 from .proposal import is_old
 from .trial import Trial
 
@@ -33,8 +33,12 @@ def unadopted(session: Session) -> list[str]:
 
 
 def adopt_in(session: Session) -> Adoption:
-    """For a caller with no inventory. In check mode only the session's state in memory changes."""
-    return _commit(Trial(session, from_inventory=False))
+    """For a caller with no inventory. In check mode the session can plan on as if the adoption were written."""
+    trial = Trial(session, from_inventory=False)
+    if session.request.check:
+        edits = {name: values for name, (_, values) in trial.scene.kept.items()}
+        session.retarget(session.host, replace(session.request, edits=merged(edits, session.request.edits)))
+    return _commit(trial)
 
 
 def export(session: Session) -> Adoption:
@@ -81,7 +85,6 @@ def _report(trial: Trial, newly: str) -> Adoption:
         changed=bool(trial.files) or dump(trial.state) != dump(trial.session.state),
         findings=list(dict.fromkeys(trial.scene.findings)),
         rows=[(name, results.get(name, "managed"), urls.get(name, "")) for name in specs],
-        edits={name: values for name, (_, values) in trial.scene.kept.items()},
     )
 
 

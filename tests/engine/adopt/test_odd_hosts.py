@@ -190,6 +190,10 @@ def test_a_command_line_adopts_in_passing_and_exports_ours_and_old_alike(host, r
     assert "an inventory wrote SKILL_LIBRARY_VISIBLE" in said(exported, "")
 
     old.write("brain.env", old.env_file.read_text())
+    with session(check=True) as look:
+        adopt_in(look)
+        look.retarget(parse_host(stored_settings(look.state, ["main"])), look.request)
+        assert "OPERATOR_KEY changed" not in plan_for(look).steps[0].causes
     with session(stop_timeout=90) as held:
         assert adopt_in(held).adopted == ["main"]
     with session() as held:

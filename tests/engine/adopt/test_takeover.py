@@ -3,6 +3,7 @@
 import copy
 import subprocess
 
+import pytest
 import yaml
 
 from tests.support.old_brainctl import MANIFEST, MANIFEST_MOUNT, OPERATOR_KEY, OldBrainctl
@@ -57,6 +58,7 @@ def start_old_host(host, tailscale, robot):
     return old
 
 
+@pytest.mark.every_core
 def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tailscale, robot):
     old = start_old_host(host, tailscale, robot)
     host.write_rows("lab", 5)
