@@ -32,7 +32,7 @@ class Accounts:
         faults = [*self._owner_faults(observed, owner, take_over), *self._missing_project_faults(project, identities)]
         if any(plans):
             faults += [fault for grants in observed for fault in project_faults(grants)]
-            faults += neighbour_faults(self._client, project, identities, owner)
+            faults += neighbour_faults(self._client, project, identities, owner, list(take_over))
         if faults:
             raise Refused(faults)
         changes = [[step.phrase for step in plan] for plan in plans]

@@ -38,12 +38,14 @@ def project_faults(grants: Grants) -> Iterator[Fault]:
         yield Fault(identity.name, "identity.isolation", problem)
 
 
-def neighbour_faults(client: Client, project: Project, identities: Sequence[Identity], owner: str) -> Iterator[Fault]:
+def neighbour_faults(
+    client: Client, project: Project, identities: Sequence[Identity], owner: str, leaving: Sequence[str] = ()
+) -> Iterator[Fault]:
     """Where two identities in the project, from this host or any other, would read each other's secrets."""
     asked = {identity.account: Marks.of(identity, "", project.id) for identity in identities}
     members = managed_members(client, project, but=asked) if project.id else []
     # An instance's former account, on this host, is on its way out.
-    replaced = {(owner, identity.name) for identity in identities}
+    replaced = {(owner, name) for name in (*leaving, *(identity.name for identity in identities))}
     neighbours = asked | {
         one.name: one.marks for one in members if (one.marks.owner, one.marks.instance) not in replaced
     }

@@ -107,3 +107,8 @@ def test_a_rotation_killed_at_any_step_ends_with_one_secret(server, brain):
         assert run(server, brain, rotate=True).failures == []
         assert live(server) == [brain.secret]
     assert 4 < position < 99
+
+
+def test_a_brain_can_be_renamed_in_one_go(server, brain):
+    job = Job([identity(server, "renamed")], {"infisical": {"token": server.token}}, {"acme": identity(server)})
+    assert provision(job, brain).delivered == ["renamed"]
