@@ -24,7 +24,6 @@ class Done(NamedTuple):
     def json(self):
         return json.loads(self.out)
 
-    @property
     def ok(self):
         """Itself, if the command succeeded."""
         assert self.rc == 0, self.out + self.err

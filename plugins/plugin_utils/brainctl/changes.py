@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ...module_utils._docker.engine import Listed
 from ...module_utils._docker.fleet import instance_of
+from ...module_utils._docker.spec import PREFIX_LABEL
 from ...module_utils._files.claims import fingerprint
 from ...module_utils._host.converge import converge_in, plan_for
 from ...module_utils._host.report import Report
@@ -31,9 +33,12 @@ class Change:
     warnings: list[str] = field(default_factory=list)
 
 
+def listed_in(session: Session) -> dict[str, Listed]:
+    return {name: listed for listed in session.containers() if (name := instance_of(listed, session.host.prefix))}
+
+
 def containers_in(session: Session) -> list[str]:
-    names = (instance_of(listed, session.host.prefix) for listed in session.containers())
-    return sorted({*filter(None, names), *session.unfinished})
+    return sorted({*listed_in(session), *session.unfinished})
 
 
 def stored_brains(session: Session, names: Iterable[str]) -> Brains:
@@ -47,14 +52,23 @@ def stored_brains(session: Session, names: Iterable[str]) -> Brains:
 
 def take_over(call: Invocation, session: Session, *, quiet: bool = False) -> Brains:
     """The host's brains, having first learnt the settings of any that the old script started."""
+    listed = listed_in(session)
+    if any(PREFIX_LABEL not in each.labels for each in listed.values()):
+        _adopt(call, session, quiet=quiet)
+    return stored_brains(session, sorted({*listed, *session.unfinished}))
+
+
+def _adopt(call: Invocation, session: Session, *, quiet: bool) -> None:
     from ...module_utils._adopt.takeover import adopt_in, unadopted
 
     if unadopted(session):
+        # What the brains may keep is judged against the lasting timeout, or `site` would restart them all.
+        usual = parse_host(session.host.declared).stop_timeout
+        session.retarget(replace(session.host, stop_timeout=usual), session.request)
         adoption = adopt_in(session)
         if adoption.adopted and not quiet:
             call.console.say(*adoption.lines())
         session.retarget(call.host(session.state), session.request)
-    return stored_brains(session, containers_in(session))
 
 
 def aim(call: Invocation, session: Session, change: Change) -> None:
@@ -64,8 +78,7 @@ def aim(call: Invocation, session: Session, change: Change) -> None:
 
 def make_change(call: Invocation, describe: Callable[[Session, Brains], Change]) -> int:
     """`describe` runs under the lock, so that it sees what the operator before this one did."""
-    if not call.dry_run and not call.layout.shared.is_dir():
-        # The lock needs this directory, and a refusal must not leave even that.
+    if not call.dry_run and call.is_new_host:
         with call.session(check=True) as preview:
             aim(call, preview, describe(preview, {}))
             plan_for(preview)

@@ -22,7 +22,10 @@ _ON_THE_COMMAND_LINE = {
     "-e brain_only=": "",
     "state: absent; its data stays": "its data stays",
     "brain_identity_take_over: [": "--take-over [",
-    "with identity.account": "with --account",
+    "identity.account": "--account",
+    "identity.impersonator": "--impersonator",
+    "identity.credential: vm": "--credential vm",
+    "identity.shared: true": "--shared",
     "(outside brain_only)": "(not named)",
 }
 

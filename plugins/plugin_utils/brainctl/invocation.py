@@ -40,6 +40,11 @@ class Invocation:
     def interrupted(self) -> bool:
         return self._session is not None and self._session.interrupted.is_set()
 
+    @property
+    def is_new_host(self) -> bool:
+        """Taking the lock would create this directory, and a refusal must not leave even that."""
+        return not self.layout.shared.is_dir()
+
     @cached_property
     def state(self) -> State:
         """As it was when the command began. A change has to use its session's, which is read under the lock."""

@@ -25,8 +25,9 @@ from .invocation import Invocation
 from .parsers import add_change_options
 
 # By key of an identity: its flag.
-_FLAGS = {"project": "project_id", "site_id": "site_id", "account": "account", "url": "url"}
-_KEPT = (*_FLAGS, "shared", "credential", "impersonator", "quota_project")
+_FLAGS = {"project": "project_id"} | {
+    key: key for key in ("site_id", "account", "url", "shared", "credential", "impersonator", "quota_project")
+}
 
 
 def add_options(parser: argparse.ArgumentParser, *, kind: str, robot_id: str | None) -> None:
@@ -39,15 +40,22 @@ def add_options(parser: argparse.ArgumentParser, *, kind: str, robot_id: str | N
     add("--kind", choices=("brain", "robot"), default=kind, help=f"whose identity it is (default {kind})")
     add("--token", metavar="T", help="the operator's token; other users can see a flag, so prefer the variable")
     add("--account", help="the service account's id, where brain-<name> or robot-<robot id> will not do")
-    add("--url", help="an API endpoint in place of Google's usual ones")
+    add("--shared", action=argparse.BooleanOptionalAction, help="let it share its robot id with another such identity")
+    add("--credential", choices=("key", "vm"), help="a key file (default), or this Google VM's own account")
+    add("--impersonator", metavar="MEMBER", help="where keys are forbidden, who may act as it: user:EMAIL, say")
+    add("--quota-project", metavar="P", help="the project that the calls are billed to")
+    add("--url", help="an API endpoint in place of Google's usual ones (default: BINABIK_GOOGLE_URL)")
     add("--no-rotate", action="store_true", help="keep a key that works, and only disable earlier ones")
     add("--take-over", action="store_true", help="claim an account that another machine or the old tool made")
     add_change_options(parser)
 
 
-def identity_from(args: argparse.Namespace, name: str, robot_id: str, earlier: Mapping[str, Any]) -> Identity:
-    raw = {"store": "google", **({"account": f"robot-{robot_id}"} if args.kind == "robot" else {})}
-    raw.update({key: earlier[key] for key in _KEPT if earlier.get(key)})
+def identity_from(call: Invocation, name: str, robot_id: str, earlier: Mapping[str, Any]) -> Identity:
+    args = call.args
+    raw: dict[str, Any] = {"store": "google", "url": call.environ.get("BINABIK_GOOGLE_URL")}
+    if args.kind == "robot":
+        raw["account"] = f"robot-{robot_id}"
+    raw.update({key: earlier[key] for key in _FLAGS if earlier.get(key)})
     raw.update({key: value for key, flag in _FLAGS.items() if (value := getattr(args, flag)) is not None})
     identity, faults = parse_identity(raw, name=name, robot_id=robot_id)
     if identity is None:
@@ -68,14 +76,19 @@ def carry_out(call: Invocation, identity: Identity, keeper: Keeper, *, deploy: b
     if "google" not in authority:
         authority["google"] = {"token": _token_from_gcloud(call.environ)}
     call.console.progress(name, f"{identity.account} in {identity.project}, for robot id {identity.robot_id}")
-    job = Job([identity], authority, check=call.dry_run, rotate=not args.no_rotate, deploy=deploy)
+    rotate = not args.no_rotate and _is_provisioned(keeper, name)
+    job = Job([identity], authority, check=call.dry_run, rotate=rotate, deploy=deploy)
     outcome = provision(replace(job, take_over=[name] * args.take_over), keeper)
     files = [f"{name}: its settings are in {each['secrets_file']}" for each in outcome.identities.values()]
-    lines = [*(outcome.changes or ["Nothing to do."]), *files * (not call.dry_run), *outcome.steps]
+    lines = [*(outcome.changes or ["Nothing to do."]), *files * _is_provisioned(keeper, name), *outcome.steps]
     lines += ["This was a dry run, and changed nothing."] * call.dry_run
     data = {"changed": bool(outcome.changes), "dry_run": call.dry_run, "actions": outcome.changes}
     data.update(identities=outcome.identities, steps=outcome.steps)
     return call.console.result(lines, data, outcome.warnings, outcome.failures)
+
+
+def _is_provisioned(keeper: Keeper, name: str) -> bool:
+    return keeper.read([name]).instances[name].entries.get("BINABIK_SECRETS_BACKEND") == "google"
 
 
 def _require_libraries(call: Invocation) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._images import supply
+from ....module_utils._images.build import build as build_images
 from ..changes import show
 from ..invocation import Invocation
 from ..parsers import add_change_options, add_rebuild
@@ -24,5 +24,5 @@ def run(call: Invocation) -> int:
 
 def build(call: Invocation, target: str) -> int:
     with call.session() as session:
-        report = supply.build(session, targets=(target,), force=call.args.rebuild)
+        report = build_images(session, targets=(target,), force=call.args.rebuild)
     return show(call, report)

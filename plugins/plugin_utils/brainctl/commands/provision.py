@@ -37,7 +37,7 @@ def run(call: Invocation) -> int:
         name = values.instance_name(args.name)
     except Invalid as invalid:
         raise Refused([Fault("", "NAME", str(invalid))]) from None
-    with call.session() as session:
+    with call.session(check=call.is_new_host) as session:
         brains = take_over(call, session)
         live = session.engine.inspect(session.layout.container(name))
     records = session.state.features.get(FEATURE, {}).get("records", {})
@@ -49,12 +49,12 @@ def run(call: Invocation) -> int:
     if running_id not in (None, robot_id) and args.kind == "brain":
         call.console.warnings.append(f"{name}: runs as {running_id}; give its next `up` --robot-id {robot_id}")
     keeper: Keeper = HostKeeper(call.host(session.state, brains.values()), call.request())
+    usual = _usual_project(records, keeper.read([name]).instances[name].entries)
     if args.kind == "robot":
         # A robot's key must never reach the brain's secrets file.
         name, keeper = robot_id, DirectoryKeeper(session.layout.secrets / "robots")
         earlier = keeper.read([name]).instances[name].record.identity or _without_account(earlier)
-    known = {**_usual_project(records, live.spec.env if live else {}), **earlier}
-    identity = provisioning.identity_from(args, name, robot_id, known)
+    identity = provisioning.identity_from(call, name, robot_id, earlier or usual)
     return provisioning.carry_out(call, identity, keeper, deploy=args.restart and args.kind == "brain")
 
 
@@ -62,9 +62,9 @@ def _without_account(identity: dict[str, str]) -> dict[str, str]:
     return {key: identity[key] for key in ("project", "url", "site_id", "quota_project") if key in identity}
 
 
-def _usual_project(records: dict[str, dict[str, dict[str, str]]], environment: Mapping[str, str]) -> dict[str, str]:
+def _usual_project(records: dict[str, dict[str, dict[str, str]]], entries: Mapping[str, str]) -> dict[str, str]:
     """For a brain with no record: the project that the old tool gave it, or the one that all the others are in."""
-    if project := environment.get("GOOGLE_SECRETS_PROJECT"):
+    if project := entries.get("GOOGLE_SECRETS_PROJECT"):
         return {"project": project}
     identities = [record["identity"] for record in records.values() if record.get("identity")]
     places = {(each["project"], each["url"]) for each in identities if each["store"] == "google"}

@@ -37,4 +37,4 @@ def run(call: Invocation) -> int:
         directory, env_files={name: args.env_file.expanduser().absolute()} if args.env_file else {}
     )
     earlier = keeper.read([name]).instances[name].record.identity
-    return provisioning.carry_out(call, provisioning.identity_from(args, name, name, earlier), keeper)
+    return provisioning.carry_out(call, provisioning.identity_from(call, name, name, earlier), keeper)

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(call: Invocation) -> int:
     args = call.args
-    with call.session() as session:
+    with call.session(check=call.is_new_host) as session:
         brains = take_over(call, session)
         require_known(args.names, {*brains, MEMORY})
         aim(call, session, Change(brains, args.names))

@@ -89,7 +89,7 @@ def _take_tenant_from_shell(call: Invocation, settings: dict[str, Any]) -> list[
 
 def _choose_robot_id(session: Session, settings: dict[str, Any]) -> list[str]:
     name, warnings = settings["name"], []
-    instance = Instance(name, **{key: settings.get(key) for key in ("robot", "robot_id", "manifest")})
+    instance = Instance(name, settings.get("robot"), settings.get("robot_id"), manifest=settings.get("manifest"))
     robot = Manifests(session.layout, Disk()).robot(instance)
     try:
         robot_id = robot_id_of(instance, robot)

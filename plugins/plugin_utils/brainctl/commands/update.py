@@ -46,7 +46,7 @@ def run(call: Invocation) -> int:
         call.console.confirm("A restart ends a running mission. Update them?")
     from ....module_utils._images.update import update
 
-    with call.session() as session:
+    with call.session(check=call.is_new_host) as session:
         names, left = _aim(call, session)
         if agreed is None:
             call.console.say(*_scope(names, left))
