@@ -164,8 +164,16 @@ class Engine:
             api.rename(container, name)
 
     def set_restart_policy(self, container: str, policy: str) -> None:
-        with self.api("set a restart policy") as api:
-            api.update_container(container, restart_policy={"Name": policy})
+        # An update that meets a looping container's exit is refused until the engine has recorded that exit.
+        for attempts_left in reversed(range(50)):
+            try:
+                with self.api("set a restart policy") as api:
+                    api.update_container(container, restart_policy={"Name": policy})
+                return
+            except EngineError as error:
+                if error.status != 500 or not attempts_left:
+                    raise
+                time.sleep(0.1)
 
     def logs(self, container: Container, *, tail: int | str = "all", this_start: bool = True) -> list[str]:
         """Scrubbed log lines. Docker keeps those of earlier starts, which `this_start` leaves out."""
