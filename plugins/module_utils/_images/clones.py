@@ -132,7 +132,8 @@ class Clones:
         if checkout.trouble:
             warnings.append(checkout.trouble)
         elif checkout.behind and not checkout.change:
-            warnings.append(f"is {checkout.behind} behind its remote, and is built as it is; update pulls it")
+            how = f"is {checkout.behind} behind its remote"
+            warnings.append(f"{checkout.untracked or how}, and is built as it is; update pulls it")
         if ref and checkout.commit and not checkout.change and not _is_on(checkout, ref):
             warnings.append(f"is not on its declared ref {ref}, and is built as it is; the update playbook moves it")
         self.report.warnings += [f"{checkout.name}: {warning}" for warning in warnings]

@@ -13,11 +13,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from .._errors import BrainError
+from .._files.layout import Layout
 from .checkout import Checkout
-from .git import Git
+from .git import SUBMODULE, Git
 from .settings import Recipe
 
 _LINK, _PROGRAM, _PLAIN = "120000", "100755", "100644"
+_LARGEST_KEY_FILE = 2**14
 _SECRET = re.compile(r"(^|/)([^/]*\.env|\.env(\.[^/]*)?\.local|\.netrc|\.git-credentials|id_(rsa|ecdsa|ed25519))$")
 # Committed, these are usually examples, public certificates or code.
 _SECRET_UNLESS_COMMITTED = re.compile(
@@ -59,8 +61,9 @@ class Context:
             Path(folder).chmod(0o755)
 
 
-def gather(recipe: Recipe, checkouts: Mapping[str, Checkout], private: list[Path]) -> Context:
-    """`private` are the host's own secret files and folders, which nothing lets in."""
+def gather(recipe: Recipe, checkouts: Mapping[str, Checkout], layout: Layout) -> Context:
+    # No recipe lets in the host's own secrets and data.
+    private = {layout.env_file, layout.secrets, layout.shared, *map(layout.secrets_file, layout.host.instances)}
     context = Context(recipe.dockerfile.partition("/")[2])
     for name in recipe.repositories:
         checkout = checkouts[name]
@@ -72,7 +75,8 @@ def gather(recipe: Recipe, checkouts: Mapping[str, Checkout], private: list[Path
         for path, committed in found.items():
             if not (places := _places(recipe, name, path)):
                 continue
-            if f"{path}/".startswith(tuple(own)) or _is_secret(recipe, f"{name}/{path}", committed):
+            is_suspect = _looks_secret(root, path, committed) and not _matches(f"{name}/{path}", recipe.allow)
+            if is_suspect or f"{path}/".startswith(tuple(own)):
                 context.left_out.append(f"{name}/{path}")
                 continue
             differs = differs or path in dirty or not committed
@@ -91,7 +95,7 @@ def _listing(git: Git) -> Iterator[tuple[str, bool]]:
     for entry in git.names("ls-files", "-t", "--stage", "--others", "--exclude-standard"):
         committed = not entry.startswith("?")
         path = entry.split("\t", 1)[1] if committed else entry[2:].rstrip("/")
-        is_repository = entry[2:].startswith("160000 ") if committed else entry.endswith("/")
+        is_repository = entry[2:].startswith(SUBMODULE) if committed else entry.endswith("/")
         if not is_repository:
             yield path, committed
         elif (git.path / path / ".git").exists():
@@ -119,9 +123,16 @@ def _matches(path: str, patterns: tuple[str, ...]) -> bool:
     return any(each.match(pattern) for pattern in own for each in PurePosixPath("/", path, "_").parents)
 
 
-def _is_secret(recipe: Recipe, path: str, committed: bool) -> bool:
-    suspect = _SECRET.search(path) or (not committed and _SECRET_UNLESS_COMMITTED.search(path))
-    return bool(suspect) and not _matches(path, recipe.allow)
+def _looks_secret(root: Path, path: str, committed: bool) -> bool:
+    if _SECRET.search(path) or committed:
+        return bool(_SECRET.search(path))
+    return bool(_SECRET_UNLESS_COMMITTED.search(path)) or _holds_private_key(root / path)
+
+
+def _holds_private_key(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file() or path.stat().st_size > _LARGEST_KEY_FILE:
+        return False
+    return b"PRIVATE KEY-----" in path.read_bytes()
 
 
 def _identify(path: Path) -> tuple[str, str] | None:

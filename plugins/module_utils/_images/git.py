@@ -15,6 +15,8 @@ from .._host.session import Session
 from . import process
 from .settings import Address, Sources
 
+# The mode of a tree entry that is another repository.
+SUBMODULE = "160000"
 _LOCAL_PATIENCE = 600
 _LOGIN_HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$BRAIN_GIT_USER" "$BRAIN_GIT_PASSWORD"; }; f"""
 _QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}

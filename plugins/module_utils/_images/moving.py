@@ -6,9 +6,10 @@ import shutil
 from contextlib import suppress
 from dataclasses import replace
 
+from .._errors import BrainError
 from .._files.atomic import make_directory, rename, write_file
 from .checkout import ORIGIN, Checkout, Goal
-from .git import Git
+from .git import SUBMODULE, Git
 from .settings import Address, split_login
 
 # Lets `brainctl update`, which has no inventory, fetch too.
@@ -35,7 +36,15 @@ def clone(checkout: Checkout) -> None:
 
 def move(checkout: Checkout, goal: Goal) -> None:
     _switch(checkout.git, goal)
-    _update_submodules(checkout.git)
+    # The other submodules may hold someone's work.
+    moved = [path for path, entry in checkout.incoming.items() if entry and entry[0] == SUBMODULE]
+    try:
+        if moved:
+            _update_submodules(checkout.git, *moved)
+    except BrainError:
+        # Or the next run would find it up to date, and build the old submodule.
+        _switch(checkout.git, Goal(checkout.commit, checkout.branch))
+        raise
 
 
 def _switch(git: Git, goal: Goal) -> None:
@@ -54,9 +63,9 @@ def _switch(git: Git, goal: Goal) -> None:
         git("config", f"branch.{goal.branch}.merge", f"refs/heads/{goal.branch}")
 
 
-def _update_submodules(git: Git) -> None:
+def _update_submodules(git: Git, *paths: str) -> None:
     if (git.path / ".gitmodules").exists():
-        git.remote("submodule", "update", "--init", "--recursive", "--progress")
+        git.remote("submodule", "update", "--init", "--recursive", "--progress", "--", *paths)
 
 
 def remembered_address(git: Git) -> Address:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._docker.fleet import survey
 from .._host.session import Session
 from . import tags
-from .pins import remember
+from .pins import pins_in_force, remember, set_pins
 
 
 def point(session: Session, reference: str, image_id: str, why: str) -> None:
@@ -16,6 +16,9 @@ def point(session: Session, reference: str, image_id: str, why: str) -> None:
     tags.set_tag(session.engine, image_id, reference)
     if session.state.requested_images.get(reference) != image_id:
         session.state.requested_images.pop(reference, None)
+    pins = pins_in_force(session.state)
+    set_pins(session.state, {name: pin for name, pin in pins.items() if pin.left or pin.reference != reference})
+    session.save()
     session.journal.add(reference, f"tagged {tags.short(image_id)}", why)
 
 
@@ -26,6 +29,5 @@ def retreat(session: Session, reference: str, bad: str, good: str) -> bool:
     if "@" in reference or not (tagged and tagged.id == bad and fleet.images[good]) or bad in in_use:
         return False
     remember(session.state, "unproven", reference, bad)
-    session.save()
     point(session, reference, good, f"no brain runs {tags.short(bad)}")
     return True

@@ -43,7 +43,7 @@ def _address(raw: object) -> Address:
     address = split_login(values.text(raw).strip())
     if not re.fullmatch(r"/.+|(https?|ssh|git|file)://.+|([\w.-]+@)?\w[\w.-]*:(?!:|//).+", address.url):
         raise Invalid("must be an https or ssh URL, user@host:path, or an absolute path")
-    if re.match(r"\w+://[^/:]*:(?!\d*/).*@", address.url):
+    if re.match(r"https?://.*@|\w+://[^/:@]*:.*@", address.url):
         raise Invalid("can have a password only with http or https, and with each / in it written as %2F")
     for part in address.user_and_password:
         values.text(part)

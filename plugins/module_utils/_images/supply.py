@@ -79,20 +79,14 @@ class Supply:
         }
         names = (name for recipe in recipes.values() for name in recipe.repositories)
         checkouts = Clones(self.session, self.sources, self.report, pull=pull).prepare(names)
-        layout, found = self.session.layout, []
-        private = [
-            layout.env_file,
-            layout.secrets,
-            layout.shared,
-            *map(layout.secrets_file, self.session.host.instances),
-        ]
+        found = []
         for reference in references:
             image = tagged = self.engine.image(reference)
             if (recipe := recipes.get(reference)) and any(checkouts[name].missing for name in recipe.repositories):
                 self.report.changes[f"build {reference}"], image = ["from new clones"], None
             elif recipe:
                 try:
-                    context = gather(recipe, checkouts, private)
+                    context = gather(recipe, checkouts, self.session.layout)
                 except OSError as error:
                     raise BrainError(f"cannot read the sources of {reference}: {error}") from error
                 image = self._built(reference, context, tagged)

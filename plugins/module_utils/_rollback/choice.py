@@ -37,9 +37,10 @@ class Earlier:
 def choose(session: Session, name: str, to: str, *, snapshot: bool) -> Earlier | None:
     """None if the brain is there already, so that repeating a rollback never goes further back."""
     record, pin, to = session.state.instances.get(name), pin_of(session.state, name), to.removeprefix("sha256:")
-    if not record or not record.history:
+    # The snapshot of a store that another tool left has no known image.
+    history = [Earlier(**entry) for entry in reversed(record.history) if entry["image_id"]] if record else []
+    if not record or not history:
         raise Invalid("has run no other image, so there is nothing to roll back to")
-    history = [Earlier(**entry) for entry in reversed(record.history)]
     others = [each for each in history if each.image_id != record.image_id]
     if not to and pin and pin.left:
         return None
