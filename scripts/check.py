@@ -8,17 +8,20 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import newest
 from .machine import ROOT, install, prepare
 
-GROUPS = ("lint", "pytest", "molecule")
+GROUPS = ("lint", "pytest", "molecule", "newest")
 LOGS = ROOT / ".cache" / "logs"
 FAILURE_LINES = 120
 TYPED_TOOLS = ("benchmarks", "demo", "scripts")
 PROGRAMS = {"git": "git", "ssh": "openssh-client"}
+SCENARIO_PROGRAMS = {"companions": ["micromamba"]}
 DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 
@@ -36,7 +39,8 @@ class Part:
         start = time.monotonic()
         with self.log.open("wb") as log:
             done = subprocess.run(self.command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
-        self.passed = done.returncode == 0
+        # Molecule skips a step whose default playbook does not exist, even one that names another, and still passes.
+        self.passed = done.returncode == 0 and not any("Missing playbook" in line for line in self.output())
         print(f"{'ok' if self.passed else 'FAILED':7}{self.name:22}{time.monotonic() - start:5.0f} s", flush=True)
 
     def output(self) -> list[str]:
@@ -60,17 +64,16 @@ def pytest_part(*, engine: bool) -> Part:
     return Part("pytest", ["pytest", "-q", "-ra", f"-n{workers}", "--dist=worksteal", "--durations=5", *selection])
 
 
-def molecule_parts() -> list[Part]:
-    scenarios = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
-    base = [
-        "molecule",
-        "--base-config",
-        ".config/molecule/config.yml",
-        "test",
-        "--no-command-borders",
-        "--scenario-name",
-    ]
-    return [Part(f"molecule {name}", [*base, name]) for name in scenarios]
+def engine_parts(groups: Sequence[str]) -> Iterator[tuple[Part, str]]:
+    """The parts that cannot run without an engine, each with the program that it also lacks, if any."""
+    if "molecule" in groups:
+        base = ["molecule", "--base-config", ".config/molecule/config.yml", "test", "--no-command-borders", "-s"]
+        for name in sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")):
+            needs = ["mmdebstrap", *SCENARIO_PROGRAMS.get(name, ())]
+            yield Part(f"molecule {name}", [*base, name]), next((each for each in needs if not shutil.which(each)), "")
+    if "newest" in groups:
+        lacks = "" if newest.can_run() else "Python 3.13 or micromamba"
+        yield Part("newest ansible-core", [sys.executable, "-m", "scripts.newest"]), lacks
 
 
 def missing_packages(*, molecule: bool) -> list[str]:
@@ -121,21 +124,24 @@ def main() -> int:
     if engine:
         install(missing_packages(molecule="molecule" in groups))
 
-    left_out = []
-    first = [Part("stand-in images", [sys.executable, "-m", "tests.standins.images"])] if engine else []
     lint = lint_parts() if "lint" in groups else []
     tests = [pytest_part(engine=engine)] if "pytest" in groups else []
-    molecule = molecule_parts() if "molecule" in groups else []
-    if tests and not engine:
-        left_out.append("the tests in tests/engine, because no Docker engine answers")
-    if molecule and not (engine and shutil.which("mmdebstrap")):
-        left_out.append(f"molecule, because {'mmdebstrap is missing' if engine else 'no Docker engine answers'}")
-        molecule = []
+    left_out = ["the tests in tests/engine, because no Docker engine answers"] if tests and not engine else []
+    first, hosts = [], []
+    for part, lacks in engine_parts(groups):
+        if lacks or not engine:
+            left_out.append(f"{part.name}, because {f'{lacks} is missing' if engine else 'no Docker engine answers'}")
+        else:
+            hosts.append(part)
+    if engine:
+        first = [Part("stand-in images", [sys.executable, "-m", "tests.standins.images"])]
+        if shutil.which("micromamba") and {"pytest", "molecule"} & set(groups):
+            first.append(Part("companion images", [sys.executable, "-m", "tests.companions.images"]))
 
-    parts = [*first, *lint, *molecule, *tests]
+    parts = [*first, *lint, *hosts, *tests]
     print(f"Running {', '.join(part.name for part in parts)}. Output goes to {LOGS.relative_to(ROOT)}/.", flush=True)
     run_lanes(first)
-    run_lanes(*([[*lint, *molecule], tests] if tests or molecule else [lint[:-1], lint[-1:]]))
+    run_lanes(*([[*lint, *hosts], tests] if tests or hosts else [lint[:-1], lint[-1:]]))
     return 0 if report(parts, left_out, time.monotonic() - start) else 1
 
 

@@ -10,5 +10,6 @@ scenario:
     - verify
     - verify running_engine.yml
     - verify undo.yml
+    - verify commands.yml
     - verify backup.yml
     - destroy

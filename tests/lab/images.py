@@ -1,5 +1,6 @@
 """The images of lab hosts, made from Debian's packages and kept under tags that name their recipe."""
 
+import fcntl
 import hashlib
 import os
 import subprocess
@@ -18,8 +19,15 @@ def host_image(client, kind):
     """A "bare" host has neither Python nor Docker. A "prepared" one has both, and its user is in the docker group."""
     recipe = b"".join(path.read_bytes() for path in (Path(__file__), *(HERE / name for name in _SCRIPTS)))
     tag = f"binabik-lab-{kind}:{SUITE}-{hashlib.sha256(recipe).hexdigest()[:12]}"
-    if not client.api.images(tag):
-        {"bare": _build_bare, "prepared": _build_prepared}[kind](client, *tag.split(":"))
+    bare = None if kind == "bare" else host_image(client, "bare")
+    # pytest and molecule may both want an image at once, and one build will do.
+    with Path(__file__).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not client.api.images(tag):
+            if bare:
+                _build_prepared(client, bare, *tag.split(":"))
+            else:
+                _build_bare(client, *tag.split(":"))
     return tag
 
 
@@ -46,14 +54,14 @@ def _build_bare(client, repository, version):
         client.api.import_image_from_file(tree.name, repository, version, changes=['CMD ["/usr/local/sbin/init"]'])
 
 
-def _build_prepared(client, repository, version):
+def _build_prepared(client, bare, repository, version):
     script = f"""
         apt-get update -qq
         apt-get install -qq --yes --install-recommends {NEEDED}
         gpasswd --add ops docker
     """
     container = client.containers.create(
-        host_image(client, "bare"),
+        bare,
         ["sh", "-ec", script],
         environment={"DEBIAN_FRONTEND": "noninteractive"},
         network_mode="none",

@@ -36,3 +36,8 @@ argument_specs:
       brain_tailscale_socket:
         description: The socket of tailscaled. An empty string leaves Tailscale alone.
         type: str
+      brain_bin_dir:
+        description: >-
+          Where C(brainctl) and C(provision-identity) are linked. Left out, it is C(~/.local/bin), and also
+          C(/usr/local/bin) if the role needed root.
+        type: str

@@ -30,3 +30,6 @@
 - name: Log in again if the docker group is new
   ansible.builtin.include_tasks: reconnect.yml
   when: host_survey.session_access is false and not ansible_check_mode
+
+- name: Install the commands
+  ansible.builtin.import_tasks: brainctl.yml
