@@ -13,7 +13,7 @@ from ...module_utils._files.claims import fingerprint
 from ...module_utils._host.converge import converge_in, plan_for
 from ...module_utils._host.report import Report
 from ...module_utils._host.session import Session
-from ...module_utils._plan.model import CHANGES, SWAPS
+from ...module_utils._plan.model import CHANGES, SWAPS, name_some
 from ...module_utils._settings.contract import MEMORY
 from ...module_utils._settings.host import parse_host
 from .console import DONE, INTERRUPTED
@@ -55,7 +55,10 @@ def take_over(call: Invocation, session: Session, *, quiet: bool = False) -> Bra
     listed = listed_in(session)
     if any(PREFIX_LABEL not in each.labels for each in listed.values()):
         _adopt(call, session, quiet=quiet)
-    return stored_brains(session, sorted({*listed, *session.unfinished}))
+    brains = stored_brains(session, sorted({*listed, *session.unfinished}))
+    if unknown := sorted(listed.keys() - brains.keys() - {MEMORY}):
+        call.console.warnings.append(f"{name_some(unknown)}: no settings are stored for it; `brainctl export` says why")
+    return brains
 
 
 def _adopt(call: Invocation, session: Session, *, quiet: bool) -> None:

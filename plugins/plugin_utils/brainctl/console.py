@@ -57,7 +57,7 @@ class Console:
     ) -> int:
         """Print a command's outcome, and return its exit status."""
         self.status = status or (FAILED if errors else DONE)
-        warnings = [*self.warnings, *warnings]
+        warnings = list(dict.fromkeys([*self.warnings, *warnings]))
         if self.as_json:
             print(json.dumps({**data, "warnings": warnings, "errors": list(errors)}, indent=2, default=str))
             return self.status

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import argparse
 import typing
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import is_dataclass
+from functools import partial
 from typing import Any
 
 from ...module_utils._errors import Fault, Refused, suggestion
 from ...module_utils._settings.contract import Contract
-from ...module_utils._settings.fields import Invalid, Setting, settings_of
+from ...module_utils._settings.fields import Setting, settings_of
 from ...module_utils._settings.instance import REASONERS, Instance
+from .variables import typed_value
 
 SETTINGS = {setting.name: setting for setting in settings_of(Instance) if setting.name not in ("name", "state")}
 # The old tool's flags. Each `up` replaces these, and every other setting carries over.
@@ -59,18 +60,7 @@ def _form(setting: Setting, annotation: Any) -> dict[str, Any]:
         return {"action": "append", "type": _pair, "metavar": "KEY=VALUE"}
     if isinstance(setting.default, tuple):
         return {"action": "append", "metavar": "VALUE"}
-    return {"type": _scalar(setting), "metavar": setting.name.rpartition("_")[2].upper()}
-
-
-def _scalar(setting: Setting) -> Callable[[str], object]:
-    def convert(word: str) -> object:
-        # The engine reports a bad value, with all the others.
-        with suppress(Invalid):
-            if isinstance(parsed := setting.parse(word), int | float):
-                return parsed
-        return word
-
-    return convert
+    return {"type": partial(typed_value, setting), "metavar": setting.name.rpartition("_")[2].upper()}
 
 
 def _pair(word: str) -> dict[str, str]:

@@ -13,7 +13,9 @@ from ...module_utils._errors import Fault, Refused, suggestion
 from ...module_utils._files.layout import Layout, connecting_user
 from ...module_utils._host.readiness import layout_of
 from ...module_utils._plan.request import Request
+from ...module_utils._settings.fields import Invalid
 from ...module_utils._settings.host import Host
+from ...module_utils._settings.values import instance_name
 from ...module_utils._state.records import State, load_state
 from .console import Console
 from .variables import host_from
@@ -79,6 +81,13 @@ class Invocation:
             # The run that held the lock may have changed the settings.
             self._session.retarget(self.host(self._session.state), self._session.request)
             yield self._session
+
+
+def valid_name(word: str) -> str:
+    try:
+        return instance_name(word)
+    except Invalid as invalid:
+        raise Refused([Fault("", "NAME", str(invalid))]) from None
 
 
 def require_known(names: Iterable[str], known: Iterable[str]) -> None:

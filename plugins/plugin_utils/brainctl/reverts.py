@@ -27,6 +27,9 @@ def after_up(state: State, layout: Layout, name: str) -> list[str]:
     if not theirs.present:
         return [f"{name}: the inventory says state: absent, so {_next_run(declared)} removes it"]
     now, then = _meaning(layout, layout.host, ours), _meaning(layout, inventory, theirs)
+    # `site` lets a longer BRAIN_STOP_TIMEOUT stand, and puts a shorter one right.
+    now["stop_timeout"] = ours.stop_timeout or min(layout.host.stop_timeout, inventory.stop_timeout)
+    then["stop_timeout"] = inventory.stop_timeout_of(theirs)
     # A brain keeps its port for good unless the inventory gives it one.
     differing = [key for key in SETTINGS if now[key] != then[key] and (key != "port" or theirs.port)]
     changes = [

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils._commands.scripts import INSTALLED
 from ...module_utils._errors import Refused
 from ...module_utils._settings import values
-from ...module_utils._settings.fields import Setting, settings_of
+from ...module_utils._settings.fields import Invalid, Setting, settings_of
 from ...module_utils._settings.host import Host, Memory, parse_host
 
 # These lead to the state, so the state cannot decide them.
@@ -23,10 +24,11 @@ _FOR_ONE_RUN = ("image", "memory.image", "stop_timeout", "ready_timeout", "lock_
 def _variables() -> dict[str, tuple[str, Setting]]:
     keyed = [(each.name, each) for each in settings_of(Host) if each.name != "allow_cutoff"]
     keyed += [(f"memory.{each.name}", each) for each in settings_of(Memory)]
+    types = {**Host.__annotations__, **{f"memory.{name}": kind for name, kind in Memory.__annotations__.items()}}
     return {
         key: ("BRAIN_ENV" if key == "env_file" else f"BRAIN_{key.replace('.', '_').upper()}", setting)
         for key, setting in keyed
-        if isinstance(setting.default, str | int | float | None)
+        if types[key].partition(" ")[0] in ("str", "int", "float", "bool")
     }
 
 
@@ -34,13 +36,21 @@ def _variables() -> dict[str, tuple[str, Setting]]:
 VARIABLES = _variables()
 
 
-def from_shell(environ: Mapping[str, str]) -> dict[str, str]:
+def from_shell(environ: Mapping[str, str]) -> dict[str, object]:
     """Values by dotted key. As in a shell script, an empty variable is unset, except where empty means "none"."""
     given = {}
     for key, (variable, setting) in VARIABLES.items():
         if (value := environ.get(variable)) or (value == "" and key == "tailscale_socket"):
-            given[key] = absolute(value) if setting.parse is values.absolute_path else value
+            given[key] = absolute(value) if setting.parse is values.absolute_path else typed_value(setting, value)
     return given
+
+
+def typed_value(setting: Setting, word: str) -> object:
+    """A number or a boolean as an inventory has it. A bad value stays, for the engine to report with all the others."""
+    with suppress(Invalid):
+        if isinstance(parsed := setting.parse(word), int | float):
+            return parsed
+    return word
 
 
 def absolute(path: str) -> str:
@@ -59,7 +69,7 @@ def host_from(environ: Mapping[str, str], stored: Mapping[str, Any], **more: obj
     return replace(host, declared=_overlaid(base, {key: given[key] for key in given if key not in _FOR_ONE_RUN}))
 
 
-def _overlaid(settings: Mapping[str, Any], given: Mapping[str, str]) -> dict[str, Any]:
+def _overlaid(settings: Mapping[str, Any], given: Mapping[str, object]) -> dict[str, Any]:
     result = dict(settings)
     for key, value in given.items():
         section, _, inner = key.partition(".")

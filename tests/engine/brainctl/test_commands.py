@@ -1,10 +1,12 @@
 """The commands on a real engine, with stand-in brains."""
 
+import os
 import shlex
 
 import yaml
 
 from tests.support.brainctl import brainctl
+from tests.support.forge import HOST, KIT, MEMORY, VOICE, Forge, git
 from tests.support.old_brainctl import OldBrainctl
 
 TOKENS = "MEMORY_TOKEN=admin-token-0123456789\nMEMORY_ROBOT_TOKENS=rap-1:robot-token-0123456789\n"
@@ -137,17 +139,21 @@ def test_flags_and_inventory_give_one_container_and_it_survives_update(host, tai
 
 def test_up_says_what_site_will_revert_and_a_longer_timeout_is_not_among_it(host, robot):
     instance = {"name": "a", "robot": robot, "robot_id": "r", "memory": "none", "profile": "r1pro"}
-    host.converge(instances=[instance])
+    manifest = {"servers": [{"name": "arm", "url": "http://${ROBOT_HOST}:9220/sse", "blocking": ["move"]}]}
+    site = {"instances": [instance], "manifests": {"a": manifest}, "env": {"A": "1"}, "secret_env": {"B": "2"}}
+    site["instance_secrets"] = {"a": {"C": "3"}}
+    host.converge(**site)
     brainctl(host, "restart", "a", BRAIN_STOP_TIMEOUT=90).ok()
     assert host.inspect("a")["Config"]["StopTimeout"] == 90
-    assert host.converge(check=True, instances=[instance]).row("a").action == "stale"
+    plan = host.converge(check=True, **site)
+    assert (plan.changed, plan.row("a").causes) == (False, ["stop_timeout 90 -> 30", "(not named)"])
 
     before, words = host.ids(), ("up", "a", "--robot", robot, "--robot-id", "r", "--no-memory", "--planner", "groq")
     warning = "the next site run reverts: profile unset -> r1pro; planner groq -> unset"
     assert warning in brainctl(host, *words, "--dry-run").ok().err
     assert host.ids() == before
     assert warning in brainctl(host, *words).ok().err
-    assert host.converge(check=True, instances=[instance]).row("a").causes == ["profile changed", "overrides removed"]
+    assert host.converge(check=True, **site).row("a").causes == ["profile changed", "overrides removed"]
 
 
 def test_refusals_name_the_flags_and_leave_nothing(host, robot):
@@ -244,3 +250,23 @@ def test_containers_of_the_old_script_keep_their_settings(host, robot):
     variables = yaml.safe_load(brainctl(host, "export", "--host", "lab1").ok().out)["brain_hosts"]["hosts"]["lab1"]
     plan = host.converge(check=True, **{name.removeprefix("brain_"): value for name, value in variables.items()})
     assert not {row.action for row in plan.rows} - {"stale", "unchanged"}
+
+
+def test_each_build_takes_its_own_checkouts(host, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    forge = Forge(host.directory / "forge", host.images.brain, host.images.memory)
+    git(host.directory, "clone", "-q", forge.directory / HOST, host.root)
+    for name in (VOICE, KIT, MEMORY):
+        git(host.directory, "clone", "-q", forge.directory / name, host.src / name)
+    forge.commit(KIT, {"kit.py": "kit 2"})
+    host.environ.update(BRAIN_IMAGE=f"{host.prefix}brain:latest", BRAIN_MEMORY_IMAGE=f"{host.prefix}memory:latest")
+    planned = brainctl(host, "build", "--dry-run", "--json").ok().json
+    assert {name: source["behind"] for name, source in planned["sources"].items()} == {VOICE: 0, KIT: 1, HOST: 0}
+    assert planned["images"] == {host.environ["BRAIN_IMAGE"]: None}
+
+    done = brainctl(host, "memory", "build", "--json").ok()
+    ((tag, image),) = done.json["images"].items()
+    found = host.client.images.get(tag).id
+    host.client.api.remove_image(image, force=True)
+    assert (tag, found) == (host.environ["BRAIN_MEMORY_IMAGE"], image)
+    assert "COPY server.py" in done.err

@@ -18,11 +18,9 @@ from ....module_utils._identity.directory import DirectoryKeeper
 from ....module_utils._identity.holdings import Keeper
 from ....module_utils._identity.host import HostKeeper
 from ....module_utils._identity.planning import FEATURE
-from ....module_utils._settings import values
-from ....module_utils._settings.fields import Invalid
 from .. import provisioning
 from ..changes import take_over
-from ..invocation import Invocation
+from ..invocation import Invocation, valid_name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,10 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(call: Invocation) -> int:
     args = call.args
-    try:
-        name = values.instance_name(args.name)
-    except Invalid as invalid:
-        raise Refused([Fault("", "NAME", str(invalid))]) from None
+    name = valid_name(args.name)
     with call.session(check=call.is_new_host) as session:
         brains = take_over(call, session)
         live = session.engine.inspect(session.layout.container(name))

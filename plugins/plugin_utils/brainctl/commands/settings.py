@@ -27,5 +27,5 @@ def run(call: Invocation) -> int:
         value = derived.get(key) or attrgetter(key)(layout.host)
         found[key] = layout.resolve(str(value)) if value and setting.parse is values.absolute_path else value
         shown = f"{'' if value is None else found[key]}{' (from the shell)' * (key in given)}"
-        rows.append((variable, shown, "Memory: " * key.startswith("memory.") + setting.doc))
+        rows.append((variable, shown, setting.doc))
     return call.console.result(table(("VARIABLE", "VALUE", "MEANING"), rows), {"settings": found})

@@ -27,7 +27,7 @@ from ....module_utils._settings.instance import Instance, robot_id_of
 from ....module_utils._state.records import Record
 from .. import flags, reverts
 from ..changes import Brains, Change, make_change
-from ..invocation import Invocation
+from ..invocation import Invocation, valid_name
 from ..parsers import add_change_options
 from ..variables import absolute
 
@@ -54,10 +54,7 @@ def _by_flag(fault: Fault, name: str) -> Fault:
 
 
 def _describe(call: Invocation, session: Session, brains: Brains) -> Change:
-    try:
-        name = values.instance_name(call.args.name)
-    except Invalid as invalid:
-        raise Refused([Fault("", "NAME", str(invalid))]) from None
+    name = valid_name(call.args.name)
     given = flags.given_settings(call.args, session.host.contract)
     _resolve_paths(given, session)
     before = session.state.instances.get(name, Record()).settings
