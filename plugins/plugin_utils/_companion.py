@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, ClassVar
 
 from ..module_utils._companions.kinds import SYSTEMS
 from ..module_utils._companions.systems import SETTINGS
@@ -28,7 +28,7 @@ def declared(system: str, variables: Mapping[str, Any], resolve: Callable[[Any],
 
 
 class CompanionAction(HostAction):
-    internal = ("settings",)
+    internal: ClassVar[tuple[str, ...]] = ("settings",)
 
     def settings(self, system: str) -> Any:
         given = self.arguments.get("settings")

@@ -64,7 +64,7 @@ def restore(companion: Companion, found: Archive, *, replace_settings: bool = Fa
             require_room(sum(found.sizes[part] for part in targets), stack.directory)
             for target in targets.values():
                 make_directory(target, account, 0o700)
-            job = {"action": "unpack", "archive": found.path, "targets": targets}
+            job = {"action": "unpack", "archive": found.path, "targets": targets, "common": list(targets)}
             job.update({"from": found.header["uid"], "to": [account.uid, account.gid]})
             run_worker(session, companion.python_image, scratch, [found.path, *targets.values()], job)
 

@@ -14,9 +14,11 @@ from .._docker.spec import Container
 from .._errors import BrainError
 from .._host.report import Report
 from .._host.session import Session
+from .._redact import printable
 from .._status.model import ALIVE, BROKEN, DEGRADED
 from .health import Health, Signal
 from .keyring import Keyring
+from .postgres import Postgres
 from .service import Service
 from .settings import Common
 from .stack import Stack
@@ -40,12 +42,17 @@ class Source:
     # Fills empty directories, given by part.
     unpack: Callable[[Mapping[str, Path]], None]
 
+    @property
+    def title(self) -> str:
+        return printable(f"the backup of {self.header['host']}, taken {self.header['taken']}")
+
 
 class Companion(ABC):
-    def __init__(self, session: Session, system: str, settings: Common) -> None:
+    def __init__(self, session: Session, system: str, database: str, settings: Common) -> None:
         self.session, self.absent = session, settings.state == "absent"
         self.stack = Stack(session, system)
         self.keyring = Keyring(self.stack)
+        self.database = Postgres(self.stack, self.keyring, database)
         self.swapper = Swapper(self.stack, self)
 
     @abstractmethod
@@ -57,6 +64,9 @@ class Companion(ABC):
 
     @abstractmethod
     def rewind(self, notes: Notes) -> None: ...
+
+    @abstractmethod
+    def settle(self, notes: Notes) -> None: ...
 
     @abstractmethod
     def converge(self, source: Source | None) -> None: ...

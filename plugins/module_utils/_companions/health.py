@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._status.model import ALIVE, BROKEN, DEGRADED
+from .._status.model import worst
 from .._table import table
 
 NOT_MEASURED = "not measured"
@@ -26,8 +26,7 @@ class Health:
 
     @property
     def verdict(self) -> str:
-        verdicts = {signal.verdict for signal in self.signals}
-        return next((verdict for verdict in (BROKEN, DEGRADED) if verdict in verdicts), ALIVE)
+        return worst(signal.verdict for signal in self.signals if signal.verdict != NOT_MEASURED)
 
     def as_dict(self) -> dict[str, Any]:
         signals = {s.name: {"verdict": s.verdict, "detail": s.detail, "fix": s.fix} for s in self.signals}

@@ -150,6 +150,8 @@ class Postgres:
     def settle_restore(self, stamp: str) -> None:
         """An empty database is not worth keeping."""
         before = self.name_for("before_restore", stamp)
+        if not self.exists(before):
+            return
         if self.sql("SELECT 1 FROM pg_stat_user_tables LIMIT 1", before):
             self._stack.report.notes.append(f"The data from before is in the database {before}.")
         else:

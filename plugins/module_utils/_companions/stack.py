@@ -22,6 +22,7 @@ from .._settings.environment import is_secret
 from .service import Service
 
 FORMAT = 1
+_UPSTREAM_NAMES = ("agentibrain_", "brain-v42-")
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
 
 
@@ -48,6 +49,7 @@ class Stack:
             raise BrainError(f"{system} was deployed by a later release; upgrade binabik.brain")
         self.everything: list[Listed] = []
         self.live: dict[str, Container] = {}
+        self.created: list[Path] = []
         self._images: dict[str, Image | None] = {}
         self.observe()
 
@@ -95,8 +97,12 @@ class Stack:
         self.session.state.features[self.system] = self.record
         self.session.save()
 
-    def refuse_conflicts(self, services: Sequence[Service]) -> None:
-        if faults := [*self._port_faults(services), *self._data_faults(services)]:
+    def refuse_conflicts(self, services: Sequence[Service], *, restoring: bool) -> None:
+        if faults := [
+            *self._port_faults(services),
+            *self._rival_faults(services),
+            *self._loss_faults(services, restoring),
+        ]:
             raise Refused(faults)
 
     def _port_faults(self, services: Sequence[Service]) -> Iterator[Fault]:
@@ -117,30 +123,24 @@ class Stack:
                     )
             taken += [(port, service.name) for port in service.ports]
 
-    def _data_faults(self, services: Sequence[Service]) -> Iterator[Fault]:
+    def _rival_faults(self, services: Sequence[Service]) -> Iterator[Fault]:
         # People may mount a vault in an editor or a file sync. Only another copy of the system must stay away.
-        rivals = [
-            each
-            for each in self.everything
-            if each.active
-            and not self._service(each)
-            and (PREFIX_LABEL in each.labels or each.name.startswith(("agentibrain_", "brain-v42-")))
-        ]
-        for service in services:
-            live = self.live.get(service.name)
-            for mount in service.data:
-                for rival in (each for each in rivals if mount.source in each.writes_to):
-                    yield Fault(
-                        self.system, "", f"the running container {rival.name} writes to {mount.source}; stop it"
-                    )
-                before = live.spec.source_of(mount.target) if live else None
-                if before and not Path(mount.source).exists():
-                    gone = before == mount.source
-                    remedy = f"bring it back, or to start empty remove {self.container_name(service.name)}"
-                    problem = (
-                        f"{before} is gone; {remedy}" if gone else f"its data is in {before}; move it to {mount.source}"
-                    )
-                    yield Fault(self.system, service.name, problem)
+        data = {mount.source for service in services for mount in service.data}
+        for each in self.everything:
+            is_copy = PREFIX_LABEL in each.labels or each.name.startswith(_UPSTREAM_NAMES)
+            if each.active and is_copy and not self._service(each) and (shared := data & each.writes_to):
+                yield Fault(self.system, "", f"the running container {each.name} writes to {min(shared)}; stop it")
+
+    def _loss_faults(self, services: Sequence[Service], restoring: bool) -> Iterator[Fault]:
+        """A service that had data must not come up empty, unless a backup is about to fill it."""
+        for service in (each for each in services if each.name in self.live and not restoring):
+            live = self.live[service.name]
+            for mount in (each for each in service.data if not Path(each.source).exists()):
+                if (before := live.spec.source_of(mount.target)) == mount.source:
+                    remedy = f"bring it back, restore a backup, or remove the container {live.name} to start empty"
+                    yield Fault(self.system, service.name, f"{before} is gone; {remedy}")
+                elif before:
+                    yield Fault(self.system, service.name, f"its data is in {before}; move it to {mount.source}")
 
     def pull(self, services: Sequence[Service]) -> None:
         for reference in dict.fromkeys(service.image for service in services):
@@ -151,7 +151,7 @@ class Stack:
         """Create the network and the data directories."""
         account = self.session.layout.account
         data = {Path(mount.source) for service in services for mount in service.data}
-        missing = sorted(path for path in data if not path.exists())
+        missing = self.created = sorted(path for path in data if not path.exists())
         if missing and self.will("create directories", *map(str, missing)):
             make_directory(self.directory, account, 0o700)
             for path in missing:

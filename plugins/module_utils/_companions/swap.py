@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Protocol
 
 from .._deploy.gate import Gate
@@ -33,6 +34,9 @@ class Owner(Protocol):
     def rewind(self, notes: Notes) -> None:
         """Put the data back as it was, with no container of the swap running. It may be called again."""
 
+    def settle(self, notes: Notes) -> None:
+        """Tidy up what was kept for a rewind that is no longer needed. It may be called again."""
+
 
 class _Gate(Gate):
     def __init__(self, stack: Stack, owner: Owner, service: str, container: str) -> None:
@@ -57,7 +61,9 @@ class Swapper:
         stack = self.stack
         if (live := stack.live.get(service.name)) is None:
             return ["new"]
-        return service.differences(stack.spec(service), stack.image(service.image), live, stack.image(live.image_id))
+        causes = service.differences(stack.spec(service), stack.image(service.image), live, stack.image(live.image_id))
+        # A running container goes on seeing the directory that was removed.
+        return causes + ["its data directory is new"] * any(Path(each.source) in stack.created for each in service.data)
 
     def deploy(
         self,
@@ -98,8 +104,8 @@ class Swapper:
                 self._save(phase=PASSED)
         if self._swap.get("phase") == PASSED:
             self._commit()
-        elif self._swap:
-            self._undo()
+        elif self._swap and (trouble := self._undo()):
+            stack.report.warnings.append(f"{stack.system}: {trouble}")
         for name, stray in stack.live.items():
             if name.endswith(CANDIDATE) and not stray.has_run:
                 self.engine.remove(stray.id)
@@ -142,10 +148,10 @@ class Swapper:
             self._start(new)
         except (BrainError, OSError) as error:
             try:
-                self._undo()
+                trouble = self._undo()
             except (BrainError, OSError) as worse:
                 raise BrainError(f"{error}\nIT IS DOWN, and the next run goes on undoing: {worse}") from error
-            raise BrainError(f"{error}\nThe change was undone.") from error
+            raise BrainError(f"{error}\nThe change was undone. {trouble}".rstrip()) from error
         self._save(phase=PASSED)
         self._commit()
 
@@ -178,9 +184,14 @@ class Swapper:
             found, name = self.engine.inspect(container), self.stack.container_name(service)
             if found and found.name != name:
                 self.engine.rename(container, name)
+        try:
+            self.owner.settle(self._swap["notes"])
+        except (BrainError, OSError) as error:
+            self.stack.report.warnings.append(f"{self.stack.system}: could not tidy up: {error}")
         self._finish()
 
-    def _undo(self) -> None:
+    def _undo(self) -> str:
+        """Returns what is wrong with the old containers, if anything."""
         with suppress(BrainError):  # A full disk must not keep the old containers down.
             self._save(phase=UNDOING)
         for name, container in reversed(self._swap["new"].items()):
@@ -190,14 +201,16 @@ class Swapper:
             self.owner.rewind(self._swap["notes"])
             # What the old containers write from here on must never be rewound.
             self._save(notes={})
+        trouble = ""
         back = {name: self._swap["old"][name] for name in self._swap["were_up"]}
         try:
             self._start({name: container for name, container in back.items() if self.engine.inspect(container)})
         except BrainError as error:
             # It may have been broken before, and then the run that brings the cure must not be held up by it.
-            self.stack.report.errors.append(f"The old container does not work either. {error}")
+            trouble = f"The old container does not work either. {error}"
         self._finish()
         self.stack.session.journal.add(self.stack.system, "undone")
+        return trouble
 
     def _save(self, **changes: Any) -> None:
         self._swap = {**self._swap, **changes}

@@ -85,7 +85,7 @@ class Runner:
             error = self.call("brain_tick.py", "--brain-feed", str(self.queue.parent), "--source", source, *flags)
             outcome = {"finished": time.time(), "seconds": time.time() - began, "ai": "--no-ai" not in flags}
             if not dry_run:
-                self.record.update({"error": error} if error else {"error": "", "rehearsal_error": "", "good": outcome})
+                self.record.update({"error": error} if error else {"error": "", "good": outcome})
             if not (dry_run or error) and os.environ.get("EMBEDDINGS_API_KEY"):
                 errors = [self.call(program, "--prune") for program in ("embed_arcs.py", "embed_raw.py")]
                 self.record["index_error"] = next(filter(None, errors), "")
@@ -94,7 +94,8 @@ class Runner:
 
     def rehearse(self) -> None:
         """A dry run shows a deploy that this image can tick on this vault."""
-        self.save(rehearsed_by=None)
+        # A restart is often the cure for a failed tick, so that one is due again.
+        self.save(rehearsed_by=None, slot=None if self.record.get("error") else self.record.get("slot"))
         error = self.tick("brain-cron", dry_run=True, no_ai=True)
         self.save(rehearsed_by=socket.gethostname(), rehearsal_error=error)
 

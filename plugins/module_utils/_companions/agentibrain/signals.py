@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from ..._deploy import probe
-from ..._status.model import ALIVE, BROKEN, DEGRADED
+from ..._status.model import ALIVE, BROKEN, DEGRADED, unreadable
 from ..health import NOT_MEASURED, Signal
 from .settings import ClickHouse
 
@@ -77,7 +77,7 @@ def spans_signal(clickhouse: ClickHouse | None) -> Signal:
         if status != 200 or not body.strip().isdigit():
             raise probe.NoAnswer(f"it answers {status}" + ", and no number" * (status == 200))
     except probe.NoAnswer as silence:
-        return Signal("spans", DEGRADED, f"unreadable ({silence})", "check agentibrain_clickhouse")
+        return Signal("spans", DEGRADED, unreadable(silence), "check agentibrain_clickhouse")
     measured = f"{int(body)} in the last {clickhouse.hours} h"
     return (
         Signal("spans", ALIVE, measured)

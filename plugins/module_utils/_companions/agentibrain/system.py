@@ -46,9 +46,8 @@ class Agentibrain(Companion):
     def __init__(
         self, session: Session, settings: Settings, rotate: Collection[str] = (), scaffold: Scaffold | None = None
     ) -> None:
-        super().__init__(session, AGENTIBRAIN, settings)
+        super().__init__(session, AGENTIBRAIN, AGENTIBRAIN, settings)
         self.settings, self._rotate, self._scaffold = settings, rotate, scaffold
-        self.database = postgres.Postgres(self.stack, self.keyring, AGENTIBRAIN)
         path = session.layout.resolve(settings.vault) if settings.vault else self.stack.directory / VAULT
         self.vault = Vault(self.stack, path.resolve())
         self._ticks = self.stack.directory / TICKS
@@ -82,7 +81,9 @@ class Agentibrain(Companion):
         record = runner.read_record(self._ticks)
         if record.get("rehearsed_by") != container.inspected["Config"]["Hostname"]:
             return "its dry run has not finished"
-        if error := record["rehearsal_error"]:
+        # With the same image the fault lies in the vault, and must not hold up a new token, say.
+        before = self.stack.live.get(TICK)
+        if (error := record["rehearsal_error"]) and not (before and before.image_id == container.image_id):
             raise NotReady(f"its dry run failed with {self.session.redactor.scrub(error)}")
         return None
 
@@ -92,7 +93,7 @@ class Agentibrain(Companion):
         stores, applications = self.services()
         if faults := list(vault.faults()):
             raise Refused(faults)
-        stack.refuse_conflicts([*stores, *applications])
+        stack.refuse_conflicts([*stores, *applications], restoring=source is not None)
         if (scaffolds := vault.is_new and not source) and self._scaffold is None:
             raise NeedsScaffold
         stack.pull([*stores, *applications])
@@ -124,36 +125,24 @@ class Agentibrain(Companion):
     def _deploy(self, applications: list[Service], remove: list[str], source: Source | None) -> None:
         stack, vault, database, image = self.stack, self.vault, self.database, self.settings.ops_image
         writers = [each for each in applications if any(mount.source == str(vault.path) for mount in each.data)]
-        indexed = self.settings.embeddings is not None
-        login = database.logins()[database.name] if indexed and stack.running(postgres.NAME) else ""
-        force, mark = {}, source.stamp if source else stamp()
-        if new_login := bool(login) and not postgres.matches(login, self.keyring.get(postgres.OWNER_PASSWORD)):
-            force[EMBEDDINGS] = "the database's password changed"
+        mark, old_login = source.stamp if source else stamp(), self._outdated_login()
         upgrade = not source and any(map(self._gets_new_image, writers))
         if upgrade and stack.will(f"snapshot {vault.path}", "an image changes"):
             vault.require_room(image)
-        loads = source is not None and indexed and DATABASE in source.parts
-        if source and stack.will(
-            "restore the vault" + " and the index" * loads, f"the backup of {source.header['taken']}"
-        ):
-            source.unpack({VAULT: vault.staging(mark), **({DATABASE: source.scratch / DATABASE} if loads else {})})
-            if loads:
-                database.load(source.scratch / DATABASE / DUMP)
-        if upgrade or source:
-            stopping = [each.name for each in writers] + [EMBEDDINGS] * loads
-            force |= {
-                name: "the vault must be still" for name in stopping if source or not self._changes(name, writers)
-            }
+        loads = self._unpack(source) if source else False
+        still = [each.name for each in writers if (upgrade or source) and not self.swapper.causes(each)]
+        force = dict.fromkeys(still, "the vault must be still")
+        force |= {EMBEDDINGS: "its database changes"} if loads or old_login else {}
 
         def between() -> None:
-            if new_login:
-                self.swapper.note(login=login)
+            if old_login:
+                self.swapper.note(login=old_login)
                 database.set_password(database.name, self.keyring.get(postgres.OWNER_PASSWORD))
-            if upgrade or source:
-                self.swapper.note(vault=mark, index=loads)
             if upgrade:
+                self.swapper.note(vault=mark)
                 vault.snapshot(image, mark)
             if source:
+                self.swapper.note(vault=mark, restore=True, index=loads)
                 vault.put_staged_in_use(mark)
                 # Its times are those of the vault before, and without it a tick is due at once.
                 (self._ticks / runner.RECORD).unlink(missing_ok=True)
@@ -161,19 +150,23 @@ class Agentibrain(Companion):
                 database.put_loaded_in_use(mark)
 
         self.swapper.deploy(applications, remove=remove, force=force, between=between)
-        if not stack.check:
-            self._tidy(mark, restored=source is not None, loaded=loads, upgraded=upgrade)
 
-    def _tidy(self, mark: str, *, restored: bool, loaded: bool, upgraded: bool) -> None:
-        if restored:
-            self.vault.settle_restore(mark)
-        if loaded:
-            self.database.settle_restore(mark)
-        if restored or upgraded:
-            self.vault.prune(self.settings.ops_image)
+    def _outdated_login(self) -> str:
+        """What the index's database has stored for its owner, if that is not the password in the file."""
+        if not (self.settings.embeddings and self.stack.running(postgres.NAME)):
+            return ""
+        login = self.database.logins()[self.database.name]
+        return "" if postgres.matches(login, self.keyring.get(postgres.OWNER_PASSWORD)) else login
 
-    def _changes(self, name: str, services: list[Service]) -> bool:
-        return any(self.swapper.causes(each) for each in services if each.name == name)
+    def _unpack(self, source: Source) -> bool:
+        """Lay the backup beside the data in use. True if it brings an index too."""
+        loads = self.settings.embeddings is not None and DATABASE in source.parts
+        if self.stack.will("restore the vault" + " and the index" * loads, source.title):
+            index = source.scratch / DATABASE
+            source.unpack({VAULT: self.vault.staging(source.stamp), **({DATABASE: index} if loads else {})})
+            if loads:
+                self.database.load(index / DUMP)
+        return loads
 
     def _gets_new_image(self, service: Service) -> bool:
         live = self.stack.live.get(service.name)
@@ -186,6 +179,14 @@ class Agentibrain(Companion):
             self.swapper.revive([postgres.NAME])
             self.database.take_back_restore(notes.get("vault", ""))
             self.database.set_login(self.database.name, notes.get("login", ""))
+
+    def settle(self, notes: Notes) -> None:
+        if notes.get("restore"):
+            self.vault.settle_restore(notes["vault"])
+        if notes.get("index"):
+            self.database.settle_restore(notes["vault"])
+        if "vault" in notes:
+            self.vault.prune(self.python_image)
 
     def own_signals(self) -> Iterator[Signal]:
         written, tick = None, self.stack.live.get(TICK)

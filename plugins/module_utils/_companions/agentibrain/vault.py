@@ -83,10 +83,10 @@ class Vault:
         """Under this name it is never pruned."""
         intent = self._intent(stamp)
         before, aside = intent.beside_store(stores.SNAPSHOT), intent.beside_store("before-restore")
-        if any(before.iterdir()):
+        if any(before.glob("*")):
             rename(before, aside)
             self._stack.report.notes.append(f"The vault from before is in {aside}.")
-        else:
+        elif before.exists():
             before.rmdir()
 
     def prune(self, image: str) -> None:

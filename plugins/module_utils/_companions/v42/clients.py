@@ -1,4 +1,4 @@
-"""One credential for each declared client. The server picks the token and shows it once, so its file is the only copy."""
+"""One credential for each declared client. brain-v42 shows a token once, so its file is the only copy."""
 
 from __future__ import annotations
 
@@ -118,10 +118,13 @@ class Clients:
         new = [row["id"] for row in self.listing(server) if row["client_id"] == client.name and row["id"] not in known]
         if len(new) != 1 or not token.startswith("bk1_"):
             raise BrainError(f"cannot tell which credential was just issued to {client.name}; run this again")
+        self._await_acceptance(client, server, token)
+        self._keyring.write_private(self.file(client.name), EnvFile().edited({TOKEN: token, CREDENTIAL: new[0]}))
+        return str(new[0])
+
+    def _await_acceptance(self, client: Client, server: Container, token: str) -> None:
         deadline = time.monotonic() + self._stack.session.host.ready_timeout
         while probe.get_own(server.spec, "/mcp", token)[0] == 401:
             if time.monotonic() > deadline:
                 raise BrainError(f"the server refuses the new credential of {client.name}; the old one stays valid")
             time.sleep(0.2)
-        self._keyring.write_private(self.file(client.name), EnvFile().edited({TOKEN: token, CREDENTIAL: new[0]}))
-        return str(new[0])

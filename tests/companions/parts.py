@@ -1,0 +1,58 @@
+"""The real parts of the stand-in images, installed once under .cache/ and packed as one image layer."""
+
+import contextlib
+import fcntl
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.standins import rootfs
+
+CACHE = Path(__file__).resolve().parents[2] / ".cache" / "companions"
+CONDA, SITE = CACHE / "conda", "/opt/site"
+_PROGRAMS = "postgres initdb pg_ctl createdb psql pg_isready pg_dump pg_restore redis-server redis-cli"
+_MODULES = "vector plpgsql pg_stat_statements dict_snowball"
+_SHARED = """
+    *.sql *.bki *.sample *.txt timezonesets/* tsearch_data/* zoneinfo/UTC zoneinfo/GMT
+    extension/vector* extension/plpgsql* extension/pg_stat_statements*
+"""
+
+
+@contextlib.contextmanager
+def lock():
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _install():
+    packages = ["postgresql=16", "pgvector", "redis-server"]
+    if not (CONDA / "bin" / "redis-server").exists():
+        shutil.rmtree(CONDA, ignore_errors=True)
+        subprocess.run(["micromamba", "create", "-qy", "-p", CONDA, "-c", "conda-forge", *packages], check=True)
+    shutil.rmtree(site := CACHE / "site", ignore_errors=True)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]
+    subprocess.run([*pip, "--target", site, "alembic", "asyncpg", "sqlalchemy[asyncio]"], stdout=sys.stderr, check=True)
+    return site
+
+
+def layer():
+    """conda's files keep their paths, since PostgreSQL has some of them compiled in."""
+    site, archive = _install(), rootfs.Archive()
+    programs = [CONDA / "bin" / name for name in _PROGRAMS.split()]
+    modules = [CONDA / "lib" / f"{name}.so" for name in _MODULES.split()]
+    shared = [path for pattern in _SHARED.split() for path in (CONDA / "share").glob(pattern)]
+    extensions = sorted(site.rglob("*.so"))
+    listing = subprocess.run(["ldd", *programs, *modules, *extensions], capture_output=True, text=True, check=False)
+    libraries = {Path(path) for path in re.findall(r"=> (/.+) \(0x", listing.stdout)}
+    for path in [*programs, *modules, *shared, *sorted(libraries)]:
+        archive.add(path, path.read_bytes())
+    for path in extensions:
+        archive.add(f"{SITE}/{path.relative_to(site)}", path.read_bytes())
+    for path in sorted(site.rglob("*.py")):
+        if "testing" not in path.relative_to(site).parts:
+            archive.add(f"{SITE}/{path.relative_to(site)}c", rootfs.bytecode(path, path.name))
+    return archive.finish()

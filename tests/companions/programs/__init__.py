@@ -1,0 +1,1 @@
+"""The programs in the stand-in images. They import `standins.wire` and `standins.lifecycle` there."""
