@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._docker.engine import Gone
+from .._files.scraps import partial_stores
 from .._images import tags
 from .._images.pins import pins_in_force, stored
 from . import stores
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 def prune(session: Session) -> None:
     mounted = {source for listed in session.engine.listing() for source in listed.reads}
     try:
+        _discard(session, partial_stores(session.layout, session.state.instances))
         _prune_snapshots(session, mounted)
     finally:
         prune_images(session)
@@ -32,12 +34,19 @@ def _prune_snapshots(session: Session, mounted: set[str]) -> None:
     for name, record in list(session.state.instances.items()):
         old = record.history[: -session.host.keep]
         expired = [entry for entry in old if not any(Path(each).is_relative_to(entry["snapshot"]) for each in mounted)]
-        # A removed brain's own image may be gone, and any other will do for a helper.
-        images = (each.image_id for each in (record, *session.state.instances.values()) if each.image_id)
-        if expired and (image := next(filter(session.engine.image, images), None)):
-            for entry in expired:
-                stores.discard(session.helpers, image, Path(entry["snapshot"]))
+        if expired:
+            # Half a snapshot must not keep the name of a whole one, or a rollback could take it.
+            doomed = [stores.demote(Path(entry["snapshot"])) for entry in expired]
             session.save_record(name, replace(record, history=[each for each in record.history if each not in expired]))
+            _discard(session, doomed)
+
+
+def _discard(session: Session, directories: list[Path]) -> None:
+    # A removed brain's own image may be gone, and any other will do for a helper.
+    images = (each.image_id for each in session.state.instances.values() if each.image_id)
+    if directories and (image := next(filter(session.engine.image, images), None)):
+        for directory in directories:
+            stores.discard(session.helpers, image, directory)
 
 
 def prune_images(session: Session) -> None:

@@ -67,7 +67,8 @@ def plan_images(plan: Plan) -> None:
 
 def _plan_supply(plan: Plan) -> None:
     host, request, fleet = plan.host, plan.request, plan.observed.fleet
-    present = {reference for reference, image in fleet.images.items() if image}
+    # An image that no brain here uses was not looked for, as on a builder that only builds.
+    present = {reference for reference in (host.image, host.memory.image) if fleet.images.get(reference, True)}
     reasons = {reference_of(host, target): why for target, why in lacking(host, plan.observed.state, present).items()}
     if unsupplied := [f"{each} {why}" for each, why in reasons.items() if each not in request.pending_images]:
         plan.lacks["image"] = unsupplied

@@ -33,6 +33,7 @@ def test_other_hosts_get_what_the_builder_pushed(shared):
         before = site.id_of(site.image)
         site.forge.commit(HOST, files)
         assert f"push {site.image}" in site.update(settings={"instances": []}).changes
+        assert not site.host.converge(check=True, **{**site.settings, "instances": []}).lacks
         pushed = site.id_of(site.image)
         site.api.remove_image(pushed, force=True)
         if before:
