@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._deploy.outcome import DONE, Outcome
+from .._deploy.outcome import DONE
 from .._docker.fleet import Fleet, survey
 from .._errors import BrainError, Fault, Refused
 from .._host.readiness import layout_of
@@ -97,8 +97,8 @@ def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Rest
     require_named(session, parts, "in this backup")
     parts, users, stamp = selected(session, parts), users_by_path(fleet), _stamp()
     image = helper_image(session, fleet) if parts else ""
-    held = {name for name, record in session.state.instances.items() if record.settings.get("hold")}
-    held = (held - {each.name for each in session.host.instances}) | {e.name for e in session.host.instances if e.hold}
+    holds = {name: record.settings.get("hold") for name, record in session.state.instances.items()}
+    holds.update({instance.name: instance.hold for instance in session.host.instances})
     exchanges: list[Exchange] = []
     faults = []
     stopped: set[str] = set()
@@ -107,7 +107,7 @@ def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Rest
         live = fleet.containers.get(name or "")
         own = {live.id} if live else stopped if name is None else set()
         others = ", ".join(sorted(user for id_, user in users.get(path, {}).items() if id_ not in own))
-        if live and live.is_up and name in held and not session.host.only:
+        if live and live.is_up and holds.get(name or "") and not session.host.only:
             result.rows[part] = ("kept", f"it is held; restore it with -e brain_only={name}")
         elif others and name is None:
             result.rows[part] = ("kept", f"in use by {others}, which this restore does not stop")
@@ -188,7 +188,7 @@ def _exchange(session: Session, found: Archive, exchanges: list[Exchange], resul
     for group in (common, memory, brains):
         each_of(lambda each: each.finish(result.source), group)
     for each in exchanges:
-        _report(each, each.outcome, found, result)
+        _report(each, found, result)
     if any(each.live is None for each in [*memory, *brains]):
         result.notes.append("Run site to start the brains that have no container here.")
 
@@ -215,7 +215,8 @@ def _unpack(session: Session, found: Archive, exchanges: list[Exchange]) -> None
         raise BrainError("Interrupted")
 
 
-def _report(each: Exchange, outcome: Outcome, found: Archive, result: Restore) -> None:
+def _report(each: Exchange, found: Archive, result: Restore) -> None:
+    outcome = each.outcome
     if outcome.killed:
         result.warnings.append(f"{each.name} had to be killed, so the data set aside may lack its last writes")
     if outcome.result == DONE:

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._errors import BrainError
+from .._host.readiness import LIBRARIES
 from .steps import Step, attempt, find, last_lines, run
 
-LIBRARIES = {"docker": "python3-docker", "yaml": "python3-yaml", "dotenv": "python3-dotenv"}
 BUILD_TOOLS = {"git": "git", "ssh": "openssh-client"}
 # Debian 13 moved the client out of docker.io; before that no such package exists.
 ENGINE, CLIENT = "docker.io", "docker-cli"
