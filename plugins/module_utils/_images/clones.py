@@ -15,6 +15,7 @@ from .._host.session import Session
 from . import moving
 from .checkout import Checkout, ask_remote, obstacle, read_local
 from .git import Git, GitError
+from .mending import mend
 from .pins import store, stored
 from .report import ImageReport
 from .settings import HOST_REPOSITORY, Repository, Sources
@@ -88,6 +89,8 @@ class Clones:
         redeclared = self._is_redeclared(checkout.name)
         moves = self.pull or redeclared
         request.progress("", f"fetching {checkout.name}")
+        if not request.check:
+            mend(git)
         read_local(checkout)
         with TemporaryDirectory() as scratch:
             if request.check:

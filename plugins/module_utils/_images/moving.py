@@ -10,6 +10,7 @@ from .._errors import BrainError
 from .._files.atomic import make_directory, rename, write_file
 from .checkout import ORIGIN, Checkout, Goal
 from .git import SUBMODULE, Git
+from .mending import noted
 from .settings import Address, split_login
 
 # Lets `brainctl update`, which has no inventory, fetch too.
@@ -35,7 +36,8 @@ def clone(checkout: Checkout) -> None:
 
 
 def move(checkout: Checkout, goal: Goal) -> None:
-    _switch(checkout.git, goal)
+    with noted(checkout.git, goal.commit):
+        _switch(checkout.git, goal)
     # The other submodules may hold someone's work.
     moved = [path for path, entry in checkout.incoming.items() if entry and entry[0] == SUBMODULE]
     try:

@@ -230,3 +230,13 @@ def test_a_password_is_in_no_argument_message_or_open_file(shop, monkeypatch):
 def test_a_server_that_never_answers_is_given_up_on(shop):
     with socket.create_server(("127.0.0.1", 0)) as server, pytest.raises(Refused, match="no answer in 1 s"):
         shop.prepare(url=f"ssh://127.0.0.1:{server.getsockname()[1]}/kit", sources={"fetch_timeout": 1})
+
+
+def test_a_checkout_that_was_cut_short_is_finished_by_the_next_pull(cloned):
+    newest = cloned.forge.commit(KIT, {"kit.py": "the whole of it", "new.py": "2"})
+    cloned.prepare()
+    write(cloned.kit, {".git/binabik-moving": newest, ".git/index.lock": "", "kit.py": "the wh", "new.py": "mine"})
+    with pytest.raises(Refused, match=r"changes to new\.py would be overwritten"):
+        cloned.prepare(pull=True)
+    (cloned.kit / "new.py").unlink()
+    assert not kit_of(cloned.prepare(pull=True))["dirty"] and head(cloned.kit) == newest
