@@ -13,7 +13,8 @@ from .._host.session import Session
 from .._plan.https import stored_entries, urls_of
 from .._plan.model import Plan
 from .._plan.request import Request
-from .._settings.host import Host
+from .._settings.contract import MEMORY
+from .._settings.host import Host, parse_host
 from .._state.records import dump
 from .host import learn_paths
 from .inventory import secret_setting
@@ -80,12 +81,24 @@ def _report(trial: Trial, newly: str) -> Adoption:
     _note_undeclared(trial)
     return Adoption(
         check=trial.session.request.check,
-        settings={**trial.proposal.shared, "instances": instances},
+        settings=_with_images_in_force(trial, instances),
         adopted=adopted,
         changed=bool(trial.files) or dump(trial.state) != dump(trial.session.state),
         findings=list(dict.fromkeys(trial.scene.findings)),
         rows=[(name, results.get(name, "managed"), urls.get(name, "")) for name in specs],
     )
+
+
+def _with_images_in_force(trial: Trial, instances: list[Settings]) -> Settings:
+    """BRAIN_IMAGE is stored with the container alone, and `site` must not move a brain off that image."""
+    shared = dict(trial.proposal.shared)
+    records = trial.state.instances
+    images = {name: records[name].image for name in trial.containers.keys() & records.keys() if records[name].image}
+    usual = parse_host(shared)
+    if images.get(MEMORY, usual.memory.image) != usual.memory.image:
+        shared["memory"] = {**shared.get("memory", {}), "image": images[MEMORY]}
+    own = {name: {"image": image} for name, image in images.items() if image != usual.image}
+    return {**shared, "instances": [{**own.get(each["name"], {}), **each} for each in instances]}
 
 
 def _instances_without_secrets(trial: Trial) -> list[Settings]:

@@ -54,6 +54,9 @@ def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
     own = open_draft(plan, plan.layout.secrets / f"{MEMORY}.env", MEMORY)
     close_draft(plan, own)
     extra = {key: value for key, value in {**settings.env, **own.values}.items() if key not in MEMORY_KEYS}
+    live = plan.observed.fleet.containers.get(MEMORY)
+    # BRAIN_STOP_TIMEOUT is for one command, and no reason to drop every brain's stream.
+    kept_timeout = live.spec.stop_timeout if live and not plan.request.from_inventory else None
     spec = Spec(
         image=settings.image,
         env={**extra, **{key: shared.values[key] for key in MEMORY_KEYS if shared.values.get(key)}},
@@ -62,10 +65,9 @@ def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
             *extra_mounts(plan, MEMORY, settings.mounts),
         ),
         ports=tuple(Binding(address, settings.port, MEMORY_PORT) for address in dict.fromkeys(addresses)),
-        stop_timeout=plan.host.stop_timeout,
+        stop_timeout=kept_timeout or plan.host.stop_timeout,
     )
     wish = Wish(spec, {"image", *(f"env:{key}" for key in MEMORY_KEYS if not shared.ledger.is_declared(key))})
-    live = plan.observed.fleet.containers.get(MEMORY)
     if live and settings.auth == ("none" if live.spec.env.get("MEMORY_TOKEN") else "token"):
         wish.reselected.add("env:MEMORY_TOKEN")
     return wish

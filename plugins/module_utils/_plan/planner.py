@@ -74,6 +74,19 @@ def _fill(plan: Plan) -> None:
     _check_names_and_images(plan)
     _keep_secrets_out_of_git(plan)
     plan.serve = plan_serve(plan, resulting_specs(plan))
+    if (
+        host.only
+        and not plan.request.from_inventory
+        and {*host.only} <= listed - {each.name for each in host.present} - {MEMORY}
+    ):
+        _only_remove(plan)
+
+
+def _only_remove(plan: Plan) -> None:
+    """`brainctl down` stops a robot, and must work on a host whose files are in any state."""
+    for fault in plan.faults:
+        plan.warnings.add("", str(fault))
+    plan.faults, plan.files, plan.claims = [], [], dict(plan.observed.state.claims)
 
 
 def _note_live_secrets(plan: Plan) -> None:

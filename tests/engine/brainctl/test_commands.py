@@ -186,6 +186,22 @@ def test_a_failed_up_keeps_the_old_brain_and_its_settings(host, robot):
     assert "no.such" not in brainctl(host, "export").ok().out
 
 
+def test_what_one_command_was_given_stays_with_its_brain_and_down_always_works(host, robot):
+    other = host.variant()
+    brainctl(host, "up", "a", "--robot", robot, "--robot-id", "a").ok()
+    brainctl(host, "up", "b", "--robot", robot, "--robot-id", "b", "--no-memory", BRAIN_IMAGE=other).ok()
+    exported = brainctl(host, "export").ok().out
+    assert other in exported and host.images.brain in exported and host.images.memory in exported
+
+    before = host.ids()
+    brainctl(host, "update", "a", "memory", BRAIN_STOP_TIMEOUT=90).ok()
+    assert changed(host, before) == ["a"]
+
+    (host.root / "brain.env").write_text("not a setting\n")
+    assert "line 1" in brainctl(host, "down", "b").ok().err
+    assert (host.ids().keys(), (host.root / "brain.env").read_text()) == ({"a", "memory"}, "not a setting\n")
+
+
 def test_the_primary_moves_without_restarting_the_former_one(host, tailnet):
     brainctl(host, "up", "a", "--robot", "rap-1", "--no-memory", "--primary").ok()
     before = host.ids()
