@@ -23,7 +23,7 @@ _SHARED_PROGRAMS = [HERE.parent / "standins" / f"{name}.py" for name in ("__init
 _PROGRAMS = sorted((HERE / "programs").glob("*.py"))
 _ENVIRONMENT = {
     "PATH": f"/usr/local/bin:/usr/bin:/bin:{parts.CONDA}/bin",
-    "PYTHONPATH": f"/opt/programs:{parts.SITE}",
+    "PYTHONPATH": f"/opt/programs:{parts.SITE}:{parts.SITE}.zip",
     "LANG": "C",
 }
 # By path in the image, the function that it calls.

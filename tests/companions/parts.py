@@ -2,10 +2,12 @@
 
 import contextlib
 import fcntl
+import io
 import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 from tests.standins import rootfs
@@ -13,6 +15,7 @@ from tests.standins import rootfs
 CACHE = Path(__file__).resolve().parents[2] / ".cache" / "companions"
 CONDA, SITE = CACHE / "conda", "/opt/site"
 _PROGRAMS = "postgres initdb pg_ctl createdb psql pg_isready pg_dump pg_restore redis-server redis-cli"
+_COMPILED = ("asyncpg", "greenlet")
 _MODULES = "vector plpgsql pg_stat_statements dict_snowball"
 _SHARED = """
     *.sql *.bki *.sample *.txt timezonesets/* tsearch_data/* zoneinfo/UTC zoneinfo/GMT
@@ -45,14 +48,20 @@ def layer():
     programs = [CONDA / "bin" / name for name in _PROGRAMS.split()]
     modules = [CONDA / "lib" / f"{name}.so" for name in _MODULES.split()]
     shared = [path for pattern in _SHARED.split() for path in (CONDA / "share").glob(pattern)]
-    extensions = sorted(site.rglob("*.so"))
+    extensions = sorted(path for package in _COMPILED for path in (site / package).rglob("*.so"))
     listing = subprocess.run(["ldd", *programs, *modules, *extensions], capture_output=True, text=True, check=False)
     libraries = {Path(path) for path in re.findall(r"=> (/.+) \(0x", listing.stdout)}
     for path in [*programs, *modules, *shared, *sorted(libraries)]:
         archive.add(path, path.read_bytes())
     for path in extensions:
         archive.add(f"{SITE}/{path.relative_to(site)}", path.read_bytes())
-    for path in sorted(site.rglob("*.py")):
-        if "testing" not in path.relative_to(site).parts:
-            archive.add(f"{SITE}/{path.relative_to(site)}c", rootfs.bytecode(path, path.name))
+    # One file of bytecode is far quicker to import on a slow storage driver, but cannot hold compiled extensions.
+    with zipfile.ZipFile(bundle := io.BytesIO(), "w") as zipped:
+        for path in sorted(site.rglob("*.py")):
+            name = path.relative_to(site)
+            if name.parts[0] in _COMPILED:
+                archive.add(f"{SITE}/{name}c", rootfs.bytecode(path, path.name))
+            elif "testing" not in name.parts:
+                zipped.writestr(zipfile.ZipInfo(f"{name}c"), rootfs.bytecode(path, path.name))
+    archive.add(f"{SITE}.zip", bundle.getvalue())
     return archive.finish()

@@ -7,6 +7,7 @@
   vars:
     command: "{{ (lab_playbook + ['-vvv', '--diff', 'binabik.brain.' ~ arguments[0]] + arguments[1:]) | map('quote') | join(' ') }}"
   delegate_to: localhost
+  environment: {ANSIBLE_FORCE_COLOR: "false", ANSIBLE_NOCOLOR: "true"}
   register: run
   changed_when: true
   failed_when: (run.rc != 0) != fails | default(false)
