@@ -41,7 +41,9 @@
         that:
           - "'dump and migrate the database: schema 064 -> 065' in run.stdout"
           - seen.head == '065' and seen.data == before.data and seen.client == before.client
-          - seen.ids.items() | difference(before.ids.items()) | map('first') | sort == ['agentibrain.amygdala', 'agentibrain.api', 'agentibrain.tick', 'v42.mcp']
+          - >-
+            seen.ids.items() | difference(before.ids.items()) | map('first') | sort
+            == ['agentibrain.amygdala', 'agentibrain.api', 'agentibrain.tick', 'v42.mcp']
         fail_msg: "{{ seen }} {{ run.stdout_lines[-60:] }}"
         quiet: true
 

@@ -80,7 +80,12 @@ def _back_up(call: Call) -> dict[str, Any]:
         done = back_up(
             system, directory=options.backup_directory, secrets=options.backup_secrets, label=call.params["label"]
         )
-    return {"changed": done.path is not None, "path": str(done.path or ""), "report": done.lines()}
+    return {
+        "changed": done.path is not None,
+        "path": str(done.path or ""),
+        "report": done.lines(),
+        "warnings": done.warnings,
+    }
 
 
 def main() -> None:

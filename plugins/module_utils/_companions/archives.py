@@ -30,6 +30,8 @@ def back_up(companion: Companion, *, directory: str = "", secrets: bool = False,
     if stack.check:
         return result
     companion.swapper.heal()
+    result.notes += stack.report.lines()
+    result.warnings += stack.report.warnings
     session.begin_changes()
     with scratch_in(session, stack.directory) as scratch, companion.export(scratch) as (parts, facts):
         if inside := next((part for part in parts.values() if place.is_relative_to(part)), None):
