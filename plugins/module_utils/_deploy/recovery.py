@@ -12,6 +12,8 @@ from .._errors import BrainError
 from .._settings.contract import MEMORY
 from .._state.records import Intent
 from .gate import NotReady
+from .outcome import DONE
+from .resuming import RESUMING, resume
 from .retention import prune
 from .swap import COMMITTING, STARTING, Swap
 
@@ -21,8 +23,9 @@ if TYPE_CHECKING:
 
 def recover(session: Session, intents: dict[str, Intent]) -> dict[str, str]:
     """What was done for each instance. Memory goes first, so that brains find it when they start."""
-    done = {MEMORY: _recover(session, intents[MEMORY])} if MEMORY in intents else {}
-    brains = [intent for name, intent in intents.items() if name != MEMORY]
+    # So do the directories that brains share, which no instance's name can be taken for.
+    done = {name: _recover(session, intent) for name, intent in intents.items() if name == MEMORY or "." in name}
+    brains = [intent for name, intent in intents.items() if name not in done]
     with ThreadPoolExecutor(session.host.parallel) as pool:
         done.update(
             zip((intent.name for intent in brains), pool.map(lambda each: _recover(session, each), brains), strict=True)
@@ -37,6 +40,8 @@ def _recover(session: Session, intent: Intent) -> str:
     old = session.engine.inspect(intent.old) if intent.old else None
     for container in filter(None, (new, old)):
         session.hide_secrets_of(container)
+    if intent.phase == RESUMING:
+        return _resume(swap)
     if intent.phase == COMMITTING and old and old.is_up:
         raise BrainError(f"{old.name} was replaced and has been started again by hand; stop it, and run again")
     may_serve = intent.phase == STARTING and new and new.has_run and not (old and old.is_up)
@@ -57,6 +62,18 @@ def _recover(session: Session, intent: Intent) -> str:
             session.engine.set_restart_policy(intent.old, RESTART_POLICY)
     session.clear_intent(intent.name)
     session.journal.add(intent.name, "undone", message)
+    return message
+
+
+def _resume(swap: Swap) -> str:
+    resume(swap)
+    outcome = swap.outcome
+    if outcome.result != DONE:
+        return f"an interrupted restore was undone: {outcome.error}"
+    message = "an interrupted restore was finished" + f"; the data before is in {outcome.set_aside}" * bool(
+        outcome.set_aside
+    )
+    swap.session.journal.add(swap.intent.name, "restored", message)
     return message
 
 

@@ -132,8 +132,8 @@ class Rollout:
             list(pool.map(action, swaps))
 
     def _in_place(self, steps: list[Step], *, halting: bool = True) -> None:
-        """Start, repair or remove containers. Without `halting`, one that fails does not keep the others down."""
-        halted = self._halted
+        """Start, repair or remove containers. Without `halting`, no failure keeps another brain down."""
+        halted = self._halted if halting else self.session.interrupted.is_set()
 
         def attempt(step: Step) -> None:
             if halted or (halting and self._halted):

@@ -66,6 +66,14 @@ def move_folders(helpers: Helpers, image: str, shared: Path, moves: list[list[st
             helpers.run(image, shared, "mv", "-T", "-n", "--", source, destination)
 
 
+def demote(snapshot: Path) -> Path:
+    """Give a snapshot the name of an unfinished copy, which any later run removes."""
+    partial = snapshot.with_name(".partial-".join(snapshot.name.rsplit(f".{SNAPSHOT}-", 1)))
+    if snapshot.exists():
+        rename(snapshot, partial)
+    return partial
+
+
 def discard(helpers: Helpers, image: str, directory: Path) -> None:
     if directory.exists():
         helpers.run(image, directory.parent, "rm", "-rf", "--", directory)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .._host.session import Session
 
 STOPPING, STARTING, COMMITTING, UNDOING = "stopping", "starting", "committing", "undoing"
+WAS_UP = ("running", "paused", "restarting")
 LOG_LINES = 25
 _REVIVAL_ATTEMPTS = 3
 
@@ -124,7 +125,7 @@ class Swap:
         old = self.engine.inspect(self.intent.old) if self.intent.old else None
         return old.image_id if old else self.intent.record.image_id
 
-    def _enter(self, phase: str) -> None:
+    def enter(self, phase: str) -> None:
         self.intent.phase = phase
         self.session.save_intent(self.intent)
 
@@ -135,12 +136,8 @@ class Swap:
         """Stop the old container, and start the new one and wait until it answers."""
         intent = self.intent
         if intent.old or intent.moves or intent.rewind == stores.SNAPSHOT:
-            self._enter(STOPPING)
-        if intent.old:
-            self._say("stopping")
-            # Or a reboot could start it beside the new one.
-            self.engine.set_restart_policy(intent.old, "no")
-            self._stop(intent.old)
+            self.enter(STOPPING)
+        self.stop_old()
         if intent.rewind == stores.SNAPSHOT:
             self._say("taking a snapshot")
             stores.take_snapshot(self.session.helpers, self._helper_image, intent)
@@ -148,8 +145,15 @@ class Swap:
             stores.plant(self.session.helpers, self._helper_image, intent)
         if intent.moves:
             stores.move_folders(self.session.helpers, self._helper_image, self.session.layout.shared, intent.moves)
-        self._enter(STARTING)
+        self.enter(STARTING)
         return self.start_new()
+
+    def stop_old(self) -> None:
+        if self.intent.old:
+            self._say("stopping")
+            # Or a reboot could start it beside the new one, or between two renames of its store.
+            self.engine.set_restart_policy(self.intent.old, "no")
+            self._stop(self.intent.old)
 
     def start_new(self) -> Gate:
         self._say("starting")
@@ -168,7 +172,7 @@ class Swap:
     def commit(self) -> None:
         """Past the first line there is no way back, so a failure here is finished by the next run."""
         intent, session = self.intent, self.session
-        self._enter(COMMITTING)
+        self.enter(COMMITTING)
         if intent.old:
             self.engine.remove(intent.old)
         if (new := self.engine.inspect(intent.new)) and new.name.endswith(CANDIDATE):
@@ -201,7 +205,7 @@ class Swap:
         intent, helpers = self.intent, self.session.helpers
         # On a full disk the record cannot change. The candidate's removal says as much to the next run.
         with suppress(BrainError):
-            self._enter(UNDOING)
+            self.enter(UNDOING)
         new = self.engine.inspect(intent.new)
         self._stop(intent.new)
         self.engine.remove(intent.new)
@@ -213,7 +217,7 @@ class Swap:
             stores.move_folders(helpers, self._helper_image, self.session.layout.shared, back)
         if not in_use:
             self.outcome.set_aside = str(stores.rewind(intent, self.session.layout.account) or "")
-        with suppress(BrainError):
+        with suppress(BrainError):  # The next run looks for it.
             stores.discard(helpers, self._helper_image, intent.beside_store("partial"))
 
     def _was_restarted(self, old: Container) -> bool:
@@ -232,7 +236,7 @@ class Swap:
         if not self._was_restarted(old):
             # The engine carries on with a stop whose client died, and a start in the meantime does nothing.
             self._stop(intent.old)
-        if intent.old_status in ("running", "paused", "restarting"):
+        if intent.old_status in WAS_UP:
             self._start_old(intent.old)
         self.engine.set_restart_policy(intent.old, intent.old_restart_policy)
         if intent.old_status == "running":

@@ -96,7 +96,8 @@ class Engine:
                 ports=tuple(
                     Binding(port.get("IP", ""), port["PublicPort"])
                     for port in row.get("Ports") or ()
-                    if port.get("PublicPort") and port.get("Type") == "tcp"
+                    # After a crash, an engine goes on listing the ports of the containers that it has stopped.
+                    if port.get("PublicPort") and port.get("Type") == "tcp" and row["State"] in _ACTIVE
                 ),
             )
             for row in rows

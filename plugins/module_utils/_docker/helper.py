@@ -26,6 +26,10 @@ class Helpers:
     def container(self, image: str, directory: Seen) -> str:
         """The id of a helper that sees `directory` at the same path. Any image with coreutils will do."""
         with self._lock:
+            if (known := self._running.get(directory)) and not ((now := self._engine.inspect(known)) and now.is_up):
+                # A restart of the engine ends every helper.
+                self._engine.remove(known, force=True)
+                del self._running[directory]
             if directory not in self._running:
                 paths = directory if isinstance(directory, tuple) else (directory,)
                 request = {

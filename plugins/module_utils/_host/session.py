@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import signal
 import threading
 from contextlib import ExitStack, suppress
@@ -14,6 +15,7 @@ from .._docker.spec import Container
 from .._errors import BrainError
 from .._files.atomic import make_directory, write_file
 from .._files.layout import connecting_user
+from .._files.scraps import partial_stores, remove_scraps
 from .._plan.request import Request
 from .._redact import Redactor
 from .._settings.environment import is_secret
@@ -63,14 +65,16 @@ class Session:
             self.unfinished = load_intents(self.layout.state / "deploys")
             if self._needs_engine and not self.request.check:
                 self._heal()
-        except BaseException:
-            self._exit.close()
+        except BaseException as error:
+            self.__exit__(type(error), error)
             raise
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
         with self._exit, suppress(BrainError):  # The next run reaps a helper that will not go.
             self.helpers.close()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise BrainError(f"{error.strerror} under {error.filename or self.layout.shared}; make room, and run again")
 
     def _require_prepared(self) -> None:
         reasons = missing_libraries()
@@ -90,7 +94,8 @@ class Session:
     def _heal(self) -> None:
         self._listing = self.engine.listing()
         helpers, candidates = leftovers(self._listing, self.host.prefix)
-        if not (helpers or candidates or self.unfinished):
+        cut_short = helpers or candidates or self.unfinished or self._lock.was_abandoned
+        if not (cut_short or partial_stores(self.layout, self.state.instances)):
             return
         from .._deploy.recovery import recover
 
@@ -98,6 +103,7 @@ class Session:
         self._listing = None
         for helper in helpers:
             self.engine.remove(helper.id, force=True)
+        remove_scraps(self.layout)
         recorded = {intent.new for intent in self.unfinished.values()}
         for candidate in (each for each in candidates if each.id not in recorded):
             if candidate.active:

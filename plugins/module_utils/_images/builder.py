@@ -10,6 +10,7 @@ from collections import deque
 from .._docker.spec import Image
 from .._errors import BrainError
 from .._files.atomic import make_directory
+from .._files.scraps import build_context
 from .._host.session import Session
 from . import labels, process, tags
 from .context import Context
@@ -21,7 +22,7 @@ _LOG_LINES = 25
 def build_image(session: Session, reference: str, context: Context, *, cache: bool) -> Image:
     """The new image has a tag of ours alone, so that no brain gets it before it is meant to."""
     engine, prefix = session.engine, session.host.prefix
-    staging, temporary = session.layout.src / f".{prefix}.context", f"{tags.KEPT}:{prefix}.new"
+    staging, temporary = build_context(session.layout), f"{tags.KEPT}:{prefix}.new"
     stamps = {labels.CONTEXT: context.digest, **{labels.SOURCE + name: at for name, at in context.commits.items()}}
     command = ["docker", "build", "--force-rm", f"--tag={temporary}", f"--file={staging / context.dockerfile}"]
     command += [*(f"--label={key}={value}" for key, value in stamps.items()), *["--no-cache"] * (not cache)]

@@ -38,6 +38,11 @@ class HostLock:
             time.sleep(0.1)
         self._descriptor = descriptor
 
+    @property
+    def was_abandoned(self) -> bool:
+        """Whether the holder before this one died while it made changes."""
+        return not self._announced and self._note.exists()
+
     def announce(self, who: str, command: str) -> None:
         """Say who holds the lock. A run with nothing to do never does, and so writes nothing."""
         if not self._announced:

@@ -1,0 +1,40 @@
+"""Where runs put work in progress, and so where one that was cut short leaves it."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from .._settings.contract import MEMORY
+from .layout import Layout
+
+_PARTIAL_STORE = re.compile(r".+\.partial-\d{8}T\d{6}Z-[0-9a-f]{4}")
+
+
+def scratch_stem(layout: Layout) -> str:
+    return f".{socket.gethostname()}.{layout.host.prefix}.partial."
+
+
+def build_context(layout: Layout) -> Path:
+    return layout.src / f".{layout.host.prefix}.context"
+
+
+def partial_stores(layout: Layout, names: Iterable[str]) -> list[Path]:
+    """Unfinished copies of stores. They are root's, so only a helper can remove them."""
+    parents = {layout.shared, *(layout.store(name).resolve().parent for name in (MEMORY, *names))}
+    return [path for parent in parents for path in parent.glob("*.partial-*") if _PARTIAL_STORE.fullmatch(path.name)]
+
+
+def remove_scraps(layout: Layout) -> None:
+    """Call it under the host lock. A staged env file holds secrets, and a backup's scratch can be as big as a store."""
+    staged = [path for place in (layout.state, layout.secrets, layout.robots) for path in place.rglob(".*.tmp")]
+    for path in (*staged, layout.env_file.with_name(f".{layout.env_file.name}.tmp")):
+        with suppress(OSError):
+            path.unlink()
+    scratch = (path for place in (layout.state, layout.shared / "backups") for path in place.glob(".*.partial.*"))
+    for path in (build_context(layout), *(each for each in scratch if each.name.startswith(scratch_stem(layout)))):
+        shutil.rmtree(path, ignore_errors=True)
