@@ -92,7 +92,8 @@ class Lab:
         binds = [] if host.tailscale is None else [self._start_tailscale(host, robots, images)]
         # The least that a nested engine needs; --privileged would also hand over this machine's devices.
         limits = api.create_host_config(
-            cap_add=["SYS_ADMIN", "NET_ADMIN"],
+            # SYS_PTRACE lets `docker exec` enter a container that runs as another user.
+            cap_add=["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE"],
             security_opt=["seccomp=unconfined", "apparmor=unconfined"],
             cgroupns="private",
             init=host.init != "systemd",
