@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import json
 import shutil
-import socket
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from typing import Any
 from .._docker.fleet import Fleet
 from .._errors import BrainError
 from .._files.atomic import give
+from .._files.scraps import scratch_stem
 from .._host.session import Session
 from .._settings.contract import MEMORY
 from . import worker
@@ -41,7 +41,7 @@ def helper_image(session: Session, fleet: Fleet) -> str:
 @contextmanager
 def scratch_in(session: Session, parent: Path) -> Iterator[Path]:
     """A private directory for one job. Those of killed runs go first: their helpers were reaped on taking the lock."""
-    stem = f".{socket.gethostname()}.{session.host.prefix}.partial."
+    stem = scratch_stem(session.layout)
     for leftover in [path for path in parent.iterdir() if path.name.startswith(stem)]:
         shutil.rmtree(leftover, ignore_errors=True)
     scratch = Path(tempfile.mkdtemp(prefix=stem, dir=parent))
