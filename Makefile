@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # ansible-core 2.19 imports a part of cryptography that warns at every start.
 export PYTHONWARNINGS ?= ignore:DSA is deprecated
 
-.PHONY: help setup demo demo-down test lint bench clean
+.PHONY: help setup demo demo-down test lint bench soak clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -33,6 +33,10 @@ lint: $(ready) ## Run ruff, mypy and ansible-lint
 bench: $(ready) ## Run the benchmarks; ARGS=--help lists their options
 	@$(python) -m scripts.machine
 	@$(python) -m benchmarks $(ARGS)
+
+soak: $(ready) ## Run 200 seeded faults against lab hosts; ARGS=--help lists the options
+	@$(python) -m scripts.machine
+	@$(python) -m tests.soak $(ARGS)
 
 clean: ## Remove .venv and the caches
 	rm -rf .venv .dev .cache .ansible .hypothesis .mypy_cache .ruff_cache

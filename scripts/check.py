@@ -20,7 +20,7 @@ GROUPS = ("lint", "pytest", "molecule", "newest")
 LOGS = ROOT / ".cache" / "logs"
 FAILURE_LINES = 120
 TYPED_TOOLS = ("benchmarks", "demo", "scripts")
-PROGRAMS = {"git": "git", "ssh": "openssh-client"}
+PROGRAMS = {"git": "git", "ssh": "openssh-client", "mmdebstrap": "mmdebstrap"}
 SCENARIO_PROGRAMS = {"companions": ["micromamba"]}
 DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
@@ -76,12 +76,10 @@ def engine_parts(groups: Sequence[str]) -> Iterator[tuple[Part, str]]:
         yield Part("newest ansible-core", [sys.executable, "-m", "scripts.newest"]), lacks
 
 
-def missing_packages(*, molecule: bool) -> list[str]:
+def missing_packages() -> list[str]:
     present = {package: bool(shutil.which(program)) for program, package in PROGRAMS.items()}
-    if molecule:
-        present["mmdebstrap"] = bool(shutil.which("mmdebstrap"))
-        present["debian-archive-keyring"] = DEBIAN_KEYS.exists()
-        present["uidmap"] = os.geteuid() == 0 or bool(shutil.which("newuidmap"))
+    present["debian-archive-keyring"] = DEBIAN_KEYS.exists()
+    present["uidmap"] = os.geteuid() == 0 or bool(shutil.which("newuidmap"))
     return [package for package, is_present in present.items() if not is_present]
 
 
@@ -122,7 +120,7 @@ def main() -> int:
     LOGS.mkdir(parents=True, exist_ok=True)
     engine = set(groups) != {"lint"} and prepare()
     if engine:
-        install(missing_packages(molecule="molecule" in groups))
+        install(missing_packages())
 
     lint = lint_parts() if "lint" in groups else []
     tests = [pytest_part(engine=engine)] if "pytest" in groups else []
