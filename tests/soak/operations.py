@@ -76,11 +76,11 @@ class Operation(NamedTuple):
 
 
 OPERATIONS = {
-    "deploy image": Operation(_image, 3, 30),
+    "deploy image": Operation(_image, 3, 27),
     "deploy bad image": Operation(_image, 3, 30, bad=True),
     "deploy settings": Operation(_settings, 2, 13),
     "deploy token": Operation(_token, 3, 36),
-    "update": Operation(_update, 3, 70),
+    "update": Operation(_update, 3, 72),
     "update bad image": Operation(_update, 2, 55, bad=True),
     "rotate key": Operation(_rotate("operator_key", "main", "second", "solo"), 1, 41, has_command=False),
     "rotate token": Operation(_rotate("memory_token", "memory"), 2, 41, has_command=False),

@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING
 from .._docker.engine import EngineError
 from .._docker.spec import RESTART_POLICY
 from .._errors import BrainError
+from .._files.scraps import half_moved_clones
+from .._images.git import Git
+from .._images.mending import mend
+from .._images.settings import Sources
 from .._settings.contract import MEMORY
 from .._state.records import Intent
 from .gate import NotReady
@@ -32,6 +36,9 @@ def recover(session: Session, intents: dict[str, Intent]) -> dict[str, str]:
         )
     with suppress(BrainError, OSError):  # The next deploy prunes again, and says why it cannot.
         prune(session)
+    for clone in half_moved_clones(session.layout):
+        with suppress(BrainError, OSError):  # So does the next build.
+            mend(Git(session, Sources(), clone))
     return done
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from .._docker.engine import Gone
 from .._files.scraps import partial_stores
-from .._images import tags
+from .._images import debris, tags
 from .._images.pins import pins_in_force, stored
 from . import stores
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def prune(session: Session) -> None:
+    debris.clear(session)
     mounted = {source for listed in session.engine.listing() for source in listed.reads}
     try:
         _discard(session, partial_stores(session.layout, session.state.instances))

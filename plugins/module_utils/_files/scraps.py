@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import socket
@@ -12,6 +13,7 @@ from pathlib import Path
 from .._settings.contract import MEMORY
 from .layout import Layout
 
+MOVING_NOTE = "binabik-moving"
 _PARTIAL_STORE = re.compile(r".+\.partial-\d{8}T\d{6}Z-[0-9a-f]{4}")
 
 
@@ -21,6 +23,21 @@ def scratch_stem(layout: Layout) -> str:
 
 def build_context(layout: Layout) -> Path:
     return layout.src / f".{layout.host.prefix}.context"
+
+
+def build_note(layout: Layout) -> Path:
+    """It is there from the start of a build until its image has a lasting tag."""
+    return layout.state / "building"
+
+
+def half_moved_clones(layout: Layout) -> list[Path]:
+    """Those in the usual places. One elsewhere is mended when a build next looks at it."""
+    return [path for path in (layout.root, *layout.src.glob("*")) if os.path.lexists(path / ".git" / MOVING_NOTE)]
+
+
+def has_scraps(layout: Layout, names: Iterable[str]) -> bool:
+    """Whether a run that lost its engine or its disk left something that it could not clear."""
+    return bool(build_note(layout).exists() or half_moved_clones(layout) or partial_stores(layout, names))
 
 
 def partial_stores(layout: Layout, names: Iterable[str]) -> list[Path]:

@@ -15,7 +15,7 @@ from .._docker.spec import Container
 from .._errors import BrainError
 from .._files.atomic import make_directory, write_file
 from .._files.layout import connecting_user
-from .._files.scraps import partial_stores, remove_scraps
+from .._files.scraps import has_scraps, remove_scraps
 from .._plan.request import Request
 from .._redact import Redactor
 from .._settings.environment import is_secret
@@ -95,7 +95,7 @@ class Session:
         self._listing = self.engine.listing()
         helpers, candidates = leftovers(self._listing, self.host.prefix)
         cut_short = helpers or candidates or self.unfinished or self._lock.was_abandoned
-        if not (cut_short or partial_stores(self.layout, self.state.instances)):
+        if not (cut_short or has_scraps(self.layout, self.state.instances)):
             return
         from .._deploy.recovery import recover
 

@@ -9,10 +9,10 @@ from collections import deque
 
 from .._docker.spec import Image
 from .._errors import BrainError
-from .._files.atomic import make_directory
-from .._files.scraps import build_context
+from .._files.atomic import make_directory, write_file
+from .._files.scraps import build_context, build_note
 from .._host.session import Session
-from . import labels, process, tags
+from . import debris, labels, process, tags
 from .context import Context
 
 _PATIENCE = 3600
@@ -26,12 +26,14 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     stamps = {labels.CONTEXT: context.digest, **{labels.SOURCE + name: at for name, at in context.commits.items()}}
     command = ["docker", "build", "--force-rm", f"--tag={temporary}", f"--file={staging / context.dockerfile}"]
     command += [*(f"--label={key}={value}" for key, value in stamps.items()), *["--no-cache"] * (not cache)]
+    command += [f"--add-host={debris.mark(prefix)}"]
     log: deque[str] = deque(maxlen=_LOG_LINES)
 
     def on_line(line: str) -> None:
         log.append(session.redactor.scrub(line))
         session.request.progress("", log[-1])
 
+    write_file(build_note(session.layout), "", session.layout.account)
     make_directory(staging.parent, session.layout.account)
     shutil.rmtree(staging, ignore_errors=True)
     try:
@@ -45,6 +47,7 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
         raise BrainError("\n  | ".join([f"the build of {reference} failed, and no brain was changed:", *log]))
     tags.keep(engine, prefix, image.id)
     tags.release(engine, temporary, image.id)
+    build_note(session.layout).unlink()
     return image
 
 

@@ -8,16 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .._files.atomic import write_file
+from .._files.scraps import MOVING_NOTE
 from .checkout import Checkout, read_local
 from .git import Git
-
-_NOTE = "binabik-moving"
 
 
 @contextmanager
 def noted(git: Git, commit: str) -> Iterator[None]:
     """The note stays unless the move succeeds."""
-    note = _git_directory(git) / _NOTE
+    note = _git_directory(git) / MOVING_NOTE
     write_file(note, commit, git.session.layout.account)
     yield
     note.unlink()
@@ -26,7 +25,7 @@ def noted(git: Git, commit: str) -> Iterator[None]:
 def mend(git: Git) -> None:
     """Put back the files that the move had reached. One that holds anything else is somebody's work, and stays."""
     directory = _git_directory(git)
-    if not (note := directory / _NOTE).exists():
+    if not (note := directory / MOVING_NOTE).exists():
         return
     for lock in (*directory.glob("*.lock"), *directory.glob("refs/**/*.lock")):
         lock.unlink(missing_ok=True)

@@ -13,9 +13,11 @@ from ansible_collections.binabik.brain.plugins.module_utils._docker.engine impor
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._files import scraps
 from ansible_collections.binabik.brain.plugins.module_utils._host.session import Session
+from ansible_collections.binabik.brain.plugins.module_utils._images import debris
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
+from tests.support.forge import KIT, Forge, write
 from tests.support.killing import converge_until
 from tests.support.sandbox import switched
 
@@ -77,6 +79,28 @@ def test_brains_that_a_crashed_engine_left_down_are_started_even_if_a_deploy_fai
     monkeypatch.setattr(docker.APIClient, "containers", with_old_ports)
     assert host.converge(instances=[*brains("a"), *brains("b", env=switched(crash_at_start=1))]).failed
     assert (host.rows("a"), host.rows("b")) == (0, 0)
+
+
+def test_the_containers_of_a_build_that_was_cut_short_go_and_no_others(host, brains):
+    host.converge(instances=brains("a"))
+    note = scraps.build_note(Session(parse_host(host.settings()), Request()).layout)
+    note.touch()
+    ours, foreign = (
+        host.start(host.images.base, "true", extra_hosts=[debris.mark(prefix)]) for prefix in (host.prefix, "other-")
+    )
+    assert not host.converge(instances=brains("a")).changed
+    left = {row["Id"] for row in host.client.api.containers(all=True)}
+    assert (ours.id in left, foreign.id in left, note.exists()) == (False, True, False)
+
+
+def test_a_checkout_that_was_cut_short_is_mended_by_a_run_that_builds_nothing(host):
+    forge, clone = Forge(host.src), host.src / KIT
+    goal = forge.commit(KIT, {"kit.py": "kit 2"})
+    forge.git(KIT, "checkout", "--quiet", "HEAD~")
+    write(clone, {"kit.py": "", ".git/index.lock": "", f".git/{scraps.MOVING_NOTE}": goal})
+    with Session(parse_host(host.settings()), Request()):
+        assert (clone / "kit.py").read_text() == "kit 1"
+    assert not (clone / ".git" / "index.lock").exists()
 
 
 def test_a_disk_that_fills_is_a_message_and_no_traceback(host, brains, monkeypatch):

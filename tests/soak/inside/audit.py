@@ -8,7 +8,7 @@ import time
 from . import DISK, PORTS, SHARED
 
 _PATIENCE = 20
-_SCRAPS = ("*.tmp", "*.partial*", "*.context", "*.lock", "holder.txt", "deploys/*")
+_SCRAPS = ("*.tmp", "*.partial*", "*.context", "*.lock", "holder.txt", "building", "binabik-moving", "deploys/*")
 
 
 def environment(container):
