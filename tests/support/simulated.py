@@ -44,8 +44,8 @@ class SimulatedHost:
         for reference in ("binabik-brain:latest", "binabik-brain-memory:latest"):
             self.tag(reference, reference)
 
-    def tag(self, reference, content):
-        config = {"Env": [f"{key}={value}" for key, value in IMAGE_ENV.items()]}
+    def tag(self, reference, content, **more):
+        config = {"Env": [f"{key}={value}" for key, value in IMAGE_ENV.items()], **more}
         image = Image.from_inspect(
             {"Id": f"sha256:{next(self._ids)}", "RootFS": {"Layers": [content]}, "Config": config}
         )
