@@ -116,7 +116,8 @@ def main() -> int:
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"unknown part {min(unknown)}; choose from {', '.join(GROUPS)}")
     start = time.monotonic()
-    os.environ["NO_COLOR"] = "1"
+    # gRPC would log each emulator's shutdown between pytest's dots.
+    os.environ.update(NO_COLOR="1", GRPC_VERBOSITY="ERROR")
     LOGS.mkdir(parents=True, exist_ok=True)
     engine = set(groups) != {"lint"} and prepare()
     if engine:
