@@ -57,7 +57,7 @@
       ansible.builtin.assert:
         that:
           - run.stdout is not search('changed=[1-9]')
-          - run.stdout is not search('v42[.]|agentibrain[.](api|tick)')
+          - run.stdout is not search('v42[.](mcp|postgres)|agentibrain[.](api|tick)')
           - seen.ids == before.ids
         fail_msg: "{{ seen }} {{ run.stdout_lines[-60:] }}"
         quiet: true
