@@ -45,6 +45,8 @@ def _install():
 def layer():
     """conda's files keep their paths, since PostgreSQL has some of them compiled in."""
     site, archive = _install(), rootfs.Archive()
+    # A checkout under /tmp brings that directory into this layer, where its mode wins.
+    archive.directory("/tmp", 0o1777)
     programs = [CONDA / "bin" / name for name in _PROGRAMS.split()]
     modules = [CONDA / "lib" / f"{name}.so" for name in _MODULES.split()]
     shared = [path for pattern in _SHARED.split() for path in (CONDA / "share").glob(pattern)]

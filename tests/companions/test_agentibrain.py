@@ -94,7 +94,8 @@ def test_the_optional_parts_work_and_the_index_is_restored_with_the_vault(site, 
     archive = site.back_up()
     site.run(*psql, "DELETE FROM content_embeddings")
     ask(site, "/marker", {"text": "later"})
-    assert site.restore(archive).errors == []
+    report = site.restore(archive, rotate=["agentibrain_secrets"])
+    assert report.errors == [] and "POSTGRES_URL changed" in report.changes["recreate embeddings"]
     assert (ask(site, "/feed")["hot_arcs"], site.run(*psql, "TABLE content_embeddings")) == (["kept"], "[1,2,3]")
     (aside,) = site.vault.parent.glob("vault.before-restore-*")
     assert len(list(aside.glob("raw/inbox/*.marker"))) == 2
