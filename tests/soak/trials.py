@@ -13,6 +13,8 @@ FAULTS = {
     "engine": ("restart", "crash"),
     "disk": ("the brains'", "the engine's too"),
 }
+# site rightly leaves a change of these pending, where it would meet the next run on the host.
+_SHARED_SECRETS = ("MEMORY_TOKEN", "OPERATOR_KEY")
 _PLAYBOOK_SHARE, _SITE_SHARE = 0.2, 0.25
 
 
@@ -96,6 +98,8 @@ def play(rig, trial):
     if any(line.startswith("Traceback") for line in (first.output + second.output).splitlines()):
         result.problems.append("outcome: a run ended in a traceback")
     result.problems += _unmet(work, before, rig.agent("environments"), again)
+    if not again and work.variable in _SHARED_SECRETS and not result.problems and run().rc:
+        result.problems.append("outcome: after site, the same command could not finish the work")
     return result
 
 
