@@ -22,7 +22,7 @@ from .results import Figure, Results, Target
 JUDGED_SIZE = 50
 # A step is not repeated once it has used this many seconds.
 _REPEAT_BUDGET = 15
-_PING = '[{"hosts": "brain_hosts", "gather_facts": false, "tasks": [{"ansible.builtin.ping": {}}]}]'
+PING = '[{"hosts": "brain_hosts", "gather_facts": false, "tasks": [{"ansible.builtin.ping": {}}]}]'
 
 Action = Callable[[], object]
 
@@ -79,7 +79,7 @@ class Bench:
     def medians(self, *actions: Action) -> list[float]:
         """Each action's median time. They take turns, so that a noisy spell costs them all alike."""
         rounds: list[list[float]] = []
-        while len(rounds) < self.options.repeats and sum(times[0] for times in rounds) < _REPEAT_BUDGET:
+        while len(rounds) < self.options.repeats and sum(map(sum, rounds)) < _REPEAT_BUDGET:
             rounds.append([seconds(action) for action in actions])
         return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
@@ -87,7 +87,7 @@ class Bench:
         """The median times of an action and of the ping floor, a playbook with one `ping` task."""
         with tempfile.TemporaryDirectory() as name:
             directory = Path(name)
-            (directory / "ping.yml").write_text(_PING)
+            (directory / "ping.yml").write_text(PING)
             command = playbook_command(directory / "ping.yml", write_inventory(directory, {}))
             run(command, directory)
             own, floor = self.medians(action, lambda: run(command, directory))

@@ -1,4 +1,4 @@
-"""`site` and `rotate` on a host whose brains each have an identity on the Google emulator."""
+"""`site`, `audit` and `rotate` on a host whose brains each have an identity on the Google emulator."""
 
 from typing import Any
 
@@ -36,11 +36,13 @@ def run(bench: Bench) -> None:
         before = host.ids()
         own, floor = bench.beside_ping(playbook(workload, "site"))
         [checked] = bench.medians(playbook(workload, "site", *token))
+        audit = seconds(playbook(workload, "audit", *token))
         workload.verify([], before)
         rotation = seconds(playbook(workload, "rotate", "-e", "brain_rotate=identities", *token))
         workload.verify(workload.brains, before)
     bench.figure("identities: nothing to do", size, "site", own)
     bench.figure("identities: nothing to do", size, "site with a token", checked)
     bench.figure("identities: nothing to do", size, "ping", floor)
+    bench.figure("identities: audit", size, "audit", audit)
     bench.figure("identities: rotate all", size, "rotate", rotation)
     bench.target("nothing to do, with identities and no token: site / ping", own / floor, 2.2, 1.6, size=size)

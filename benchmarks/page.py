@@ -1,0 +1,72 @@
+"""Put results on docs/performance.md: `python -m benchmarks.page RESULTS.json...`."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .harness import JUDGED_SIZE
+from .results import Figure, Target
+
+DOCS = Path(__file__).parent.parent / "docs"
+_CHARTED = ("nothing to do", "create all", "change all", "median outage")
+_CHARTED_TOOLS = ("site", "compose", "pyinfra", "stock")
+_PLACES = ("local", "ssh")
+
+
+def _markdown(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _by_size(figures: list[Figure], *, name_who: bool) -> str:
+    sizes = sorted({figure.size for figure in figures})
+    rows: dict[str, dict[int, str]] = {}
+    for each in sorted(figures, key=lambda each: [other.what for other in figures].index(each.what)):
+        label = f"{each.what}: {each.who}" if name_who else each.what
+        rows.setdefault(label, {})[each.size] = f"{each.value:.2f}" + f" {each.unit}" * (each.unit != "s")
+    return _markdown(["", *sizes], ([label, *(row.get(size, "") for size in sizes)] for label, row in rows.items()))
+
+
+def _chart(figures: list[Figure]) -> str:
+    """Horizontal bars, each step on a scale of its own."""
+    parts, top = [], 10
+    for step in _CHARTED:
+        found = {each.who: each.value for each in figures if (each.what, each.size) == (step, JUDGED_SIZE)}
+        bars = {tool: found[tool] for tool in _CHARTED_TOOLS if tool in found}
+        parts.append(f'<text x="10" y="{top + 14}" font-weight="bold">{step}, {JUDGED_SIZE} brains</text>')
+        for tool, value in bars.items():
+            top, width = top + 22, 460 * value / max(bars.values())
+            colour = "#1f6feb" if tool == "site" else "#aab2bd"
+            parts.append(f'<text x="80" y="{top + 13}" text-anchor="end">{tool}</text>')
+            parts.append(f'<rect x="90" y="{top}" width="{width:.0f}" height="17" fill="{colour}"/>')
+            parts.append(f'<text x="{96 + width:.0f}" y="{top + 13}">{value:.1f} s</text>')
+        top += 32
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{top}" font-family="sans-serif" font-size="13">'
+    )
+    return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+
+
+def main(paths: list[str]) -> None:
+    runs = [json.loads(Path(path).read_text()) for path in paths]
+    figures = [Figure(**each) for run in runs for each in run["figures"]]
+    targets = [
+        Target(**{key: value for key, value in each.items() if key != "verdict"})
+        for run in runs
+        for each in run["targets"]
+    ]
+    judged = (target.cells() for target in targets if target.must or target.aim)
+    blocks = {
+        "targets": _markdown(["Comparison", "Measured", "Must", "Aim", "Verdict"], judged),
+        "peers": _by_size([each for each in figures if each.who not in _PLACES], name_who=True),
+        **{place: _by_size([each for each in figures if each.who == place], name_who=False) for place in _PLACES},
+    }
+    page = DOCS / "performance.md"
+    pattern = re.compile(r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+    page.write_text(pattern.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", page.read_text()))
+    (DOCS / "performance.svg").write_text(_chart(figures))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
