@@ -38,7 +38,7 @@ class Backup:
 
     def lines(self) -> list[str]:
         if self.path is None:
-            return ["Nothing here is selected."]
+            return ["There is nothing to back up here."]
         done = f"Would write {self.path}" if self.check else f"Wrote {self.path} ({readable_size(self.size)})"
         return [f"{done} with {', '.join(self.parts)}.", *self.notes]
 
@@ -52,7 +52,8 @@ def back_up(host: Host, request: Request, *, directory: str = "", secrets: bool 
         require_named(session, list(paths), "on this host")
         paths = {part: paths[part] for part in selected(session, list(paths))}
         if not any(map(instance_of, paths)):
-            if host.only:
+            # A spare host that `site` has set up, with no brain yet, must not fail the fleet's backup.
+            if host.only or (session.state.settings and not host.present):
                 return Backup(request.check)
             raise BrainError(f"{layout.shared} holds no data of a brain or of memory; is brain_shared right?")
         place = (layout.resolve(directory) if directory else layout.shared / "backups").resolve()

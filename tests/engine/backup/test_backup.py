@@ -226,3 +226,10 @@ def test_a_full_disk_is_refused_before_any_brain_stops(shared, monkeypatch):
     with pytest.raises(BrainError, match=r"the restore needs .* MB free"):
         bring_back(host, backup.path, settings=settings)
     assert starts(host) == before
+
+
+def test_a_spare_host_has_nothing_to_back_up_and_a_wrong_path_is_an_error(host):
+    with pytest.raises(BrainError, match="is brain_shared right"):
+        back_up(parse_host(host.settings()), Request())
+    host.converge()
+    assert back_up(parse_host(host.settings()), Request()).path is None
