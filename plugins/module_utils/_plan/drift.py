@@ -25,6 +25,8 @@ _TITLES = {
     "logging": "log limits",
 }
 
+_TOKENS = frozenset({"env:MEMORY_AUTH_TOKEN", "env:MEMORY_TOKEN", "env:MEMORY_ROBOT_TOKENS"})
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -115,7 +117,9 @@ def decide(plan: Plan, name: str, wish: Wish, *, held: bool = False) -> Step:
     causes = list(dict.fromkeys(difference.cause for difference in drift))
     forced = [request.restart[name]] if name in request.restart else []
     forced += ["credential changed"] if name in request.pending_identities else []
-    takes_all = name in plan.host.only or name in request.refresh or not live.is_up
+    # A stopped container has no mission to lose, but a new token would cost the running ones theirs.
+    idle = not live.is_up and _TOKENS.isdisjoint(difference.aspect for difference in drift)
+    takes_all = name in plan.host.only or name in request.refresh or idle
     wanted = bool(forced) or any(takes_all or difference.asked for difference in drift)
     if wanted and is_free_to_change(plan, name, held):
         return swap_step(plan, name, wish, causes + forced)

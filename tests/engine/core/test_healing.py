@@ -103,6 +103,17 @@ def test_a_checkout_that_was_cut_short_is_mended_by_a_run_that_builds_nothing(ho
     assert not (clone / ".git" / "index.lock").exists()
 
 
+def test_a_token_change_that_is_pending_keeps_no_stopped_container_down(host, brains):
+    instances = brains("a", "b", memory="admin")
+    host.converge(instances=instances)
+    ids, env_file = host.ids(), host.root / "brain.env"
+    env_file.write_text(env_file.read_text().replace(host.env("memory")["MEMORY_TOKEN"], "n" * 40))
+    for name in ("b", "memory"):
+        host.container(name).stop()
+        assert not host.converge(instances=instances).failed
+        assert (host.ids(), host.inspect(name)["State"]["Status"]) == (ids, "running")
+
+
 def test_a_disk_that_fills_is_a_message_and_no_traceback(host, brains, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
