@@ -5,6 +5,7 @@ and moves the database's schema head.
 """
 
 import json
+import subprocess
 import sys
 import time
 import urllib.request
@@ -24,9 +25,7 @@ def ask(url, token, body=None):
 
 
 def run(container, *command):
-    status, output = engine.containers.get(f"brain-{container}").exec_run(command)
-    assert status == 0, output
-    return output.decode().strip()
+    return subprocess.check_output(["docker", "exec", f"brain-{container}", *command], text=True).strip()
 
 
 def sql(statement):

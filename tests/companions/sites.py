@@ -11,7 +11,10 @@ from ansible_collections.binabik.brain.plugins.module_utils._backup.restore impo
 from ansible_collections.binabik.brain.plugins.module_utils._companions import archives
 from ansible_collections.binabik.brain.plugins.module_utils._companions.agentibrain.vault import read_scaffold
 from ansible_collections.binabik.brain.plugins.module_utils._companions.systems import opened
+from ansible_collections.binabik.brain.plugins.module_utils._companions.tools import execute
+from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from ansible_collections.binabik.brain.plugins.module_utils._redact import Redactor
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 
 
@@ -63,9 +66,7 @@ class Site:
         return self.sandbox.container(f"{self.system.removeprefix('brain_')}.{service}")
 
     def run(self, service, *command):
-        status, output = self.container(service).exec_run(list(command))
-        assert status == 0, output
-        return output.decode().strip()
+        return execute(Engine(Redactor()), self.container(service).id, "run it", *command).strip()
 
 
 @contextlib.contextmanager

@@ -12,6 +12,14 @@ from ..._errors import BrainError
 from ..postgres import Postgres
 
 _STEP = re.compile(r"^.+? -> ([^\s,]+)((?: \([a-z ]+\))*),", re.MULTILINE)
+_HEAD = r"""
+SELECT to_regclass('alembic_version') IS NOT NULL AS found \gset
+\if :found
+SELECT concat('head:', string_agg(version_num, '+')) FROM alembic_version;
+\else
+SELECT 'head:';
+\endif
+"""
 
 
 @dataclass(frozen=True)
@@ -31,8 +39,11 @@ class Shipped:
 
 def live_head(postgres: Postgres) -> str:
     """Empty for a database that was never migrated."""
-    query = "SELECT to_regclass('alembic_version') IS NOT NULL AS found \\gset\n\\if :found\n"
-    return postgres.sql(query + "SELECT string_agg(version_num, '+') FROM alembic_version;\n\\endif\n")
+    answer = postgres.sql(_HEAD)
+    # No answer must never pass for an empty database, which is migrated with no dump.
+    if not answer.startswith("head:"):
+        raise BrainError("PostgreSQL did not say which schema head it is at")
+    return answer.removeprefix("head:")
 
 
 def served_head(server: Container) -> str:
