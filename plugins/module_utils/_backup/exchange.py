@@ -7,7 +7,7 @@ from pathlib import Path
 from .._deploy import stores
 from .._deploy.outcome import DONE, Outcome
 from .._deploy.resuming import resume
-from .._deploy.swap import STOPPING, Swap
+from .._deploy.swap import STOPPING, Swap, start_alone
 from .._docker.spec import Container
 from .._files.atomic import make_directory, rename
 from .._host.session import Session
@@ -59,6 +59,14 @@ class Exchange:
         resume(self._swap)
         if self.outcome.result == DONE:
             self.session.journal.add(self.part, "restored" + " after a kill" * self.outcome.killed, why)
+
+    def confirm(self) -> None:
+        """An engine that restarts leaves stopped a container that it started while it was shutting down."""
+        session, live = self.session, self.live
+        if live and live.is_up and self.outcome.result == DONE:
+            now = session.engine.inspect(live.id)
+            if now and now.status == "exited":
+                start_alone(session, live.id, str(self.path))
 
     def undo(self, reason: str) -> None:
         self._swap.undo(reason)

@@ -187,6 +187,8 @@ def _exchange(session: Session, found: Archive, exchanges: list[Exchange], resul
         raise BrainError("\n".join([f"{reason}. The present data was kept.", *sorted(troubles)])) from error
     for group in (common, memory, brains):
         each_of(lambda each: each.finish(result.source), group)
+    for group in (memory, brains):
+        each_of(Exchange.confirm, group)
     for each in exchanges:
         _report(each, found, result)
     if any(each.live is None for each in [*memory, *brains]):

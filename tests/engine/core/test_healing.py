@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.binabik.brain.plugins.module_utils._backup.backup import back_up
 from ansible_collections.binabik.brain.plugins.module_utils._backup.restore import restore
 from ansible_collections.binabik.brain.plugins.module_utils._deploy import stores
+from ansible_collections.binabik.brain.plugins.module_utils._deploy.gate import Gate
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._files import scraps
@@ -112,6 +113,15 @@ def test_a_token_change_that_is_pending_keeps_no_stopped_container_down(host, br
         host.container(name).stop()
         assert not host.converge(instances=instances).failed
         assert (host.ids(), host.inspect(name)["State"]["Status"]) == (ids, "running")
+
+
+def test_a_restore_starts_what_the_engine_stopped_after_its_gate(host, brains, monkeypatch):
+    target = parse_host(host.settings(instances=brains("a")))
+    host.converge(instances=brains("a"))
+    archive, passed = back_up(target, Request()).path, Gate.pass_through
+    monkeypatch.setattr(Gate, "pass_through", lambda gate: (passed(gate), host.container("a").stop()))
+    assert not restore(target, Request(), str(archive)).errors
+    assert host.inspect("a")["State"]["Status"] == "running"
 
 
 def test_a_disk_that_fills_is_a_message_and_no_traceback(host, brains, monkeypatch):
