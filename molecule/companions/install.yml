@@ -59,5 +59,5 @@
           - run.stdout is not search('changed=[1-9]')
           - run.stdout is not search('v42[.](mcp|postgres)|agentibrain[.](api|tick)')
           - seen.ids == before.ids
-        fail_msg: "{{ seen }} {{ run.stdout_lines[-60:] }}"
+        fail_msg: "{{ before.ids }} {{ seen.ids }} {{ run.stdout_lines | select('match', 'TASK|changed|  [A-Za-z]') }}"
         quiet: true
