@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._deploy.apply import write_files
-from .._docker.fleet import instance_of, survey
+from .._docker.fleet import instances_in, survey
 from .._docker.spec import PREFIX_LABEL
 from .._files.claims import INVENTORY
 from .._host.readiness import layout_of
@@ -25,7 +25,7 @@ from .trial import Trial
 
 def unadopted(session: Session) -> list[str]:
     records = session.state.instances
-    found = {name: each for each in session.containers() if (name := instance_of(each, session.host.prefix))}
+    found = instances_in(session.containers(), session.host.prefix)
     return sorted(
         name
         for name, listed in found.items()

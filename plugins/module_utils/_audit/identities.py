@@ -10,11 +10,11 @@ from .._errors import BrainError
 from .._identity.authority import REMEDIES
 from .._identity.connect import Location, by_location, open_store
 from .._identity.holdings import Holdings
-from .._identity.parallel import each
 from .._identity.settings import Identity
 from .._identity.slot import DAY, Slot
 from .._identity.store import Account, Credential, CredentialInfo, Probe, Store, owner_of
 from .._identity.stores import Opener
+from .._parallel import in_parallel
 from .model import Entry, Key
 
 _EXPIRY_WARNING_DAYS = 14
@@ -49,7 +49,7 @@ class Auditor:
             for entry in entries:
                 entry.flag("unchecked", f"{entry.account} was not checked: {error}")
             return entries
-        each(lambda pair: self._audit_account(store, *pair), zip(accounts, entries, strict=True))
+        in_parallel(lambda pair: self._audit_account(store, *pair), zip(accounts, entries, strict=True))
         return entries
 
     def _audit_account(self, store: Store, account: Account, entry: Entry) -> None:

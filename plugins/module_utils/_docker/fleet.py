@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from .._errors import BrainError
+from .._parallel import in_parallel
 from .._settings.contract import MEMORY
 from .engine import Engine, Listed
 from .spec import BRAIN_LABELS, FORMAT_LABEL, HELPER_LABEL, LABEL_FORMAT, PREFIX_LABEL, Container, Image
@@ -36,6 +36,10 @@ def instance_of(listed: Listed, prefix: str) -> str | None:
     return name if name == MEMORY or any(label in listed.labels for label in BRAIN_LABELS) else None
 
 
+def instances_in(everything: Iterable[Listed], prefix: str) -> dict[str, Listed]:
+    return {name: listed for listed in everything if (name := instance_of(listed, prefix))}
+
+
 def leftovers(everything: Iterable[Listed], prefix: str) -> tuple[list[Listed], list[Listed]]:
     """The helpers and the candidates that earlier runs left."""
     ours = [listed for listed in everything if listed.labels.get(PREFIX_LABEL) == prefix]
@@ -49,10 +53,9 @@ def survey(
 ) -> Fleet:
     """Inspect the prefix's containers, their images and the images in `references`."""
     everything = engine.listing() if everything is None else everything
-    ids = {name: listed.id for listed in everything if (name := instance_of(listed, prefix))}
-    with ThreadPoolExecutor(2) as pool:
-        inspected = zip(ids, pool.map(engine.inspect, ids.values()), strict=True)
-        containers = {name: container for name, container in inspected if container}
+    ids = {name: listed.id for name, listed in instances_in(everything, prefix).items()}
+    inspected = zip(ids, in_parallel(engine.inspect, ids.values(), 2), strict=True)
+    containers = {name: container for name, container in inspected if container}
     for container in containers.values():
         if container.spec.labels.get(FORMAT_LABEL, LABEL_FORMAT) != LABEL_FORMAT:
             raise BrainError(f"{container.name} was made by a later release; upgrade binabik.brain")

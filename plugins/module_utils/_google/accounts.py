@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from .._errors import BrainError, Fault, Refused
-from .._identity.parallel import each
 from .._identity.settings import Identity
 from .._identity.store import Account
+from .._parallel import in_parallel
 from . import keys
 from .calls import GoogleError, not_visible_yet
 from .condition import secret_condition
@@ -29,7 +29,7 @@ class Accounts:
         self._identities = identities
         self._policy = Policy(project.caller, project.clients.projects, project.path)
         reads: list[Callable[[], Any]] = [lambda: project.number, self._policy.read, self._list]
-        number, self._first_read, listed = each(lambda read: read(), reads)
+        number, self._first_read, listed = in_parallel(lambda read: read(), reads)
         self.existing = {account.email: account for account in listed}
         self.bindings = Bindings(self._first_read)
         self.grants = {
@@ -48,13 +48,13 @@ class Accounts:
         if faults := [*faults, *rival_faults(self._identities, others, host, take_over)]:
             raise Refused(faults)
         missing = {identity for identity in self._identities if self.found(identity) is None}
-        each(lambda identity: self._claim(identity, host, check), self._identities)
+        in_parallel(lambda identity: self._claim(identity, host, check), self._identities)
         self._edit_policy(Bindings.add, check, awaited=emails)
-        return each(lambda identity: self.describe(identity, is_new=identity in missing), self._identities)
+        return in_parallel(lambda identity: self.describe(identity, is_new=identity in missing), self._identities)
 
     def remove(self, host: str, check: bool) -> list[Account]:
         # A young account can be missing from the list.
-        each(self._look_up, [identity for identity in self._identities if self.found(identity) is None])
+        in_parallel(self._look_up, [identity for identity in self._identities if self.found(identity) is None])
         faults = [
             Fault(identity.name, "identity", f"{problem}; it was not removed")
             for identity in self._identities
@@ -63,7 +63,7 @@ class Accounts:
         if faults:
             raise Refused(faults)
         self._edit_policy(Bindings.remove, check)
-        each(lambda identity: self._delete(identity, check), filter(self.found, self._identities))
+        in_parallel(lambda identity: self._delete(identity, check), filter(self.found, self._identities))
         return [Account(identity, "", changes=self._changes[identity]) for identity in self._identities]
 
     def describe(self, identity: Identity, *, is_new: bool = False) -> Account:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .._identity.parallel import each
 from .._identity.settings import Identity
 from .._identity.store import Account
+from .._parallel import in_parallel
 from .accounts import Accounts
 from .calls import GoogleError
 from .keys import TOKEN_CREATOR
@@ -33,13 +33,13 @@ def inspect(project: Project, identities: Sequence[Identity]) -> list[Account]:
             problems.append("lacks its grant; run site with an operator token")
         return replace(account, problems=problems)
 
-    return each(examine, identities)
+    return in_parallel(examine, identities)
 
 
 def _secret_bindings(project: Project) -> dict[str, Bindings]:
     client, request = project.clients.secrets, {"parent": project.path, "page_size": 1000}
     secrets = project.caller.pages(f"list the secrets of {project.id}", client.list_secrets, request, "secrets")
-    policies = each(lambda secret: Policy(project.caller, client, secret.name).read(), secrets)
+    policies = in_parallel(lambda secret: Policy(project.caller, client, secret.name).read(), secrets)
     return {
         secret.name.rpartition("/")[2]: Bindings(policy)
         for secret, policy in zip(secrets, policies, strict=True)

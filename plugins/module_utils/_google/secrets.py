@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import Any
 
 from .._errors import Fault, Refused
-from .._identity.parallel import each
 from .._identity.store import ReplyLost, Secret, SecretResult
+from .._parallel import in_parallel
 from .calls import GoogleError
 from .project import Project
 
@@ -22,7 +22,7 @@ def write_secrets(
     project: Project, secrets: Sequence[Secret], *, check: bool, grace: float, overwrite: bool
 ) -> list[SecretResult]:
     project.caller.redactor.add(*(secret.value for secret in secrets if secret.value))
-    stored = each(lambda secret: _Stored(project, secret), secrets)
+    stored = in_parallel(lambda secret: _Stored(project, secret), secrets)
     problem = (
         "someone else changed or disabled its value in the store, perhaps after a leak; put the store's value in the "
         "inventory, or replace it with -e brain_overwrite={id} (in a task, overwrite: true)"
@@ -33,7 +33,7 @@ def write_secrets(
         ]
     ):
         raise Refused(faults)
-    return each(lambda one: one.converge(check, grace), stored)
+    return in_parallel(lambda one: one.converge(check, grace), stored)
 
 
 class _Stored:

@@ -6,7 +6,6 @@ import ipaddress
 import secrets
 import socket
 import struct
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +13,7 @@ from pathlib import Path
 from .._docker.fleet import survey
 from .._docker.spec import Binding
 from .._files.disk import Disk
+from .._parallel import in_parallel
 from .._plan.manifests import Manifests
 from .._plan.model import Observed
 from .._settings.values import is_ip_address
@@ -47,8 +47,7 @@ def resolve_robots(robots: set[str], tailnet: Tailnet | None) -> dict[str, list[
     peers = tailnet.peers if tailnet else {}
     found = {robot: [peers[robot.lower()]] for robot in robots if robot.lower() in peers}
     others = sorted(robots - found.keys())
-    with ThreadPoolExecutor(64) as pool:
-        return {**found, **dict(zip(others, pool.map(_look_up, others), strict=True))}
+    return {**found, **dict(zip(others, in_parallel(_look_up, others, 64), strict=True))}
 
 
 def _look_up(name: str) -> list[str]:

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 
 from .._errors import BrainError
+from .._parallel import in_parallel
 from . import issuing, retiring
 from .connect import open_store
 from .holdings import Deployed, Holdings, Keeper
 from .job import Job, Outcome
-from .parallel import each
 from .slot import DAY, Slot
 from .store import Credential
 from .stores import Opener, Stores
@@ -152,7 +152,7 @@ class _Run:
             except BrainError as error:
                 slot.failure = str(error)
 
-        each(attempt, [slot for slot in slots if not slot.failure])
+        in_parallel(attempt, [slot for slot in slots if not slot.failure])
 
     def _save(self, slots: Iterable[Slot], deliver: Mapping[str, Credential] | None = None) -> list[Slot]:
         """Write what changed to the host. Returns the slots that another run has taken over."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +11,7 @@ from .._errors import BrainError, Fault, Refused
 from .._files.atomic import give
 from .._files.layout import Layout
 from .._host.session import Session
+from .._parallel import in_parallel
 from . import moving
 from .checkout import Checkout, ask_remote, obstacle, read_local
 from .git import Git, GitError
@@ -38,8 +38,7 @@ class Clones:
         self._declared = stored(session.state, "declared")
 
     def prepare(self, names: Iterable[str]) -> dict[str, Checkout]:
-        with ThreadPoolExecutor(8) as pool:
-            looked = list(pool.map(self._look, dict.fromkeys(names)))
+        looked = in_parallel(self._look, dict.fromkeys(names), 8)
         if faults := [Fault(checkout.name, "", problem) for checkout, problem in looked if problem]:
             raise Refused(faults)
         for checkout, _ in looked:

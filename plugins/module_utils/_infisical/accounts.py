@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from .._errors import BrainError, Fault, Refused
-from .._identity.parallel import each
 from .._identity.settings import Identity
 from .._identity.store import Account, ReplyLost, owner_of
+from .._parallel import in_parallel
 from . import credentials
 from .client import ApiError, Client
 from .conflicts import duplicate_fault, neighbour_faults, owner_fault, project_faults
@@ -43,8 +43,8 @@ class Accounts:
                 for grants in observed:
                     grants.project = project
         if not check:
-            each(lambda plan: [step.run() for step in plan], plans)
-        accounts = each(self._account, observed)
+            in_parallel(lambda plan: [step.run() for step in plan], plans)
+        accounts = in_parallel(self._account, observed)
         return [replace(account, changes=done) for account, done in zip(accounts, changes, strict=True)]
 
     def inspect(self, identities: Sequence[Identity]) -> list[Account]:
@@ -62,7 +62,7 @@ class Accounts:
             ]
             return replace(account, problems=[*account.problems, *drift, *neighbours.get(grants.identity.name, ())])
 
-        return each(inspect_one, observed)
+        return in_parallel(inspect_one, observed)
 
     def remove(self, identities: Sequence[Identity], owner: str, check: bool) -> list[Account]:
         _, observed = self._observe(identities)
@@ -76,7 +76,7 @@ class Accounts:
                 self._client.discard(f"delete the identity {name}", "DELETE", f"/api/v1/identities/{record.id}")
             return Account(grants.identity, "", changes=[f"withdraw and delete identity {name}"] if record else [])
 
-        return each(remove_one, observed)
+        return in_parallel(remove_one, observed)
 
     def _observe(self, identities: Sequence[Identity]) -> tuple[Project, list[Grants]]:
         project = find_project(self._client, self._name) or Project("", self._name, "", _DEFAULT_ENVIRONMENTS, False)
@@ -88,7 +88,7 @@ class Accounts:
             record = read_identity(self._client, ids[identity.account][0]) if ids[identity.account] else None
             return Grants(self._client, identity, project, record).observe()
 
-        return project, each(observe_one, identities)
+        return project, in_parallel(observe_one, identities)
 
     def _owner_faults(self, observed: Sequence[Grants], owner: str, take_over: Collection[str]) -> Iterator[Fault]:
         for grants in observed:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from .._errors import BrainError
-from .._identity.parallel import each
+from .._parallel import in_parallel
 from .client import ApiError, Client, Json
 from .marks import Marks
 from .rules import FOLDER
@@ -106,7 +106,7 @@ def managed_members(client: Client, project: Project, *, role: str = "", but: It
     path, skipped = f"/api/v1/projects/{project.id}/memberships/identities", set(but)
     rows = _pages(client, f"list the members of {project.name}", "GET", path, "identityMemberships", {})
     ids = [row["identity"]["id"] for row in rows if row["identity"]["name"] not in skipped and _holds(row, role)]
-    records = each(lambda identity_id: read_identity(client, identity_id), ids)
+    records = in_parallel(lambda identity_id: read_identity(client, identity_id), ids)
     return [record for record in records if record and record.marks.owner]
 
 

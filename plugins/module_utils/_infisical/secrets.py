@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from .._errors import BrainError, Fault, Refused, suggestion
-from .._identity.parallel import each
 from .._identity.store import ReplyLost, Secret, SecretResult
+from .._parallel import in_parallel
 from .client import ApiError, Client, Json
 from .directory import SECRETS, Project, folder_of, managed_members
 from .grants import VIEWER
@@ -38,7 +38,7 @@ class SecretWriter:
         if faults := list(self._faults(pending, stored)):
             raise Refused(faults)
         if not check:
-            each(lambda secret: self._settle(secret, stored.get(secret.id)), pending)
+            in_parallel(lambda secret: self._settle(secret, stored.get(secret.id)), pending)
         return [
             SecretResult(name, [f"{verb} secret {name}"] if verb else [], replaced=verb == "replace")
             for name, verb in verbs.items()

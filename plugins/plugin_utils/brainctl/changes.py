@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils._docker.engine import Listed
-from ...module_utils._docker.fleet import instance_of
+from ...module_utils._docker.fleet import instances_in
 from ...module_utils._docker.spec import PREFIX_LABEL
 from ...module_utils._files.claims import fingerprint
 from ...module_utils._host.converge import converge_in, plan_for
@@ -34,7 +34,7 @@ class Change:
 
 
 def listed_in(session: Session) -> dict[str, Listed]:
-    return {name: listed for listed in session.containers() if (name := instance_of(listed, session.host.prefix))}
+    return instances_in(session.containers(), session.host.prefix)
 
 
 def containers_in(session: Session) -> list[str]:

@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from ....module_utils._docker.engine import Listed
-from ....module_utils._docker.fleet import CANDIDATE, instance_of
+from ....module_utils._docker.fleet import CANDIDATE, instances_in
 from ....module_utils._docker.spec import Binding, Spec
 from ....module_utils._host.session import Session
 from ....module_utils._plan.https import stored_entries, urls_of
@@ -43,7 +43,7 @@ def _marks(row: dict[str, Any]) -> str:
 def _rows(session: Session) -> dict[str, dict[str, Any]]:
     """One listing serves for all, since inspecting each container would take longer than the rest of the command."""
     host, everything = session.host, session.containers()
-    found = {name: listed for listed in everything if (name := instance_of(listed, host.prefix))}
+    found = instances_in(everything, host.prefix)
     by_name = {listed.name: listed for listed in everything}
     for name in session.unfinished:
         if (candidate := by_name.get(host.prefix + name + CANDIDATE)) and (candidate.active or name not in found):
