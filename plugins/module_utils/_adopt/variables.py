@@ -6,9 +6,9 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
+from .._clock import epoch
 from .._docker.spec import Container
 from .._files.disk import Disk
 from .._files.envfile import EnvFile
@@ -67,7 +67,7 @@ def untraced(
     scene: Scene, name: str, live: Container, shared: Source, own: Source, skip: Collection[str]
 ) -> dict[str, str]:
     """The variables that the container cannot have had from brain.env or from its own secrets file."""
-    created = datetime.fromisoformat(live.inspected["Created"][:19] + "+00:00").timestamp()
+    created = int(epoch(live.inspected["Created"]))
     holders = {key: source for source in (shared, own) for key in source.values}
     found = {}
     for key, value in scene.given_env(live).items():

@@ -6,12 +6,13 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .._clock import DAY
 from .._errors import BrainError
 from .._identity.authority import REMEDIES
 from .._identity.connect import Location, by_location, open_store
 from .._identity.holdings import Holdings
 from .._identity.settings import Identity
-from .._identity.slot import DAY, Slot
+from .._identity.slot import Slot
 from .._identity.store import Account, Credential, CredentialInfo, Probe, Store, owner_of
 from .._identity.stores import Opener
 from .._parallel import in_parallel

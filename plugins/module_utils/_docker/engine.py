@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
+from .._clock import epoch
 from .._errors import BrainError
 from .._redact import Redactor
 from .spec import Binding, Container, Image, mounts_in
@@ -179,14 +179,9 @@ class Engine:
     def logs(self, container: Container, *, tail: int | str = "all", this_start: bool = True) -> list[str]:
         """Scrubbed log lines. Docker keeps those of earlier starts, which `this_start` leaves out."""
         with self.api(f"read the log of {container.name}") as api:
-            since = _epoch(container.started_at) if this_start and container.has_run else None
+            since = epoch(container.started_at) if this_start and container.has_run else None
             # The SDK before 6.0 takes whole seconds only, so the lines are cut by their own time stamps.
             output = api.logs(container.id, tail=tail, timestamps=True, since=since and int(since))
         stamped = (line.partition(" ") for line in output.decode(errors="replace").split("\n"))
-        lines = (text.rstrip("\r") for stamp, _, text in stamped if stamp and (not since or _epoch(stamp) >= since))
+        lines = (text.rstrip("\r") for stamp, _, text in stamped if stamp and (not since or epoch(stamp) >= since))
         return self.redactor.scrub("\n".join(lines)).splitlines()
-
-
-def _epoch(stamp: str) -> float:
-    whole, _, fraction = stamp.removesuffix("Z").partition(".")
-    return datetime.fromisoformat(f"{whole}+00:00").timestamp() + float(f"0.{fraction or 0}")

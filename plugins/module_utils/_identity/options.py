@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from .._clock import DAY
 from .._errors import Fault, Refused
 from .connect import open_store, parse_location
 from .directory import DirectoryKeeper
@@ -15,7 +16,6 @@ from .job import Job, Outcome
 from .provision import provision
 from .secrets import DEFAULT_GRACE_DAYS, parse_secrets
 from .settings import Identity, identity_conflicts, parse_identity
-from .slot import DAY
 
 IDENTITY_OPTIONS = {
     "identities": {"type": "list", "elements": "dict", "required": True},

@@ -10,13 +10,14 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 
+from .._clock import DAY
 from .._errors import BrainError
 from .._parallel import in_parallel
 from . import issuing, retiring
 from .connect import open_store
 from .holdings import Deployed, Holdings, Keeper
 from .job import Job, Outcome
-from .slot import DAY, Slot
+from .slot import Slot
 from .store import Credential
 from .stores import Opener, Stores
 

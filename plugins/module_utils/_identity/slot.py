@@ -13,7 +13,6 @@ from .job import Outcome
 from .settings import Identity
 from .store import Account, Credential, CredentialInfo, CredentialRefused, Store
 
-DAY = 86400
 # For this long a credential may be missing from the store's list, and absence proves nothing.
 SETTLING = 900
 _CLOCK_SKEW = 300

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
 from time import time
 
+from .._clock import epoch
 from .._errors import BrainError
 from .._identity.store import Account, Credential, CredentialInfo, CredentialRefused
 from .client import ApiError, Client, Json
@@ -40,7 +40,7 @@ def listed(client: Client, identity_id: str) -> list[Json]:
 
 def describe(row: Json) -> CredentialInfo:
     """A secret that has expired or is used up stays listed until a login trips over it."""
-    created = datetime.fromisoformat(row["createdAt"].replace("Z", "+00:00")).timestamp()
+    created = epoch(row["createdAt"])
     lifetime, limit = int(row.get("clientSecretTTL") or 0), int(row.get("clientSecretNumUsesLimit") or 0)
     expires = created + lifetime if lifetime else None
     spent = 0 < limit <= int(row.get("clientSecretNumUses") or 0)

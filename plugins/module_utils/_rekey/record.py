@@ -12,13 +12,14 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 
+from .._clock import DAY
 from .._files.claims import fingerprint
 from .._state.records import State
 from .targets import Target, secrets_in
 
 _FEATURE = "rekey"
 # A request that comes later than this is a new one, and no retry.
-_RESUMABLE_SECONDS = 86400
+_RESUMABLE_SECONDS = DAY
 
 
 @dataclass

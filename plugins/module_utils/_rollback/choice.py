@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
+from .._clock import DAY, epoch
 from .._host.session import Session
 from .._images.pins import pin_of
 from .._images.tags import short
 from .._images.words import how_to
 from .._settings.fields import Invalid
 
-_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
+_UNITS = (("days", DAY), ("hours", 3600), ("minutes", 60))
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Earlier:
 
     @property
     def age(self) -> str:
-        seconds = int(time.time() - datetime.fromisoformat(self.replaced.replace("Z", "+00:00")).timestamp())
+        seconds = int(time.time() - epoch(self.replaced))
         return next((f"{seconds // size} {unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds} s")
 
 
