@@ -10,7 +10,7 @@ from ..module_utils._companions.kinds import AGENTIBRAIN
 from ..module_utils._companions.service import url_of
 from ..module_utils._errors import BrainError
 from ..plugin_utils._companion import CompanionAction, declared
-from ..plugin_utils._variables import plain
+from ..plugin_utils._variables import brain_variables
 
 
 class ActionModule(CompanionAction):
@@ -22,8 +22,7 @@ class ActionModule(CompanionAction):
 
     def variables(self, names: Iterable[str]) -> dict[str, Any]:
         """A delegated task sees the client's variables, and needs the server's."""
-        theirs = self.task_vars["hostvars"][self._server]
-        return {name: plain(theirs[f"brain_{name}"]) for name in names if f"brain_{name}" in theirs}
+        return brain_variables(self.task_vars["hostvars"][self._server], names)
 
     def work(self) -> dict[str, Any]:
         servers, client = self.task_vars["groups"].get("agentibrain_hosts", []), self.arguments.pop("client", "")

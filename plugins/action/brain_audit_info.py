@@ -8,12 +8,10 @@ from typing import Any
 from ..module_utils._audit.flow import audit_host
 from ..module_utils._audit.model import Finding
 from ..module_utils._audit.report import host_report
-from ..module_utils._errors import Refused
 from ..module_utils._identity.remote import RemoteKeeper
 from ..module_utils._module import HOST_SETTINGS
 from ..module_utils._settings import values
-from ..module_utils._settings.checks import faults_of
-from ..module_utils._settings.fields import Invalid
+from ..module_utils._settings.fields import read_value
 from ..plugin_utils._credentials import CredentialAction, authority_of
 from ..plugin_utils._worker import in_fresh_process
 
@@ -44,7 +42,4 @@ class ActionModule(CredentialAction):
 
     def _max_age(self) -> float:
         given = self.variables(["audit_max_age"]).get("audit_max_age", _DEFAULT_MAX_AGE_DAYS)
-        try:
-            return values.number(0, 36500)(given)
-        except Invalid as invalid:
-            raise Refused(faults_of("", invalid, "brain_audit_max_age")) from None
+        return read_value(values.number(0, 36500), given, "brain_audit_max_age")

@@ -12,7 +12,7 @@ from ..module_utils._identity.settings import identity_conflicts
 from ..module_utils._module import HOST_SETTINGS
 from ..module_utils._settings.contract import MEMORY
 from ..module_utils._settings.host import Host, parse_host
-from ..plugin_utils._variables import misspelt, plain
+from ..plugin_utils._variables import brain_variables, misspelt
 
 
 class ActionModule(ActionBase):
@@ -27,8 +27,7 @@ class ActionModule(ActionBase):
             variables = task_vars["hostvars"][name]
             found = list(misspelt(variables))
             try:
-                given = (setting for setting in HOST_SETTINGS if f"brain_{setting}" in variables)
-                hosts[name] = parse_host({setting: plain(variables[f"brain_{setting}"]) for setting in given})
+                hosts[name] = parse_host(brain_variables(variables, HOST_SETTINGS))
             except Refused as refusal:
                 found += refusal.faults
             except BrainError as error:

@@ -10,7 +10,7 @@ from ._errors import BrainError, Refused
 from ._host.readiness import Unprepared
 from ._plan.request import Request
 from ._sealing import SEALED_OPTION, unseal
-from ._settings.fields import settings_of
+from ._settings.fields import names_of
 from ._settings.host import Host, parse_host
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from ._host.report import Report
 
-HOST_SETTINGS = [setting.name for setting in settings_of(Host)]
+HOST_SETTINGS = names_of(Host)
 # All raw: Ansible's own checks stop at the first fault, name no instance, and print the value.
 HOST_OPTIONS: dict[str, dict[str, Any]] = {
     **{name: {"type": "raw", "no_log": "secret" in name} for name in HOST_SETTINGS},

@@ -6,20 +6,15 @@ from typing import Any
 
 from ..module_utils._commands.packing import pack
 from ..module_utils._commands.stamp import stamp_of
-from ..module_utils._errors import Refused
 from ..module_utils._settings import values
-from ..module_utils._settings.checks import faults_of
-from ..module_utils._settings.fields import Invalid
+from ..module_utils._settings.fields import read_value
 from ._action import HostAction
 from .brainctl.bundle import sources
 
 
 def bin_dir_of(action: HostAction) -> str | None:
     given = {**action.variables(["bin_dir"]), **action.arguments}.get("bin_dir")
-    try:
-        return given if given in (None, "") else values.absolute_path(given)
-    except Invalid as invalid:
-        raise Refused(faults_of("", invalid, "brain_bin_dir")) from None
+    return given if given in (None, "") else read_value(values.absolute_path, given, "brain_bin_dir")
 
 
 def install_commands(action: HostAction) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from ..module_utils._companions.kinds import SYSTEMS
 from ..module_utils._companions.systems import SETTINGS
 from ..module_utils._errors import BrainError, suggestion
-from ..module_utils._settings.fields import settings_of
+from ..module_utils._settings.fields import names_of
 from ._action import HostAction
 from ._variables import plain
 
@@ -18,7 +18,7 @@ def declared(system: str, variables: Mapping[str, Any], resolve: Callable[[Any],
     """A system's settings from the variables `<system>_<name>`. Raises `Refused`, for near misses of a name too."""
     if system not in SYSTEMS:
         raise BrainError(f"there is no system {system}; {suggestion(system, SYSTEMS)}")
-    known = [each.name for each in settings_of(SETTINGS[system].Settings)]
+    known = names_of(SETTINGS[system].Settings)
     names = (name.removeprefix(f"{system}_") for name in variables if name.startswith(f"{system}_"))
     found = {
         name: plain(resolve(variables[f"{system}_{name}"])) for name in names if get_close_matches(name, known, 1, 0.8)

@@ -19,7 +19,7 @@ from ..module_utils._module import HOST_SETTINGS
 from ..module_utils._settings.host import parse_host
 from ._action import HostAction
 from ._credentials import authority_of
-from ._variables import plain
+from ._variables import brain_variables, plain
 from ._worker import in_fresh_process
 
 
@@ -33,13 +33,11 @@ class StoreSecretsAction(HostAction):
         return list(dict.fromkeys([*self.task_vars["ansible_play_hosts_all"], *listed]))
 
     def identities(self) -> list[Identity]:
-        found = []
+        found, public = [], [one for one in HOST_SETTINGS if "secret" not in one]
         for name in self.all_hosts:
-            variables = self.task_vars["hostvars"][name]
-            given = (one for one in HOST_SETTINGS if "secret" not in one and f"brain_{one}" in variables)
             # A host's faults are reported by the runs that include it.
             with suppress(Refused):
-                host = parse_host({one: plain(variables[f"brain_{one}"]) for one in given})
+                host = parse_host(brain_variables(self.task_vars["hostvars"][name], public))
                 found += [instance.identity for instance in host.present if instance.identity]
         return found
 

@@ -33,6 +33,11 @@ def plain(value: Any) -> Any:
     return convert(value, 0)
 
 
+def brain_variables(variables: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """The value of each `brain_<name>` that one host's `hostvars` define."""
+    return {name: plain(variables[f"brain_{name}"]) for name in names if f"brain_{name}" in variables}
+
+
 def misspelt(variables: Iterable[str]) -> Iterator[Fault]:
     """People keep variables of their own under `brain_`, so only a near miss of one of ours is a fault."""
     for variable in variables:

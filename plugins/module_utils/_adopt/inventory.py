@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._settings.fields import settings_of
+from .._settings.fields import names_of
 from .._settings.host import Host
 
 _SECRET_WORD = re.compile(
@@ -31,7 +31,7 @@ def secret_setting(instance: Mapping[str, Any]) -> str | None:
 
 
 def as_variables(settings: Mapping[str, Any]) -> dict[str, Any]:
-    order = sorted((each.name for each in settings_of(Host)), key=lambda name: name == "instances")
+    order = sorted(names_of(Host), key=lambda name: name == "instances")
     return {f"brain_{name}": settings[name] for name in order if settings.get(name) not in (None, {})}
 
 

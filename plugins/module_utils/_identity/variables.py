@@ -8,7 +8,7 @@ from typing import Any
 
 from .._errors import Fault, Refused
 from .._settings import values
-from .._settings.fields import read_settings, setting, settings_of
+from .._settings.fields import names_of, read_settings, setting
 from .secrets import DEFAULT_GRACE_DAYS
 
 
@@ -21,7 +21,7 @@ class Variables:
     rotate_emergency: bool = setting(values.boolean, "Revoke first, and restart held brains too.", False)
 
 
-VARIABLES = [one.name for one in settings_of(Variables)]
+VARIABLES = names_of(Variables)
 
 
 def parse_variables(raw: Mapping[str, Any]) -> Variables:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._deploy import stores
 from .._deploy.outcome import DONE, UNDONE
-from .._errors import BrainError, Fault, Refused
+from .._errors import BrainError, Refused
 from .._host.converge import converge_in
 from .._host.report import Report, Row
 from .._host.session import Session
@@ -16,6 +16,7 @@ from .._images.pointing import retreat
 from .._images.scope import references_of
 from .._images.tags import short
 from .._images.words import how_to
+from .._settings.checks import faults_of
 from .._settings.contract import MEMORY
 from .._settings.fields import Invalid
 from .choice import Earlier, choose
@@ -67,7 +68,7 @@ def _choose_all(session: Session, names: list[str], to: str, snapshot: bool) -> 
             else:
                 notes.append(f"{name} is rolled back already. For another image, {how_to(session.request, 'to')}.")
         except Invalid as invalid:
-            faults += [Fault(name, key, problem) for key, problem in invalid.problems]
+            faults += faults_of(name, invalid)
     if faults:
         raise Refused(faults)
     return chosen, notes

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, TypeVar
 
-from .._errors import suggestion
+from .._errors import Fault, Refused, suggestion
 
 T = TypeVar("T")
 Problems = list[tuple[str, str]]
@@ -69,10 +69,30 @@ def section_of(section: type[T]) -> Callable[[object], T]:
 
     def parse(raw: object) -> T:
         if not isinstance(raw, Mapping):
-            raise Invalid(f"must be a mapping with keys from {', '.join(s.name for s in settings_of(section))}")
+            raise Invalid(f"must be a mapping with keys from {', '.join(names_of(section))}")
         values, problems = read_settings(section, raw)
         if problems:
             raise Invalid(problems)
         return section(**values)
 
     return parse
+
+
+def names_of(section: type) -> tuple[str, ...]:
+    return tuple(each.name for each in settings_of(section))
+
+
+def read_options(section: type[T], given: Mapping[str, Any]) -> T:
+    """The section's own keys in `given`, each of which is the variable `brain_<key>`. Raises `Refused`."""
+    found, problems = read_settings(section, {name: given.get(name) for name in names_of(section)})
+    if problems:
+        raise Refused(Fault("", f"brain_{key}", problem) for key, problem in problems)
+    return section(**found)
+
+
+def read_value(parse: Callable[[object], T], raw: object, key: str) -> T:
+    """For a value that belongs to no section. Raises `Refused`, naming it by `key`."""
+    try:
+        return parse(raw)
+    except Invalid as invalid:
+        raise Refused(Fault("", *problem) for problem in invalid.under(key)) from None

@@ -13,7 +13,7 @@ from ...module_utils._errors import Fault, Refused, suggestion
 from ...module_utils._files.layout import Layout, connecting_user
 from ...module_utils._host.readiness import layout_of
 from ...module_utils._plan.request import Request
-from ...module_utils._settings.fields import Invalid
+from ...module_utils._settings.fields import read_value
 from ...module_utils._settings.host import Host
 from ...module_utils._settings.values import instance_name
 from ...module_utils._state.records import State, load_state
@@ -84,10 +84,7 @@ class Invocation:
 
 
 def valid_name(word: str) -> str:
-    try:
-        return instance_name(word)
-    except Invalid as invalid:
-        raise Refused([Fault("", "NAME", str(invalid))]) from None
+    return read_value(instance_name, word, "NAME")
 
 
 def require_known(names: Iterable[str], known: Iterable[str]) -> None:
