@@ -11,7 +11,7 @@ from pathlib import Path
 from .._docker.spec import Container
 from .._plan.ports import front_binding
 from .._settings.contract import GATEWAY_NAME
-from .._settings.environment import DERIVED, MEMORY_KEYS, robot_tokens
+from .._settings.environment import DERIVED, MEMORY_KEYS, TENANT_KEYS, robot_tokens
 from .._settings.fields import Invalid, settings_of
 from .._settings.instance import Instance, robot_id_of
 from .._settings.overrides import SHUTDOWN_BUDGET_KEY, shutdown_seconds
@@ -20,8 +20,6 @@ from .mounts import BrainMounts
 from .overrides import override_settings, split_overrides, split_servers
 from .serving import https_settings
 from .variables import Source, keep, labelled_secrets_file, untraced
-
-_TENANT_KEYS = {"customer": "ROBOT_CUSTOMER", "factory": "ROBOT_FACTORY"}
 
 
 def read_brain(scene: Scene, name: str, live: Container, declared: Collection[str], taken: set[Path]) -> Settings:
@@ -85,7 +83,7 @@ class _Reader:
             return {"memory": "none"}
         tenant = {
             setting: self.env.get(key, "")
-            for setting, key in _TENANT_KEYS.items()
+            for setting, key in TENANT_KEYS.items()
             if self.env.get(key, "") != self.shared.values.get(key, "")
         }
         return {"memory": self._scope(), **tenant}
@@ -108,7 +106,7 @@ class _Reader:
         own = default if used != default and used in taken else used
         taken.add(own)
         manifest = self.mounts.manifest
-        skip = {*declared, *DERIVED, *MEMORY_KEYS, *_TENANT_KEYS.values(), self.host.contract.manifest_variable}
+        skip = {*declared, *DERIVED, *MEMORY_KEYS, *TENANT_KEYS.values(), self.host.contract.manifest_variable}
         skip.add(manifest.variable or "" if manifest else "")
         values = untraced(scene, self.name, self.live, self.shared, Source.read(own, scene.disk), skip)
         if own != used:

@@ -98,7 +98,7 @@ def read_memory(scene: Scene, live: Container) -> Settings:
 
 def _memory_variables(scene: Scene, live: Container) -> dict[str, str]:
     layout, given = scene.layout, scene.given_env(live)
-    shared, own = (Source.read(path, scene.disk) for path in (layout.env_file, layout.secrets / f"{MEMORY}.env"))
+    shared, own = (Source.read(path, scene.disk) for path in (layout.env_file, layout.memory_secrets))
     declared = {*layout.host.env, *layout.host.secret_env}
     tokens = {key: given[key] for key in MEMORY_KEYS if given.get(key) and key not in {*shared.values, *declared}}
     keep_on_host(scene, "", tokens, shared.path)

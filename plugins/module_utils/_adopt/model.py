@@ -50,9 +50,7 @@ class Scene:
         self.findings.append(Finding(subject, problem, fix, holds))
 
     def given_env(self, live: Container) -> dict[str, str]:
-        """A container's variables, less those that its image brings."""
-        image = self.fleet.images.get(live.image_id)
-        return {key: value for key, value in sorted(live.spec.env.items()) if not image or image.env.get(key) != value}
+        return dict(sorted(live.given_env(self.fleet.images.get(live.image_id)).items()))
 
 
 @dataclass

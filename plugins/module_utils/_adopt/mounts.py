@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from .._docker.spec import VOLUME, Container
 from .._files.disk import Disk
 from .._files.yamlfile import load_yaml
-from .._plan.brain_spec import CREDENTIALS
 from .._settings import contract as fixed
+from .._settings.environment import KEY_PATH
 from .._settings.fields import Invalid
 from .._settings.instance import Mount
 from .._settings.manifest import DEFAULT_MANIFEST
@@ -88,7 +88,7 @@ class BrainMounts:
         self.scene, self.layout, self.name, self.live = scene, scene.layout, name, live
         self.manifest = manifest_of(live, scene.disk)
         self.replaced = {fixed.DATA_MOUNT, fixed.PRICING_MOUNT, fixed.RECOVERIES_MOUNT}
-        self.replaced.add(live.spec.env.get(CREDENTIALS, ""))
+        self.replaced.add(live.spec.env.get(KEY_PATH, ""))
 
     def settings(self, overrides: dict[str, str]) -> Settings:
         """It takes `scenarios_file` out of the overrides where `profiles_file` stands for it."""
@@ -154,8 +154,7 @@ class BrainMounts:
 
     def _leave_legacy_directories(self, overrides: Mapping[str, str]) -> None:
         """The engine moves them into the data directory, unless it cannot or the brain is told to look elsewhere."""
-        contract, store = self.layout.host.contract, self.layout.store(self.name)
-        folders = {"metrics": contract.metrics_folder, "missions": contract.missions_folder}
+        folders, store = self.layout.host.contract.legacy_folders, self.layout.store(self.name)
         sources = {str(self.layout.shared / kind / self.name) for kind in folders}
         legacy = [mount for mount in self.live.spec.mounts if mount.source in sources]
         told = [*self.scene.given_env(self.live).values(), *overrides.values()]

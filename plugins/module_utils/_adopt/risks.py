@@ -9,8 +9,8 @@ from .._docker.spec import WILDCARDS, Container
 from .._plan.drift import Difference
 from .._plan.memory import accepted_tokens, uses_memory
 from .._plan.model import Wish
-from .._settings.contract import GATEWAY_NAME, MEMORY
-from .._settings.environment import MEMORY_KEYS, STORE_BACKENDS
+from .._settings.contract import BRAIN_PORT, GATEWAY_NAME, MEMORY, MEMORY_PORT
+from .._settings.environment import MEMORY_KEYS, TENANT_KEYS, uses_store
 from .extras import extras_of
 from .model import Scene
 from .mounts import manifest_of
@@ -37,7 +37,8 @@ def note_losses(scene: Scene, name: str, live: Container) -> None:
 def _further_ports(name: str, live: Container) -> list[str]:
     published = live.inspected["HostConfig"].get("PortBindings") or {}
     entries = {(port, entry.get("HostPort")) for port, each in published.items() for entry in each or ()}
-    own = min(entries, key=lambda entry: (entry[0] != ("9103/tcp" if name == MEMORY else "8000/tcp"), entry), default=0)
+    usual = f"{MEMORY_PORT if name == MEMORY else BRAIN_PORT}/tcp"
+    own = min(entries, key=lambda entry: (entry[0] != usual, entry), default=0)
     return [f"the published port {outer}:{inner}" for inner, outer in sorted(entries - {own})]
 
 
@@ -57,7 +58,7 @@ def note_dangers(scene: Scene, name: str, live: Container, *, scoped: bool) -> N
     if not live.is_up:
         fix = "none, or set `state: absent`" if name != MEMORY else "none"
         scene.find(name, f"it is {live.status}, and `site` brings it up", fix)
-    if name != MEMORY and env.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS:
+    if name != MEMORY and uses_store(env):
         fix = "to have it audited and rotated, give the brain an `identity`"
         scene.find(name, "its store credential stays in its secrets file, and nothing rotates it", fix)
 
@@ -88,7 +89,7 @@ def _expected(scene: Scene, name: str, live: Container, wish: Wish) -> set[str]:
     contract, old, new = scene.layout.host.contract, live.spec.env, wish.spec.env
     expected = {f"env:{key}" for key in (*MEMORY_KEYS, contract.manifest_variable)}
     if not uses_memory(wish.spec):
-        expected.update(("env:ROBOT_CUSTOMER", "env:ROBOT_FACTORY"))
+        expected.update(f"env:{key}" for key in TENANT_KEYS.values())
     copies = {mount.target: wish.copies.get(Path(mount.source)) for mount in wish.spec.mounts}
     expected.update(f"mount:{target}" for target, content in copies.items() if content is not None)
     if manifest := manifest_of(live, scene.disk):

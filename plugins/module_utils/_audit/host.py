@@ -9,13 +9,12 @@ from pathlib import Path
 
 from .._files.layout import Layout
 from .._host.session import Session
-from .._identity.holdings import KEY_PATH
 from .._identity.shelf import env_file_at
 from .._plan.request import Request
 from .._rekey.robots import robots_to_do
 from .._rekey.rotation import leftover_lines
 from .._rekey.survey import Survey
-from .._settings.environment import PROVIDER_KEYS, STORE_BACKENDS
+from .._settings.environment import KEY_PATH, PROVIDER_KEYS, uses_store
 from .._settings.host import Host
 from .model import Finding
 
@@ -61,7 +60,7 @@ def _exposure(layout: Layout, path: Path, subject: str) -> Iterator[Finding]:
 def _store_findings(layout: Layout, survey: Survey) -> Iterator[Finding]:
     declared = {instance.name: instance for instance in layout.host.present if instance.identity}
     for name, env in sorted(survey.containers.items()):
-        if name not in declared and env.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS:
+        if name not in declared and uses_store(env):
             yield Finding(name, "unchecked", "uses a secret store, but the inventory gives it no identity to audit")
     for name, instance in declared.items():
         path = layout.secrets_file(instance)

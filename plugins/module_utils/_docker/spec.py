@@ -155,6 +155,10 @@ class Container:
     def has_run(self) -> bool:
         return not self.started_at.startswith("0001")
 
+    def given_env(self, image: Image | None) -> dict[str, str]:
+        """Its variables, less those that its image brings."""
+        return {key: value for key, value in self.spec.env.items() if not image or image.env.get(key) != value}
+
     @classmethod
     def from_inspect(cls, data: Mapping[str, Any]) -> Container:
         config, host_config, state = data["Config"], data["HostConfig"], data["State"]

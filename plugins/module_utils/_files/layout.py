@@ -69,6 +69,10 @@ class Layout:
         return self.root / "secrets"
 
     @cached_property
+    def memory_secrets(self) -> Path:
+        return self.secrets / f"{MEMORY}.env"
+
+    @cached_property
     def stores(self) -> Path:
         return self.shared / "brain"
 

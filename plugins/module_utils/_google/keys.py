@@ -9,6 +9,7 @@ from typing import Any
 from .._errors import BrainError
 from .._identity.settings import Identity
 from .._identity.store import Credential, CredentialInfo, KeysForbidden
+from .._settings.environment import KEY_PATH
 from .calls import GoogleError, not_visible_yet
 from .policy import Policy
 from .project import Project
@@ -68,7 +69,7 @@ def mint(project: Project, identity: Identity, *, is_new: bool) -> Credential:
 
 def recognise(project: Project, identity: Identity, entries: Mapping[str, str], file: str) -> Credential | None:
     if identity.credential == "vm":
-        in_place = _entries(project).items() <= entries.items() and not entries.get("GOOGLE_APPLICATION_CREDENTIALS")
+        in_place = _entries(project).items() <= entries.items() and not entries.get(KEY_PATH)
         return Credential("", _entries(project), keyless=True) if in_place else None
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 

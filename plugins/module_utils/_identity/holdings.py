@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, Protocol
 
+from .._settings.environment import KEY_PATH
 from .store import Credential
-
-KEY_PATH = "GOOGLE_APPLICATION_CREDENTIALS"
 
 
 def is_identity_entry(key: str) -> bool:

@@ -23,7 +23,7 @@ def site_job(job: Job, host: Host, holdings: Holdings) -> Job:
         if not (identity and identity.store in job.authority and host.selects(name)):
             continue
         # A held brain goes on running as it was started, so its account and grant stay as they are.
-        is_held = instance.hold and not host.only and name in holdings.containers
+        is_held = host.holds(instance) and name in holdings.containers
         if not instance.present:
             absent.update({} if is_held else {name: identity})
         elif not (is_held and edited_keys(identity, holdings.instances[name].record.identity)):
@@ -42,7 +42,7 @@ def rotation_job(job: Job, host: Host, holdings: Holdings) -> tuple[Job, Outcome
             continue
         if not (holding.record.identity or holding.entries):
             left_out.warnings.append(f"{name}: has no credential to rotate; run site with an operator token")
-        elif instance.hold and not (host.only or job.emergency):
+        elif host.holds(instance) and not job.emergency:
             left_out.warnings.append(f"{name}: is held, and so was not rotated; name it with -e brain_only={name}")
         elif edited := " and ".join(edited_keys(identity, holding.record.identity)):
             left_out.failures.append(f"{name}: was not rotated, since its {edited} changed; run site, or undo the edit")

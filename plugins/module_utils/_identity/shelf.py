@@ -15,8 +15,9 @@ from .._files.atomic import make_directory, write_file
 from .._files.disk import Disk
 from .._files.envfile import EnvFile
 from .._files.layout import Account
+from .._settings.environment import KEY_PATH
 from .._settings.fields import Invalid
-from .holdings import KEY_PATH, Holding, Record, Update, is_identity_entry
+from .holdings import Holding, Record, Update, is_identity_entry
 from .store import Credential
 
 _FORMAT = 1

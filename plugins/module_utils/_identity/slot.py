@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict
 
-from .holdings import KEY_PATH, Holding, Holdings, Record, Update
+from .._settings.environment import KEY_PATH
+from .holdings import Holding, Holdings, Record, Update
 from .job import Outcome
 from .settings import Identity
 from .store import Account, Credential, CredentialInfo, CredentialRefused, Store

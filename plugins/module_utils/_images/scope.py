@@ -16,7 +16,7 @@ def references_of(host: Host) -> dict[str, str]:
 
 def affected(host: Host) -> tuple[list[str], dict[str, str]]:
     """The names that an update takes, and why it leaves each of the others."""
-    held = {instance.name for instance in host.present if instance.hold and instance.name not in host.only}
+    held = {instance.name for instance in host.present if host.holds(instance)}
     names = references_of(host)
     left = {
         name: "held" if host.selects(name) else "not named" for name in names if name in held or not host.selects(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._settings.environment import STORE_BACKENDS
+from .._settings.environment import uses_store
 from .._settings.instance import REASONERS, Instance
 from .._settings.overrides import overrides_of, shutdown_seconds
 from .env_files import EnvDraft
@@ -24,7 +24,7 @@ def advise(plan: Plan, instance: Instance, step: Step, wish: Wish) -> None:
             "body checks are off, so a fault no longer stops a stored plan. "
             "Turning off only chat_llm and watchdog_observer (--no-chat-llm --no-watchdog-observer) keeps them.",
         )
-    if not instance.identity and env.get("BINABIK_SECRETS_BACKEND") not in STORE_BACKENDS:
+    if not instance.identity and not uses_store(env):
         planner_key = f"{overrides.get(contract.planner_key, 'anthropic').upper()}_API_KEY"
         if "planner" not in off and not env.get(planner_key):
             plan.notes.add(name, f"no {planner_key}, so the planner will refuse missions.")

@@ -11,7 +11,7 @@ from .._errors import Fault
 from .._files.yamlfile import dump_yaml
 from .._settings import contract as fixed
 from .._settings.checks import faults_of
-from .._settings.environment import DERIVED, MEMORY_KEYS, is_secret, robot_tokens
+from .._settings.environment import DERIVED, KEY_PATH, MEMORY_KEYS, TENANT_KEYS, is_secret, robot_tokens
 from .._settings.fields import Invalid
 from .._settings.instance import Instance, Mount, robot_id_of
 from .._settings.manifest import VARIABLE, robot_of
@@ -22,8 +22,6 @@ from .manifests import Manifest, Manifests, canonical
 from .model import Plan, Wish
 
 MAX_ENVIRONMENT_BYTES = 2**20
-CREDENTIALS = "GOOGLE_APPLICATION_CREDENTIALS"
-_TENANT_KEYS = ("ROBOT_CUSTOMER", "ROBOT_FACTORY")
 
 
 def extra_mounts(plan: Plan, subject: str, mounts: tuple[Mount, ...]) -> list[Mount]:
@@ -95,7 +93,7 @@ class _Builder:
         instance, layout = self.instance, self.layout
         self._try("manifest", self._robot_and_manifest)
         self._try("profiles_file", self._profiles)
-        self._try(CREDENTIALS, self._credentials)
+        self._try(KEY_PATH, self._credentials)
         self._try("", self._mounts_and_size)
         if self.faults:
             self.plan.refuse(*self.faults)
@@ -175,11 +173,11 @@ class _Builder:
     def _memory(self, robot_id: str) -> None:
         instance, shared = self.instance, self.host_wide.shared
         if instance.memory == "none":
-            for key in _TENANT_KEYS:
+            for key in TENANT_KEYS.values():
                 self.env.pop(key, None)
             return
-        for key, value in zip(_TENANT_KEYS, (instance.customer, instance.factory), strict=True):
-            if value is not None:
+        for setting, key in TENANT_KEYS.items():
+            if (value := getattr(instance, setting)) is not None:
                 self.env[key] = value
                 self.ambient.discard(f"env:{key}")
         self.env["MEMORY_URL"] = f"http://{fixed.GATEWAY_NAME}:{self.plan.host.memory.port}/sse"
@@ -264,13 +262,13 @@ class _Builder:
             self.reselected.add(f"mount:{target}")
 
     def _credentials(self) -> None:
-        if not (path := self.env.get(CREDENTIALS)):
+        if not (path := self.env.get(KEY_PATH)):
             return
         if not path.startswith("/") or not self.plan.observed.disk.is_file(Path(path)):
             raise Invalid("must be the absolute path of a file on the host; provision the identity again, or remove it")
         self.mounts.append(Mount(str(Path(path)), str(Path(path)), read_only=True))
         self.titles[f"mount:{Path(path)}"] = "credential file"
-        if f"env:{CREDENTIALS}" in self.ambient:
+        if f"env:{KEY_PATH}" in self.ambient:
             self.ambient.add(f"mount:{Path(path)}")
 
     def _mounts_and_size(self) -> None:

@@ -14,7 +14,14 @@ from .._files.claims import GENERATED, INVENTORY, Ledger, fingerprint
 from .._files.envfile import EnvFile
 from .._settings.checks import faults_of
 from .._settings.contract import MEMORY
-from .._settings.environment import DERIVED, MEMORY_KEYS, PROVIDER_KEYS, STORE_BACKENDS, check_value, is_secret
+from .._settings.environment import (
+    DERIVED,
+    MEMORY_KEYS,
+    PROVIDER_KEYS,
+    check_value,
+    is_secret,
+    uses_store,
+)
 from .._settings.fields import Invalid
 from .._settings.instance import Instance
 from .model import FileChange, Plan
@@ -87,7 +94,7 @@ def close_draft(plan: Plan, draft: EnvDraft) -> None:
 def _check_own_files(plan: Plan) -> None:
     """Two owners of one file would each undo the other's edits, and hand their secrets to the other's brain."""
     layout, real = plan.layout, plan.observed.disk.real_path
-    owners = {real(layout.env_file): "the host", real(layout.secrets / f"{MEMORY}.env"): MEMORY}
+    owners = {real(layout.env_file): "the host", real(layout.memory_secrets): MEMORY}
     for instance in sorted(plan.host.present, key=lambda each: each.secrets_file is not None):
         path = layout.secrets_file(instance)
         if (owner := owners.setdefault(real(path), instance.name)) != instance.name:
@@ -136,7 +143,7 @@ def plan_instance_env(plan: Plan, instance: Instance) -> EnvDraft:
     elif draft.readable and not draft.ledger.file_exists and _runs_with(plan, name, path):
         problem = f"{path} is missing, yet it runs with that file's keys; put it back, or create an empty one"
         plan.refuse(Fault(name, "", problem))
-    if draft.values.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS:
+    if uses_store(draft.values):
         for key in draft.values.keys() & PROVIDER_KEYS:
             plan.warnings.add(
                 name, f"{key} is in its secrets file; move it to the store, where it rotates with no restart"

@@ -51,7 +51,7 @@ def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
     addresses = ["127.0.0.1", plan.observed.fleet.gateway, *filter(None, [settings.bind])]
     if settings.bind in WILDCARDS:
         addresses = ["0.0.0.0"]
-    own = open_draft(plan, plan.layout.secrets / f"{MEMORY}.env", MEMORY)
+    own = open_draft(plan, plan.layout.memory_secrets, MEMORY)
     close_draft(plan, own)
     extra = {key: value for key, value in {**settings.env, **own.values}.items() if key not in MEMORY_KEYS}
     live = plan.observed.fleet.containers.get(MEMORY)

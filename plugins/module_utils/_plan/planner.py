@@ -94,8 +94,7 @@ def _note_live_secrets(plan: Plan) -> None:
     fleet = plan.observed.fleet
     plain = {*plan.host.env, *plan.host.memory.env, *(key for instance in plan.host.instances for key in instance.env)}
     for live in fleet.containers.values():
-        image = fleet.images.get(live.image_id)
-        given = live.spec.env.items() - (image.env.items() if image else set())
+        given = live.given_env(fleet.images.get(live.image_id)).items()
         plan.secrets.update(value for key, value in given if is_secret(key, key in plain))
 
 

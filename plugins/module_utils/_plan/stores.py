@@ -8,14 +8,13 @@ from pathlib import Path, PurePosixPath
 from .._docker.engine import Listed
 from .._docker.spec import HELPER_LABEL
 from .._errors import Fault
-from .._settings.contract import DATA_MOUNT, MEMORY
+from .._settings.contract import MEMORY
 from .model import START, SWAPS, Plan, Step
 
 
 def store_of(plan: Plan, step: Step) -> str | None:
     """The data directory that the container has after the step."""
-    target = plan.host.contract.memory_data_mount if step.name == MEMORY else DATA_MOUNT
-    return step.result.source_of(target) if step.result else None
+    return step.result.source_of(plan.host.contract.data_mount(step.name)) if step.result else None
 
 
 def other_writers(everything: Iterable[Listed], store: set[str], own: set[str | None]) -> list[str]:
@@ -51,8 +50,7 @@ def plan_stores(plan: Plan) -> None:
 
 def _check_same_store(plan: Plan, step: Step, store: Path) -> None:
     disk = plan.observed.disk
-    target = plan.host.contract.memory_data_mount if step.name == MEMORY else DATA_MOUNT
-    before = step.live.spec.source_of(target) if step.live else None
+    before = step.live.spec.source_of(plan.host.contract.data_mount(step.name)) if step.live else None
     if before and disk.real_path(Path(before)) != disk.real_path(store) and not disk.has_entries(store):
         problem = f"its data is in {before} and {store} is empty; stop it and move the data, or restore the old path"
         plan.refuse(Fault(step.name, "", problem))
@@ -75,8 +73,7 @@ def _check_volumes(plan: Plan, step: Step) -> None:
 
 
 def _plan_moves(plan: Plan, step: Step, store: Path) -> None:
-    disk, contract, shared = plan.observed.disk, plan.host.contract, plan.layout.shared
-    folders = {"metrics": contract.metrics_folder, "missions": contract.missions_folder}
+    disk, folders, shared = plan.observed.disk, plan.host.contract.legacy_folders, plan.layout.shared
     moves = [(shared / kind / step.name, store / folder) for kind, folder in folders.items()]
     mounted = {mount.source for mount in step.result.mounts} if step.result else set()
     moves = [

@@ -82,6 +82,6 @@ def _obstacles(survey: Survey, emergency: bool) -> dict[str, str]:
         if host.selects(instance.name):
             found[survey.robot_of(instance)] = ""
     for instance in host.present:
-        if instance.hold and instance.name not in host.only and instance.name in survey.containers and not emergency:
+        if host.holds(instance) and instance.name in survey.containers and not emergency:
             found[survey.robot_of(instance)] = f"its brain {instance.name} is held; name it in brain_only"
     return found

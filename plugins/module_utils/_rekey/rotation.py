@@ -14,7 +14,7 @@ from .._host.stored import stored_settings
 from .._plan.model import STALE, name_some
 from .._plan.request import Request
 from .._settings.contract import MEMORY
-from .._settings.environment import MEMORY_KEYS, STORE_BACKENDS
+from .._settings.environment import MEMORY_KEYS, uses_store
 from .._settings.host import Host, parse_host
 from .kinds import KINDS, VARIABLES
 from .robots import RobotToDo, parcel_for, robots_to_do, tick_off
@@ -112,7 +112,7 @@ def _deploy(
     free = {
         instance.name
         for instance in host.present
-        if host.selects(instance.name) and (not instance.hold or instance.name in host.only or request.emergency)
+        if host.selects(instance.name) and (not host.holds(instance) or request.emergency)
     }
     names = {name for name, old in survey.holders().items() if old & chosen_ids and name in {*free, MEMORY}}
     if new or names:
@@ -175,8 +175,6 @@ def _notes(
         yield f"Give clients the new OPERATOR_KEY, from {name_some(keys)}."
     if "ADMIN_SECRET_KEY" in variables:
         yield "A new ADMIN_SECRET_KEY ends every admin login. To change the password, set a new ADMIN_PASSWORD_HASH."
-    with_store = [
-        name for name, env in survey.containers.items() if env.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS
-    ]
+    with_store = [name for name, env in survey.containers.items() if uses_store(env)]
     if (named := list(filter(survey.host.selects, with_store))) and variables - set(MEMORY_KEYS):
         yield f"{name_some(named)}: a secret of the same name in the store wins over the host's, and was not rotated."

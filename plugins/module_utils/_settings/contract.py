@@ -42,6 +42,14 @@ class Contract:
     missions_folder: str = setting(_folder, "Where an older host's missions go in the data directory.", "missions")
     memory_data_mount: str = setting(_target, "Where memory keeps its data.", "/data")
 
+    def data_mount(self, name: str) -> str:
+        return self.memory_data_mount if name == MEMORY else DATA_MOUNT
+
+    @property
+    def legacy_folders(self) -> dict[str, str]:
+        """By an older host's directory under <shared>: the folder in a brain's store that takes its place."""
+        return {"metrics": self.metrics_folder, "missions": self.missions_folder}
+
     @property
     def reasoner_keys(self) -> dict[str, str]:
         return {

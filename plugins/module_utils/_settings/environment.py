@@ -12,6 +12,9 @@ MAX_VALUE_BYTES = 60_000
 SHORTEST_OPERATOR_KEY = 16
 MEMORY_KEYS = ("MEMORY_TOKEN", "MEMORY_ROBOT_TOKENS")
 STORE_BACKENDS = ("google", "infisical")
+KEY_PATH = "GOOGLE_APPLICATION_CREDENTIALS"
+# By the setting that gives each.
+TENANT_KEYS = {"customer": "ROBOT_CUSTOMER", "factory": "ROBOT_FACTORY"}
 PROVIDER_KEYS = ("ANTHROPIC_API_KEY", "GROQ_API_KEY")
 # Each is computed per brain; the value says where to set it.
 DERIVED = {
@@ -38,6 +41,11 @@ variable_name = values.matching(r"[A-Za-z_][\w.-]*", "a variable name: letters, 
 def is_secret(key: str, declared_plain: bool = False) -> bool:
     """Whether a variable's value has to be hidden. One that nobody declared plain is a secret until known otherwise."""
     return bool(_SECRET_NAME.search(key.upper())) if declared_plain else not _PUBLIC_NAME.fullmatch(key)
+
+
+def uses_store(env: Mapping[str, str]) -> bool:
+    """Whether a brain with these variables fetches its keys from a secret store."""
+    return env.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS
 
 
 def robot_tokens(text: str) -> dict[str, str]:

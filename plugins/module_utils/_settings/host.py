@@ -10,7 +10,7 @@ from .._errors import Fault, Refused
 from .._images.settings import Sources, parse_sources
 from . import environment, values
 from .checks import host_faults, instance_faults
-from .contract import Contract
+from .contract import MEMORY_PORT, Contract
 from .fields import Invalid, read_settings, section_of, setting
 from .instance import Instance, Mount, mounts
 
@@ -29,7 +29,7 @@ def _instance_list(raw: object) -> list[object]:
 @dataclass(frozen=True)
 class Memory:
     image: str = setting(values.image, "Its image.", "binabik-brain-memory:latest")
-    port: int = setting(values.port, "Its host port.", 9103)
+    port: int = setting(values.port, "Its host port.", MEMORY_PORT)
     data: str | None = setting(values.absolute_path, "Its data directory. Default: <shared>/memory.")
     auth: str = setting(
         values.one_of("auto", "token", "none"),
@@ -104,6 +104,10 @@ class Host:
 
     def selects(self, name: str) -> bool:
         return not self.only or name in self.only
+
+    def holds(self, instance: Instance) -> bool:
+        """Whether its `hold` counts in this run. Naming a brain overrides it."""
+        return instance.hold and instance.name not in self.only
 
     def image_of(self, instance: Instance) -> str:
         return instance.image or self.image

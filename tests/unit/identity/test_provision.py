@@ -12,9 +12,10 @@ from dotenv import dotenv_values
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._identity import shelf
 from ansible_collections.binabik.brain.plugins.module_utils._identity.directory import DirectoryKeeper
-from ansible_collections.binabik.brain.plugins.module_utils._identity.holdings import KEY_PATH, Deployed, marks
+from ansible_collections.binabik.brain.plugins.module_utils._identity.holdings import Deployed, marks
 from ansible_collections.binabik.brain.plugins.module_utils._identity.job import Job
 from ansible_collections.binabik.brain.plugins.module_utils._identity.provision import provision
+from ansible_collections.binabik.brain.plugins.module_utils._settings.environment import KEY_PATH
 from tests.emulators.google import failures
 from tests.emulators.google.cloud import LOSE_REPLY
 from tests.emulators.google.fixtures import google_store, identity, key_material, read_secret

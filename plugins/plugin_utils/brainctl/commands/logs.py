@@ -72,6 +72,5 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[str]:
 
 
 def _hide_secrets(session: Session, container: Container) -> None:
-    image = session.engine.image(container.image_id)
-    given = container.spec.env.items() - (image.env.items() if image else set())
+    given = container.given_env(session.engine.image(container.image_id)).items()
     session.redactor.add(*(value for key, value in given if is_secret(key, len(value) < _SHORTEST_UNNAMED_SECRET)))

@@ -22,6 +22,7 @@ from ....module_utils._host.session import Session
 from ....module_utils._identity.planning import FEATURE
 from ....module_utils._plan.manifests import Manifests
 from ....module_utils._settings import values
+from ....module_utils._settings.environment import TENANT_KEYS
 from ....module_utils._settings.fields import Invalid
 from ....module_utils._settings.instance import Instance, robot_id_of
 from ....module_utils._state.records import Record
@@ -77,8 +78,8 @@ def _resolve_paths(given: dict[str, Any], session: Session) -> None:
 
 def _take_tenant_from_shell(call: Invocation, settings: dict[str, Any]) -> list[str]:
     warnings = []
-    for key in ("customer", "factory") if settings.get("memory") != "none" else ():
-        value = call.environ.get(variable := f"ROBOT_{key.upper()}")
+    for key, variable in TENANT_KEYS.items() if settings.get("memory") != "none" else ():
+        value = call.environ.get(variable)
         if value and settings.setdefault(key, value) != value and getattr(call.args, key) is None:
             warnings.append(f"{settings['name']}: it keeps its {key}, whatever {variable} says; change it with --{key}")
     return warnings
