@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..module_utils._errors import BrainError, Fault, Refused
-from ..module_utils._identity.remote import unveil
 from ..module_utils._redact import printable
+from ..module_utils._sealing import unveil
 from ..plugin_utils._action import HostAction
 
 _GROUP = "brain_robots"

@@ -80,8 +80,9 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._identity.host import HostKeeper
-from ..module_utils._identity.remote import answer, veil
+from ..module_utils._identity.remote import answer
 from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._sealing import veil
 
 
 def _answer(call: Call) -> dict[str, Any]:

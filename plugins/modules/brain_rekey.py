@@ -105,10 +105,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._identity.remote import veil
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
 from ..module_utils._rekey.kinds import KINDS
 from ..module_utils._rekey.rotation import finish, hand_over, rotate
+from ..module_utils._sealing import veil
 
 
 def _rotate(call: Call) -> dict[str, Any]:

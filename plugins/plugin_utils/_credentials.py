@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from ..module_utils._errors import BrainError
 from ..module_utils._identity.authority import operator_authority, wants_provisioning
 from ..module_utils._module import HOST_SETTINGS
+from ..module_utils._sealing import unveil
 from ._action import HostAction
 
 
@@ -36,9 +37,6 @@ class CredentialAction(HostAction):
     options: ClassVar[tuple[str, ...]] = ("question",)
 
     def ask(self, question: dict[str, Any]) -> Any:
-        # Every `site` loads this file, and few get here.
-        from ..module_utils._identity.remote import unveil
-
         pad = secrets.token_hex(32)
         settings = {name: value for name, value in self.arguments.items() if name in (*HOST_SETTINGS, "rotate")}
         result = self.call("brain_identity", {**settings, "question": {**question, "pad": pad}})

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from .._files.envfile import env_file_at
 from .._files.layout import Layout
 from .._host.session import Session
-from .._identity.shelf import env_file_at
 from .._plan.request import Request
 from .._rekey.robots import robots_to_do
 from .._rekey.rotation import leftover_lines

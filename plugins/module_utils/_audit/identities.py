@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from .._clock import DAY
 from .._errors import BrainError
 from .._identity.authority import REMEDIES
-from .._identity.connect import Location, by_location, open_store
+from .._identity.connect import Location, by_location, open_store, principals_of
 from .._identity.holdings import Holdings
 from .._identity.settings import Identity
 from .._identity.slot import Slot
@@ -33,8 +33,7 @@ class Auditor:
     opener: Opener = open_store
 
     def audit(self, identities: Sequence[Identity]) -> list[Entry]:
-        principals = {one.address: one for identity in identities for one in identity.principals()}
-        groups = by_location(principals.values())
+        groups = by_location(principals_of(identities))
         entries = [entry for location, group in groups.items() for entry in self._audit_project(location, group)]
         return sorted(entries, key=lambda entry: (entry.instance, entry.kind))
 

@@ -6,9 +6,12 @@ import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
+from .._errors import BrainError
 from .._settings.environment import needs_quotes, variable_name
 from .._settings.fields import Invalid, Problems
+from .disk import Disk
 
 
 @dataclass(frozen=True)
@@ -99,3 +102,11 @@ def _assigns(text: str, line: Line) -> bool:
         return EnvFile.parse(text).values == {line.key: line.value}
     except Invalid:
         return False
+
+
+def env_file_at(path: Path) -> EnvFile:
+    try:
+        return EnvFile.parse(Disk().text(path))
+    except Invalid as invalid:
+        problems = "; ".join(" ".join(filter(None, problem)) for problem in invalid.problems)
+        raise BrainError(f"{path}: {problems}") from None

@@ -33,6 +33,11 @@ def parse_location(place: Mapping[str, object]) -> Location:
     return location_of(identity)
 
 
+def principals_of(identities: Iterable[Identity]) -> list[Identity]:
+    """Each account once, although the brains of one robot may all ask for that robot's."""
+    return list({one.address: one for identity in identities for one in identity.principals()}.values())
+
+
 def by_location(identities: Iterable[Identity]) -> dict[Location, list[Identity]]:
     groups: dict[Location, list[Identity]] = {}
     for identity in identities:

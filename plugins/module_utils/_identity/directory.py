@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
-import os
 import socket
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from .._errors import BrainError
 from .._files.atomic import make_directory, write_file
 from .._files.layout import find_account
-from .holdings import Deployed, Holdings, Record, Update, marks
+from .._files.locking import locked
+from .holdings import Deployed, Holdings, Record, Update, advance, marks
 from .shelf import Shelf
 
 _FORMAT = 1
@@ -51,7 +49,8 @@ class DirectoryKeeper:
         return Holdings(self._owner or state["owner"], held, readers)
 
     def write(self, updates: Mapping[str, Update]) -> list[str]:
-        with self._locked():
+        make_directory(self._directory, self._account, 0o700)
+        with locked(self._directory, "run this as its owner"):
             state = self._load()
             accepted = advance(state["records"], updates)
             for name, update in accepted.items():
@@ -79,26 +78,3 @@ class DirectoryKeeper:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BrainError(f"cannot read {self._path}: {error}") from error
         return state
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        make_directory(self._directory, self._account, 0o700)
-        descriptor = os.open(self._directory, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
-
-
-def advance(records: dict[str, Any], updates: Mapping[str, Update]) -> dict[str, Update]:
-    """Put into `records` each update that was made from the revision that is there now, and return those."""
-    accepted = {
-        name: update
-        for name, update in updates.items()
-        if records.get(name, {}).get("revision", 0) == update.record.revision
-    }
-    for name, update in accepted.items():
-        record = Record() if update.clear else update.record
-        records[name] = asdict(replace(record, revision=update.record.revision + 1))
-    return accepted

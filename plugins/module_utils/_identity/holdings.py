@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Protocol
 
@@ -122,3 +122,16 @@ class Keeper(Protocol):
 
 def _credential(data: Mapping[str, Any] | None) -> Credential | None:
     return Credential(**data) if data else None
+
+
+def advance(records: dict[str, Any], updates: Mapping[str, Update]) -> dict[str, Update]:
+    """Put into `records` each update that was made from the revision that is there now, and return those."""
+    accepted = {
+        name: update
+        for name, update in updates.items()
+        if records.get(name, {}).get("revision", 0) == update.record.revision
+    }
+    for name, update in accepted.items():
+        record = Record() if update.clear else update.record
+        records[name] = asdict(replace(record, revision=update.record.revision + 1))
+    return accepted

@@ -9,16 +9,17 @@ from typing import Any
 from .._docker.fleet import survey
 from .._errors import BrainError
 from .._files.atomic import make_directory
+from .._files.envfile import env_file_at
 from .._host.converge import converge_in
 from .._host.session import Session
 from .._host.stored import stored_settings
 from .._plan.request import Request
 from .._settings.host import Host, parse_host
 from .._settings.instance import Instance
-from .directory import advance, machine_name
-from .holdings import Deployed, Holdings, Record, Update, marks
+from .directory import machine_name
+from .holdings import Deployed, Holdings, Record, Update, advance, marks
 from .planning import FEATURE
-from .shelf import Shelf, env_file_at
+from .shelf import Shelf
 
 
 class HostKeeper:

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._clock import DAY
 from .._errors import Fault, Refused
-from .connect import open_store, parse_location
+from .connect import open_store, parse_location, principals_of
 from .directory import DirectoryKeeper
 from .job import Job, Outcome
 from .provision import provision
@@ -41,7 +41,7 @@ def converge_identities(
         keeper = DirectoryKeeper(Path(options["key_dir"]), options["owner"] or "")
         return result_of(provision(replace(job, rotate=options["rotate"]), keeper))
     store, owner, outcome = open_store(parse_location(place), authority), options["owner"], Outcome()
-    principals = list({one.address: one for identity in present for one in identity.principals()}.values())
+    principals = principals_of(present)
     take_over = [*options["take_over"], *(identity.name for identity in absent)]
     accounts = store.ensure(principals, owner=owner, check=check, take_over=take_over) if present else []
     accounts += store.remove(absent, owner=owner, check=check) if absent else []

@@ -7,16 +7,22 @@ from typing import Any
 
 from .._errors import Fault
 from .._plan.model import SWAPS, Plan
+from .._state.records import State
 from .settings import Identity
 
 FEATURE = "identities"
+
+
+def identity_records(state: State) -> dict[str, Any]:
+    """What the host remembers of each instance's credentials, to read."""
+    return dict(state.features.get(FEATURE, {}).get("records", {}))
 
 
 def plan_identities(plan: Plan) -> None:
     request = plan.request
     if request.provision_first:
         plan.lacks["identity"] = ["an operator token was given"]
-    records = plan.observed.state.features.get(FEATURE, {}).get("records", {})
+    records = identity_records(plan.observed.state)
     for gone in (instance for instance in plan.host.instances if not instance.present):
         if records.get(gone.name, {}).get("identity") and not (gone.identity and gone.identity.store in request.stores):
             plan.warnings.add(gone.name, "its account still exists; keep its `identity`, and run site with a token")

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -39,17 +36,3 @@ def answer(keeper: HostKeeper, question: Mapping[str, Any]) -> Any:
     if question["step"] == "deploy":
         return asdict(keeper.deploy(question["names"], emergency=question["emergency"]))
     return keeper.copies(question["keys"])
-
-
-def veil(reply: object, pad: str) -> str:
-    """Encrypt with a random pad that is used once. At -vvv, Ansible's ssh plugin prints all that a module returns."""
-    return base64.b64encode(_xor(json.dumps(reply).encode(), pad)).decode()
-
-
-def unveil(veiled: str, pad: str) -> Any:
-    return json.loads(_xor(base64.b64decode(veiled), pad))
-
-
-def _xor(data: bytes, pad: str) -> bytes:
-    stream = hashlib.shake_256(pad.encode()).digest(len(data))
-    return (int.from_bytes(data, "big") ^ int.from_bytes(stream, "big")).to_bytes(len(data), "big")

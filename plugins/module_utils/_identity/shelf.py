@@ -13,7 +13,7 @@ from pathlib import Path
 from .._errors import BrainError
 from .._files.atomic import make_directory, write_file
 from .._files.disk import Disk
-from .._files.envfile import EnvFile
+from .._files.envfile import env_file_at
 from .._files.layout import Account
 from .._settings.environment import KEY_PATH
 from .._settings.fields import Invalid
@@ -100,14 +100,6 @@ class Shelf:
             return Credential(**stored)
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
-
-
-def env_file_at(path: Path) -> EnvFile:
-    try:
-        return EnvFile.parse(Disk().text(path))
-    except Invalid as invalid:
-        problems = "; ".join(" ".join(filter(None, problem)) for problem in invalid.problems)
-        raise BrainError(f"{path}: {problems}") from None
 
 
 def _text(path: Path) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from .._errors import Fault, Refused
-from .connect import Location, by_location
+from .connect import Location, by_location, principals_of
 from .holdings import Holdings, Keeper, Update
 from .job import Job, Outcome
 from .settings import Identity
@@ -31,8 +31,7 @@ class Stores:
         ]
         if faults:
             raise Refused(faults)
-        principals = {one.address: one for identity in job.identities for one in identity.principals()}
-        groups = by_location(principals.values())
+        groups = by_location(principals_of(job.identities))
         # One project's refusal must come before another's first change.
         for location in list(groups)[1:] if not job.check else ():
             self._ensure(location, groups[location], job, holdings, check=True)

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import fcntl
-import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +14,7 @@ from .._files.claims import fingerprint
 from .._files.disk import Disk
 from .._files.envfile import EnvFile
 from .._files.layout import Account
+from .._files.locking import locked
 from .._redact import Redactor
 from .._settings.checks import faults_of
 from .._settings.environment import is_secret
@@ -39,22 +37,9 @@ def update_robot(path: Path, parcel: Mapping[str, Any], command: str, timeout: f
 
     A variable is never added, since that would give the robot a secret that it did not have.
     """
-    with _locked(path.parent):
+    # Two hosts that share a robot can visit it in the same run.
+    with locked(path.parent, "correct robot_env_file"):
         return _update(path, parcel, command, timeout, check)
-
-
-@contextmanager
-def _locked(directory: Path) -> Iterator[None]:
-    """Two hosts that share a robot can visit it in the same run."""
-    try:
-        descriptor = os.open(directory, os.O_RDONLY)
-    except OSError as error:
-        raise BrainError(f"cannot open {directory}: {error.strerror}; correct robot_env_file") from error
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float, check: bool) -> Visit:

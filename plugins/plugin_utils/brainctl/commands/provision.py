@@ -17,7 +17,7 @@ from ....module_utils._errors import Fault, Refused
 from ....module_utils._identity.directory import DirectoryKeeper
 from ....module_utils._identity.holdings import Keeper
 from ....module_utils._identity.host import HostKeeper
-from ....module_utils._identity.planning import FEATURE
+from ....module_utils._identity.planning import identity_records
 from .. import provisioning
 from ..changes import take_over
 from ..invocation import Invocation, valid_name
@@ -35,7 +35,7 @@ def run(call: Invocation) -> int:
     with call.session(check=call.is_new_host) as session:
         brains = take_over(call, session)
         live = session.engine.inspect(session.layout.container(name))
-    records = session.state.features.get(FEATURE, {}).get("records", {})
+    records = identity_records(session.state)
     earlier = records.get(name, {}).get("identity") or brains.get(name, {}).get("identity") or {}
     if earlier.get("store", "google") != "google":
         raise Refused([Fault(name, "", f"its identity is in {earlier['store']}; use the site and rotate playbooks")])

@@ -19,7 +19,7 @@ from ....module_utils._errors import Fault, Refused
 from ....module_utils._files.disk import Disk
 from ....module_utils._host.readiness import layout_of
 from ....module_utils._host.session import Session
-from ....module_utils._identity.planning import FEATURE
+from ....module_utils._identity.planning import identity_records
 from ....module_utils._plan.manifests import Manifests
 from ....module_utils._settings import values
 from ....module_utils._settings.environment import TENANT_KEYS
@@ -95,7 +95,7 @@ def _choose_robot_id(session: Session, settings: dict[str, Any]) -> list[str]:
         # The old tool's default, which an inventory refuses.
         robot_id = settings["robot_id"] = str(robot).partition(".")[0]
         warnings.append(f"{name}: robot id {robot_id} is a guess from {robot}; give the robot's own with --robot-id")
-    made_for = session.state.features.get(FEATURE, {}).get("records", {}).get(name, {}).get("identity", {})
+    made_for = identity_records(session.state).get(name, {}).get("identity", {})
     if made_for.get("robot_id", robot_id) != robot_id and "identity" not in settings:
         problem = (
             f"is {robot_id}, and its identity reads only the secrets of {made_for['robot_id']}; "
