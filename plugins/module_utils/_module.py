@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ._errors import BrainError, Refused
+from ._errors import BrainError
 from ._host.readiness import Unprepared
 from ._plan.request import Request
+from ._results import failed_if, failure
 from ._sealing import SEALED_OPTION, unseal
 from ._settings.fields import names_of
 from ._settings.host import Host, parse_host
@@ -41,11 +42,9 @@ def run(module: AnsibleModule, command: str, work: Callable[[Call], Mapping[str,
     try:
         result = dict(work(Call(parse_host({name: params[name] for name in HOST_SETTINGS}), request, params)))
     except Unprepared as error:
-        result = {"failed": True, "msg": str(error), "lacks": {"host": error.reasons}}
-    except Refused as error:
-        result = {"failed": True, "msg": str(error), "faults": [str(fault) for fault in error.faults]}
+        result = {**failure(error), "lacks": {"host": error.reasons}}
     except BrainError as error:
-        result = {"failed": True, "msg": str(error)}
+        result = failure(error)
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
@@ -56,6 +55,4 @@ def result_of(report: Report) -> dict[str, Any]:
     result = {**report.as_dict(), "changed": report.changed, "warnings": report.warnings, "report": report.lines()}
     if report.changed:
         result["diff"] = {"prepared": "\n".join(report.actions())}
-    if report.failed:
-        result.update(failed=True, msg="\n".join(report.errors))
-    return result
+    return {**result, **failed_if(report.errors)}

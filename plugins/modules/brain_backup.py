@@ -80,6 +80,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._backup.backup import back_up
 from ..module_utils._backup.options import BackupOptions, names_of, read_options
 from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._results import failed_if
 
 
 def _back_up(call: Call) -> dict[str, Any]:
@@ -98,7 +99,7 @@ def _back_up(call: Call) -> dict[str, Any]:
         "parts": done.parts,
         "report": done.lines(),
         "warnings": done.warnings,
-        **({"failed": True, "msg": "\n".join(done.errors)} if done.errors else {}),
+        **failed_if(done.errors),
     }
 
 

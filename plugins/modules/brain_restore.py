@@ -79,6 +79,7 @@ from ..module_utils._backup.options import RestoreOptions, names_of, read_option
 from ..module_utils._backup.restore import restore
 from ..module_utils._host.session import Session
 from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._results import failed_if
 
 
 def _restore(call: Call) -> dict[str, Any]:
@@ -99,7 +100,7 @@ def _restore(call: Call) -> dict[str, Any]:
         "parts": {name: result for name, (result, _) in done.rows.items()},
         "report": done.lines(),
         "warnings": done.warnings,
-        **({"failed": True, "msg": "\n".join(done.errors)} if done.errors else {}),
+        **failed_if(done.errors),
     }
 
 

@@ -12,8 +12,9 @@ from typing import Any, ClassVar
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._errors import BrainError, Refused
+from ..module_utils._errors import BrainError
 from ..module_utils._module import HOST_SETTINGS
+from ..module_utils._results import failure
 from ..module_utils._sealing import seal
 from ..module_utils._settings.host import Host, parse_host
 from ._variables import plain
@@ -46,10 +47,8 @@ class HostAction(ActionBase):
             self.arguments = {**self.variables([*HOST_SETTINGS, *self.options]), **plain(self._task.args)}
             self.host = parse_host({name: self.arguments.get(name) for name in HOST_SETTINGS})
             result = self.work()
-        except Refused as error:
-            result = {"failed": True, "msg": str(error), "faults": [str(fault) for fault in error.faults]}
         except BrainError as error:
-            result = {"failed": True, "msg": str(error)}
+            result = failure(error)
         finally:
             gc.freeze()
             gc.enable()

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._clock import DAY
 from .._errors import Fault, Refused
+from .._results import failed_if
 from .connect import open_store, parse_location, principals_of
 from .directory import DirectoryKeeper
 from .job import Job, Outcome
@@ -79,7 +80,7 @@ def result_of(outcome: Outcome) -> dict[str, Any]:
     """An outcome in Ansible's terms."""
     fields = asdict(outcome)
     fields["notices"] = fields.pop("warnings")
-    failure = {"failed": True, "msg": "\n".join(outcome.failures)} if fields.pop("failures") else {}
+    failure = failed_if(fields.pop("failures"))
     return {**fields, **changed(outcome.changes), **failure}
 
 
