@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._docker.spec import WILDCARDS, Binding
+from .._plan.https import target_of
 from .._settings.contract import MEMORY
 from .._tailscale import serve
 from .model import Scene, Settings
@@ -13,11 +14,11 @@ def entry_of(scene: Scene, name: str, binding: Binding | None) -> tuple[int, str
     tailnet = scene.tailnet
     if not (tailnet and binding):
         return None
-    target = f"{serve.TCP if name == MEMORY else 'http://'}{binding.local_address}:{binding.port}"
+    target = target_of(name, binding)
     for port in sorted(serve.ports_in_use(tailnet.config), key=lambda port: (port != 443, port)):
         # The engine serves no port that Docker holds on every address, and memory on its own port alone.
         usable = port == binding.port if name == MEMORY else port != binding.port or binding.address not in WILDCARDS
-        if usable and serve.same_target(serve.target_at(tailnet.config, tailnet.name, port), target):
+        if usable and serve.serves(tailnet.config, tailnet.name, port, target):
             return port, target
     return None
 

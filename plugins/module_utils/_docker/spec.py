@@ -37,6 +37,12 @@ class Binding(NamedTuple):
         """Where the host itself reaches it."""
         return "127.0.0.1" if self.address in WILDCARDS else self.address
 
+    @property
+    def local_authority(self) -> str:
+        """That address and the port, as a URL has them."""
+        address = self.local_address
+        return f"[{address}]:{self.port}" if ":" in address else f"{address}:{self.port}"
+
 
 @dataclass(frozen=True)
 class Image:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._docker.spec import WILDCARDS, Spec
+from .._docker.spec import WILDCARDS, Binding, Spec
 from .._errors import Fault
 from .._settings.contract import MEMORY
 from .._settings.instance import Instance
@@ -18,8 +18,9 @@ Entries = dict[int, tuple[str, str]]
 _NO_HTTPS = "HTTPS is not enabled on this tailnet; turn on HTTPS Certificates under DNS in the Tailscale admin console"
 
 
-def _authority(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+def target_of(name: str, binding: Binding) -> str:
+    """What Serve forwards to, for one container."""
+    return (serve.TCP if name == MEMORY else "http://") + binding.local_authority
 
 
 def targets(entries: Entries) -> dict[int, str]:
@@ -37,13 +38,11 @@ def urls_of(
     urls = {}
     for name, spec in specs.items():
         if binding := front_binding(spec):
-            urls[name] = f"http://{_authority(binding.local_address, binding.port)}/{'sse' * (name == MEMORY)}"
+            urls[name] = f"http://{binding.local_authority}/{'sse' * (name == MEMORY)}"
     if tailnet is None or tailnet.obstacle:
         return urls
     for port, (name, target) in sorted(entries.items(), reverse=True):
-        if name in urls and (
-            predicted or serve.same_target(serve.target_at(tailnet.config, tailnet.name, port), target)
-        ):
+        if name in urls and (predicted or serve.serves(tailnet.config, tailnet.name, port, target)):
             https = f"https://{tailnet.name}{'' if port == 443 else f':{port}'}/"
             urls[name] = f"http://{tailnet.name}:{port}/sse" if name == MEMORY else https
     return urls
@@ -69,7 +68,7 @@ def plan_serve(plan: Plan, specs: Mapping[str, Spec]) -> ServePlan:
     causes += [
         f"serve {name} on {port}"
         for port, (name, target) in wanted.items()
-        if not serve.same_target(serve.target_at(tailnet.config, tailnet.name, port), target)
+        if not serve.serves(tailnet.config, tailnet.name, port, target)
     ]
     if after == {key: value for key, value in tailnet.config.items() if value}:
         return ServePlan(owned, wanted)
@@ -134,8 +133,7 @@ class _Assignment:
             self.plan.refuse(Fault(instance.name, key, problem))
 
     def _take(self, name: str, port: int) -> bool:
-        binding = self.bindings[name]
-        target = (serve.TCP if name == MEMORY else "http://") + _authority(binding.local_address, binding.port)
+        target = target_of(name, self.bindings[name])
         found = serve.target_at(self.tailnet.config, self.tailnet.name, port)
         ours = (target, *self.owned.get(port, ())[1:])
         if port in self.wanted or (found is not None and not any(serve.same_target(found, each) for each in ours)):

@@ -34,6 +34,10 @@ def target_at(config: Config, name: str, port: int) -> str | None:
     return str(handler.get("Proxy", ""))
 
 
+def serves(config: Config, name: str, port: int, target: str) -> bool:
+    return same_target(target_at(config, name, port), target)
+
+
 def ports_in_use(config: Config) -> set[int]:
     return {
         int(port) for part in (config, *(config.get("Foreground") or {}).values()) for port in part.get("TCP") or {}

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.binabik.brain.plugins.module_utils._adopt.inventory import render_inventory, secret_setting
+from ansible_collections.binabik.brain.plugins.module_utils._adopt.model import Scene
 from ansible_collections.binabik.brain.plugins.module_utils._adopt.mounts import learn_places
 from ansible_collections.binabik.brain.plugins.module_utils._adopt.overrides import (
     learn_spelling,
@@ -14,15 +15,17 @@ from ansible_collections.binabik.brain.plugins.module_utils._adopt.overrides imp
     split_overrides,
     split_servers,
 )
+from ansible_collections.binabik.brain.plugins.module_utils._adopt.serving import https_settings
 from ansible_collections.binabik.brain.plugins.module_utils._adopt.variables import is_plain
 from ansible_collections.binabik.brain.plugins.module_utils._adopt.variables_file import default_path, write_variables
-from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Container, Spec
+from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Binding, Container, Spec
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._files.disk import Disk
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._settings.instance import Mount
 from ansible_collections.binabik.brain.plugins.module_utils._settings.overrides import overrides_of
+from ansible_collections.binabik.brain.plugins.module_utils._tailscale.localapi import Tailnet
 
 overrides = st.fixed_dictionaries(
     {},
@@ -136,3 +139,10 @@ def test_a_hosts_own_variables_file_is_not_hidden(tmp_path):
     with pytest.raises(BrainError, match="would hide"):
         default_path(tmp_path, "lab1", in_use=False)
     assert default_path(tmp_path, "lab1", in_use=True) == single
+
+
+@pytest.mark.parametrize(("address", "proxy"), [("127.0.0.1", "http://127.0.0.1:8001"), ("::1", "http://[::1]:8001")])
+def test_a_serve_entry_is_recognised_on_either_kind_of_address(address, proxy):
+    config = {"TCP": {"443": {"HTTPS": True}}, "Web": {"lab1.example:443": {"Handlers": {"/": {"Proxy": proxy}}}}}
+    scene = Scene(None, Disk(), None, Tailnet("lab1.example", config=config))
+    assert https_settings(scene, "main", Binding(address, 8001)) == {"primary": True}
