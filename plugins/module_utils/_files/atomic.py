@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from .._errors import BrainError
 from .layout import Account
 
 
-def write_file(path: Path, content: str | bytes, account: Account, mode: int = 0o600) -> None:
-    """Replace a file, or the file that it links to. Call it under the host lock: the staging name is fixed."""
+def write_file(path: Path, content: str | bytes, account: Account, mode: int = 0o600, *, group: int = -1) -> None:
+    """Replace a file, or the file that it links to. Call it under the host lock: the staging name is fixed.
+
+    It gets `group` if this process is in that group, or is root.
+    """
     path = path.resolve()
     staging = path.with_name(f".{path.name}.tmp")
     try:
@@ -18,8 +22,10 @@ def write_file(path: Path, content: str | bytes, account: Account, mode: int = 0
         with os.fdopen(os.open(staging, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
-            os.fchmod(file.fileno(), mode)
             give(file.fileno(), account)
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), -1, group)
+            os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
         rename(staging, path)
     except OSError as error:

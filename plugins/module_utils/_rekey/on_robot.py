@@ -57,7 +57,7 @@ def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float,
         if not check:
             # The stack may read the file through its group, so only everyone else loses access.
             owner = Account("", found.st_uid, found.st_gid, path.parent)
-            write_file(path, env.edited(edits), owner, stat.S_IMODE(found.st_mode) & 0o770)
+            write_file(path, env.edited(edits), owner, stat.S_IMODE(found.st_mode) & 0o770, group=found.st_gid)
     # A value that is new already comes from a run that may have died before the relaunch.
     if edits or "new" in states.values():
         hidden = [*new.values(), *(value for name, value in values.items() if is_secret(name, declared_plain=True))]

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
@@ -77,3 +79,16 @@ def test_a_missing_or_unreadable_file_is_named(env_file):
     with pytest.raises(BrainError, match="line 2") as raised:
         visit(env_file)
     assert "old-token" not in str(raised.value)
+
+
+def test_the_file_keeps_the_group_that_the_stack_reads_it_through(env_file, monkeypatch):
+    groups = {4242} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
+    if not groups:
+        pytest.skip("this account has only one group")
+    os.chown(env_file, -1, min(groups))
+    env_file.chmod(0o640)
+    # Under root the whole owner is put back, which would hide a lost group.
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    assert not visit(env_file).problem
+    assert "new-token" in env_file.read_text()
+    assert (env_file.stat().st_gid, env_file.stat().st_mode & 0o777) == (min(groups), 0o640)
