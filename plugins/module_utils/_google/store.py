@@ -9,7 +9,7 @@ from typing import Any
 from .._errors import BrainError
 from .._identity.connect import Location
 from .._identity.settings import Identity
-from .._identity.store import Account, Credential, CredentialInfo, Probe, Secret, SecretResult
+from .._identity.store import Account, Credential, Probe, Secret, SecretResult
 from .._redact import Redactor
 from . import inspection, keys, proof
 from .accounts import Accounts
@@ -43,9 +43,6 @@ class GoogleStore:
 
     def inspect(self, identities: Sequence[Identity]) -> list[Account]:
         return inspection.inspect(self._project, identities)
-
-    def credentials(self, account: Account) -> list[CredentialInfo]:
-        return keys.listed(self._project, account.identity)
 
     def mint(self, account: Account) -> Credential:
         if disabled := account.details.get("disabled"):

@@ -17,16 +17,16 @@ _MOST_BYTES = 65536
 MOST_SECRETS = 5000
 
 
-def parse_secrets(raw: object, subject: str = "secrets") -> tuple[list[Secret], list[Fault]]:
+def parse_secrets(raw: object) -> tuple[list[Secret], list[Fault]]:
     if not isinstance(raw, list) or len(raw) > MOST_SECRETS:
-        return [], [Fault(subject, "", f"must be a list of at most {MOST_SECRETS} secrets")]
+        return [], [Fault("secrets", "", f"must be a list of at most {MOST_SECRETS} secrets")]
     secrets: dict[str, Secret] = {}
     faults = []
     for number, entry in enumerate(raw, 1):
         secret, problems = parse_secret(entry)
         if secret and secrets.setdefault(secret.id, secret) != secret:
             problems.append(("key", f"{secret.id} is declared twice, with different values"))
-        faults += [Fault(f"{subject}, item {number}", *problem) for problem in problems]
+        faults += [Fault(f"secrets, item {number}", *problem) for problem in problems]
     return list(secrets.values()), faults
 
 

@@ -133,9 +133,6 @@ class Store(Protocol):
     def inspect(self, identities: Sequence[Identity]) -> list[Account]:
         """Read accounts, owners, credentials and problems, in order, and change nothing."""
 
-    def credentials(self, account: Account) -> list[CredentialInfo]:
-        """List afresh the credentials that were made for the account."""
-
     def mint(self, account: Account) -> Credential:
         """Make one credential. Never repeats a call that may have worked: raises ReplyLost, or KeysForbidden."""
 

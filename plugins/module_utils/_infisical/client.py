@@ -78,10 +78,10 @@ class Client:
                 raise
             return None
 
-    def discard(self, doing: str, method: str, path: str, data: Json | None = None) -> None:
+    def discard(self, doing: str, method: str, path: str) -> None:
         """Remove something that may be gone already."""
         try:
-            self.call(doing, method, path, data)
+            self.call(doing, method, path)
         except ApiError as error:
             if error.status != 404:
                 raise

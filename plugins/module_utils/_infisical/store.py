@@ -8,7 +8,7 @@ from functools import cache
 from .._errors import BrainError
 from .._identity.connect import Location
 from .._identity.settings import Identity
-from .._identity.store import Account, Credential, CredentialInfo, Probe, Secret, SecretResult
+from .._identity.store import Account, Credential, Probe, Secret, SecretResult
 from . import credentials
 from .accounts import Accounts
 from .client import Client
@@ -46,9 +46,6 @@ class InfisicalStore:
 
     def inspect(self, identities: Sequence[Identity]) -> list[Account]:
         return self._accounts.inspect(identities) if identities else []
-
-    def credentials(self, account: Account) -> list[CredentialInfo]:
-        return [credentials.describe(row) for row in credentials.listed(self._client, account.id)]
 
     def mint(self, account: Account) -> Credential:
         credential = credentials.mint(self._client, account)

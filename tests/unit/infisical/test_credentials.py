@@ -97,7 +97,7 @@ def test_a_mint_whose_reply_is_lost_is_not_repeated(server):
     server.inject("lose reply", "POST .*client-secrets$")
     with pytest.raises(ReplyLost):
         store(server).mint(account)
-    assert len(store(server).credentials(account)) == 1
+    assert len(store(server).inspect([account.identity])[0].credentials) == 1
 
 
 def test_revoking_twice_or_an_unknown_secret_is_no_error(server):
@@ -105,7 +105,7 @@ def test_revoking_twice_or_an_unknown_secret_is_no_error(server):
     store(server).disable(account, credential.id)
     store(server).delete(account, credential.id)
     store(server).delete(account, account.id)
-    assert store(server).credentials(account) == []
+    assert store(server).inspect([account.identity])[0].credentials == []
 
 
 @pytest.mark.parametrize("keys", [{}, {"isolation": "project", "project": "rap-1-keys"}])
