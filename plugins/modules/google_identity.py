@@ -69,8 +69,10 @@ steps:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._identity.module import GOOGLE_OPTIONS, run
-from ..module_utils._identity.options import IDENTITY_OPTIONS, converge_identities
+from ..module_utils._google.options import GOOGLE_OPTIONS
+from ..module_utils._identity.converging import converge_identities
+from ..module_utils._identity.module import run
+from ..module_utils._identity.options import IDENTITY_OPTIONS
 
 
 def main() -> None:

@@ -49,8 +49,10 @@ replaced:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._identity.module import GOOGLE_OPTIONS, run
-from ..module_utils._identity.options import SECRET_OPTIONS, converge_secrets
+from ..module_utils._google.options import GOOGLE_OPTIONS
+from ..module_utils._identity.converging import converge_secrets
+from ..module_utils._identity.module import run
+from ..module_utils._identity.options import SECRET_OPTIONS
 from ..module_utils._sealing import SEALED_OPTION
 
 

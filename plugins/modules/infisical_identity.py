@@ -72,8 +72,9 @@ steps:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._identity.converging import converge_identities
 from ..module_utils._identity.module import run
-from ..module_utils._identity.options import IDENTITY_OPTIONS, converge_identities
+from ..module_utils._identity.options import IDENTITY_OPTIONS
 from ..module_utils._infisical.options import INFISICAL_OPTIONS
 
 

@@ -50,8 +50,9 @@ replaced:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._identity.converging import converge_secrets
 from ..module_utils._identity.module import run
-from ..module_utils._identity.options import SECRET_OPTIONS, converge_secrets
+from ..module_utils._identity.options import SECRET_OPTIONS
 from ..module_utils._infisical.options import INFISICAL_OPTIONS
 from ..module_utils._sealing import SEALED_OPTION
 

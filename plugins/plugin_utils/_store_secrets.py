@@ -12,7 +12,7 @@ from ..module_utils._errors import Refused
 from ..module_utils._identity import flows
 from ..module_utils._identity.connect import Location
 from ..module_utils._identity.declared import Placed, place_secrets
-from ..module_utils._identity.options import changed
+from ..module_utils._identity.results import changed
 from ..module_utils._identity.settings import Identity
 from ..module_utils._identity.store import Secret
 from ..module_utils._module import HOST_SETTINGS

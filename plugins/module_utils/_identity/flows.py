@@ -9,9 +9,9 @@ from typing import Any
 from .connect import Location, open_store
 from .holdings import Holdings
 from .job import Job
-from .options import result_of
 from .provision import provision
 from .remote import Ask, RemoteKeeper
+from .results import result_of
 from .store import Secret, SecretResult
 
 

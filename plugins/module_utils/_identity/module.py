@@ -13,12 +13,6 @@ from .authority import REMEDIES, operator_authority
 if TYPE_CHECKING:
     from ansible.module_utils.basic import AnsibleModule
 
-GOOGLE_OPTIONS = {
-    "project": {"type": "str", "required": True},
-    "token": {"type": "str", "no_log": True},
-    "quota_project": {"type": "str"},
-    "url": {"type": "str"},
-}
 _PLACE = ("project", "url", "quota_project", "environment")
 _AUTHORITY = ("token", "client_id", "client_secret")
 

@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._google.condition import secret_condition
-from ansible_collections.binabik.brain.plugins.module_utils._identity.options import converge_identities
+from ansible_collections.binabik.brain.plugins.module_utils._identity.converging import converge_identities
 from tests.emulators.google.fixtures import identity_settings, key_material, read_secret
 from tests.support.playbooks import run_playbook
 
