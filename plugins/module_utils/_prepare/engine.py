@@ -21,7 +21,7 @@ LOG = Path("/var/log/docker.log")
 START_TIMEOUT = 120
 
 
-class Engine(Enum):
+class EngineState(Enum):
     ANSWERS = "answers"
     DENIES = "denies this session"
     SILENT = "is silent"
@@ -37,30 +37,30 @@ def starts_at_boot() -> bool:
     return SYSTEMD.is_dir() or INITTAB.exists()
 
 
-def probe(path: Path | None) -> Engine:
+def probe(path: Path | None) -> EngineState:
     if path is None:
-        return Engine.ANSWERS  # It is not this machine's to start.
+        return EngineState.ANSWERS  # It is not this machine's to start.
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(START_TIMEOUT)
         try:
             connection.connect(str(path))
             connection.sendall(b"GET /_ping HTTP/1.0\r\n\r\n")
-            return Engine.ANSWERS if b" 200 " in connection.recv(64) else Engine.SILENT
+            return EngineState.ANSWERS if b" 200 " in connection.recv(64) else EngineState.SILENT
         except PermissionError:
-            return Engine.DENIES
+            return EngineState.DENIES
         except OSError:
-            return Engine.SILENT
+            return EngineState.SILENT
 
 
-def engine_steps(state: Engine) -> list[Step]:
-    steps = [Step("start the Docker engine", _start)] if state is Engine.SILENT else []
+def engine_steps(state: EngineState) -> list[Step]:
+    steps = [Step("start the Docker engine", _start)] if state is EngineState.SILENT else []
     if SYSTEMD.is_dir() and attempt("systemctl", "is-enabled", "docker.service").stdout.strip() == "disabled":
         steps.append(Step("start the Docker engine at boot", lambda: run("systemctl", "enable", "docker.service")))
     return steps
 
 
 def _start() -> None:
-    if probe(SYSTEM_SOCKET) is Engine.ANSWERS:
+    if probe(SYSTEM_SOCKET) is EngineState.ANSWERS:
         return  # Installing the package started it.
     if SYSTEMD.is_dir():
         _start_unit()
@@ -103,7 +103,7 @@ def _detach(*command: str) -> subprocess.Popen[bytes]:
 
 def _comes_up(daemon: subprocess.Popen[bytes] | None = None) -> bool:
     deadline = time.monotonic() + START_TIMEOUT
-    while probe(SYSTEM_SOCKET) is not Engine.ANSWERS:
+    while probe(SYSTEM_SOCKET) is not EngineState.ANSWERS:
         if time.monotonic() > deadline or (daemon and daemon.poll() is not None):
             return False
         time.sleep(0.2)

@@ -13,7 +13,7 @@ from .._settings.host import Host
 from . import engine
 from .account import account_steps, home_of_new, is_me, lookup
 from .directories import directory_steps
-from .engine import Engine
+from .engine import EngineState
 from .packages import install_steps, missing_packages
 from .steps import Step, find, run
 from .tailscale import operator_steps
@@ -46,9 +46,9 @@ class Preparation:
 def prepare(host: Host, wishes: Wishes, *, check: bool) -> Preparation:
     """Make every change or none: if one of them needs root and this process is not, only say so."""
     result = Preparation(host.user or connecting_user())
-    state = Engine.ANSWERS if wishes.session_access else engine.probe(engine.socket_path())
+    state = EngineState.ANSWERS if wishes.session_access else engine.probe(engine.socket_path())
     is_own_session = os.geteuid() != 0 and is_me(result.user)
-    result.session_access = state is Engine.ANSWERS if is_own_session else wishes.session_access
+    result.session_access = state is EngineState.ANSWERS if is_own_session else wishes.session_access
     steps = _plan(host, wishes, state, result)
     result.steps = [step.summary for step in steps]
     result.needs_root = os.geteuid() != 0 and any(step.needs_root for step in steps)
@@ -63,13 +63,13 @@ def prepare(host: Host, wishes: Wishes, *, check: bool) -> Preparation:
     return result
 
 
-def _plan(host: Host, wishes: Wishes, state: Engine, result: Preparation) -> list[Step]:
+def _plan(host: Host, wishes: Wishes, state: EngineState, result: Preparation) -> list[Step]:
     user = result.user
-    if state is Engine.SILENT and engine.socket_path() != engine.SYSTEM_SOCKET:
+    if state is EngineState.SILENT and engine.socket_path() != engine.SYSTEM_SOCKET:
         raise BrainError(
             f"No Docker engine answers at DOCKER_HOST={os.environ['DOCKER_HOST']}. Start it, or unset that."
         )
-    no_engine = state is Engine.SILENT and not find("dockerd") and not engine.SNAP.is_dir()
+    no_engine = state is EngineState.SILENT and not find("dockerd") and not engine.SNAP.is_dir()
     admit = wishes.local and result.session_access is False
     extra = [*wishes.packages, *(["acl"] if admit and not find("setfacl") else [])]
     steps = [
@@ -81,9 +81,9 @@ def _plan(host: Host, wishes: Wishes, state: Engine, result: Preparation) -> lis
         steps.append(Step(f"let the open sessions of {user} use the engine", lambda: _admit(user)))
     if wishes.directories:
         steps += _directory_steps(host, user)
-    if host.tailscale_socket and not _root(user):
+    if host.tailscale_socket and not _is_root(user):
         steps += operator_steps(host.tailscale_socket, user, result.warnings)
-    if state is Engine.SILENT and not engine.starts_at_boot():
+    if state is EngineState.SILENT and not engine.starts_at_boot():
         result.warnings.append("This host has no init system, so Docker does not start at boot. Run again after one.")
     return steps
 
@@ -97,7 +97,7 @@ def _directory_steps(host: Host, user: str) -> list[Step]:
     return directory_steps(user, modes)
 
 
-def _root(user: str) -> bool:
+def _is_root(user: str) -> bool:
     account = lookup(user)
     return account is not None and account.pw_uid == 0
 

@@ -24,7 +24,7 @@ ME = getpass.getuser()
 @pytest.fixture
 def settings(tmp_path, monkeypatch):
     """A host whose engine answers and is not systemd's, so that only its directories can be missing."""
-    monkeypatch.setattr(engine, "probe", lambda _: engine.Engine.ANSWERS)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.ANSWERS)
     monkeypatch.setattr(engine, "SYSTEMD", tmp_path / "no-systemd")
     monkeypatch.setattr(packages, "_import_error", lambda _: "")
     monkeypatch.delenv("DOCKER_HOST", raising=False)
@@ -64,7 +64,7 @@ def test_a_file_in_the_way_is_refused_before_any_change(settings, tmp_path):
 
 @pytest.mark.parametrize(("installed", "installs"), [("/usr/bin/dockerd", False), (None, True)])
 def test_docker_is_installed_only_where_there_is_none(settings, monkeypatch, tmp_path, installed, installs):
-    monkeypatch.setattr(engine, "probe", lambda _: engine.Engine.SILENT)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.SILENT)
     monkeypatch.setattr(engine, "SNAP", tmp_path / "no-snap")
     monkeypatch.setattr(preparing, "find", lambda _: installed)
     monkeypatch.setattr(packages, "find", lambda name: name)
@@ -75,14 +75,14 @@ def test_docker_is_installed_only_where_there_is_none(settings, monkeypatch, tmp
 
 
 def test_root_installs_no_engine_for_an_account_that_has_its_own(settings, monkeypatch):
-    monkeypatch.setattr(engine, "probe", lambda _: engine.Engine.SILENT)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.SILENT)
     monkeypatch.setattr(preparing, "find", lambda _: None)
     wishes = Wishes(directories=False, local=True, session_access=True)
     assert prepare(settings, wishes, check=True).steps == []
 
 
 def test_an_engine_elsewhere_that_is_down_is_not_replaced(settings, monkeypatch, tmp_path):
-    monkeypatch.setattr(engine, "probe", lambda _: engine.Engine.SILENT)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.SILENT)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
     with pytest.raises(BrainError, match="No Docker engine answers at DOCKER_HOST"):
         prepare(settings, Wishes(), check=True)
