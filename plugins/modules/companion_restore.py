@@ -15,22 +15,13 @@ extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._companion
 attributes:
   check_mode:
     support: full
   diff_mode:
     support: full
 options:
-  system:
-    description: The system.
-    type: str
-    choices: [brain_v42, agentibrain]
-    required: true
-  settings:
-    description:
-      - The system's settings as a mapping, with the names that the role's variables have after C(<system>_).
-      - Left out, they are those variables.
-    type: raw
   restore_archive:
     description: As for M(binabik.brain.brain_restore).
     type: raw
