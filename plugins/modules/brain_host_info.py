@@ -93,7 +93,7 @@ def _probe(call: Call) -> dict[str, Any]:
     data = status.as_dict()
     report = json.dumps(data, indent=2).splitlines() if options.status_format == "json" else render(status)
     result = {"changed": False, "status": data, "report": report}
-    failures = options.failures(status)
+    failures = options.failures({row.name: row.verdict for row in status.rows})
     return {**result, "failed": True, "msg": ", ".join(failures)} if failures else result
 
 

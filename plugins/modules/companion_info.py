@@ -69,7 +69,6 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._companions.kinds import SYSTEMS
 from ..module_utils._companions.systems import opened
 from ..module_utils._module import HOST_OPTIONS, Call, run
-from ..module_utils._status.model import VERDICTS
 from ..module_utils._status.options import parse_options
 
 
@@ -83,8 +82,7 @@ def _probe(call: Call) -> dict[str, Any]:
     tables = [line for each in found for line in (*each.lines(), "")]
     report = json.dumps(data, indent=2).splitlines() if options.status_format == "json" else tables
     result = {"changed": False, "status": data, "report": report}
-    failing = VERDICTS[VERDICTS.index(options.status_fail_on) :] if options.status_fail_on in VERDICTS else ()
-    failures = [f"{each.system} is {each.verdict}" for each in found if each.verdict in failing]
+    failures = options.failures({each.system: each.verdict for each in found})
     return {**result, "failed": True, "msg": ", ".join(failures)} if failures else result
 
 

@@ -12,10 +12,10 @@ from .._docker.fleet import Fleet
 from .._docker.spec import Container
 from .._files.disk import Disk
 from .._files.layout import Layout
-from .._plan.model import name_some
 from .._redact import printable
 from .._table import table
 from .._tailscale.localapi import Tailnet
+from .._wording import name_some
 
 T = TypeVar("T", bound=Hashable)
 Settings = dict[str, Any]

@@ -10,11 +10,12 @@ from .._deploy.outcome import DONE, DOWN, NOT_BEGUN, UNDONE, Outcome
 from .._docker.spec import Spec
 from .._plan import model
 from .._plan.https import urls_of
-from .._plan.model import Plan, Step, name_some
+from .._plan.model import Plan, Step
 from .._plan.ports import front_binding
 from .._redact import printable
 from .._settings.contract import MEMORY
 from .._table import table
+from .._wording import name_some
 
 _PAST = {
     model.CREATE: "created",

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._plan.model import name_some
+from .._wording import name_some
 from .git import Git, GitError
 
 ORIGIN = "origin"

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._host.report import Report
-from .._plan.model import name_some
 from .._table import table
+from .._wording import name_some
 from .checkout import Checkout
 
 

@@ -9,7 +9,7 @@ from .._deploy.retention import prune_images
 from .._docker.spec import Image
 from .._errors import BrainError, Fault, Refused
 from .._host.session import Session
-from .._plan.model import name_some
+from .._wording import name_some
 from . import labels, registry, tags
 from .builder import build_image, differs_in_stamps_alone
 from .clones import Clones

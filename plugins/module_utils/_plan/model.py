@@ -16,6 +16,7 @@ from .._files.layout import Layout
 from .._settings.host import Host
 from .._state.records import Record, State
 from .._tailscale.localapi import Tailnet
+from .._wording import name_some
 from .request import Request
 
 CREATE, RECREATE, START, REMOVE, REPAIR = "create", "recreate", "start", "remove", "repair"
@@ -109,11 +110,6 @@ class Remarks:
 
     def lines(self) -> list[str]:
         return [f"{name_some(names)}: {text}" if any(names) else text for text, names in self._subjects.items()]
-
-
-def name_some(names: list[str], most: int = 12) -> str:
-    names = list(dict.fromkeys(filter(None, names)))
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 @dataclass

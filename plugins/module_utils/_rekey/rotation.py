@@ -11,11 +11,12 @@ from .._host.converge import converge_in, plan_for
 from .._host.report import Report
 from .._host.session import Session
 from .._host.stored import stored_settings
-from .._plan.model import STALE, name_some
+from .._plan.model import STALE
 from .._plan.request import Request
 from .._settings.contract import MEMORY
 from .._settings.environment import MEMORY_KEYS, uses_store
 from .._settings.host import Host, parse_host
+from .._wording import name_some
 from .kinds import KINDS, VARIABLES
 from .robots import RobotToDo, parcel_for, robots_to_do, tick_off
 from .survey import Survey

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from .._deploy.probe import Readiness
 from .._images.labels import commits_of
 from .._settings.contract import MEMORY
-from .._settings.environment import PROVIDER_KEYS, STORE_BACKENDS
+from .._settings.environment import PROVIDER_KEYS, uses_store
 from .evidence import Evidence
 from .findings import found
 from .links import judge_memory, judge_servers
@@ -72,7 +72,7 @@ def _judge_signs(row: BrainStatus, evidence: Evidence, signs: Signs) -> None:
     if not evidence.answers and not evidence.manifest_trouble:
         codes.add("no_servers")
     store_works = not codes & {"identity_refused", "store_misconfigured", "store_unavailable"}
-    if env.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS and store_works and signs.from_environment:
+    if uses_store(env) and store_works and signs.from_environment:
         # The boot line gives counts and no names, so only the counts can show that a provider key is among them.
         providers, own = (sum(bool(env.get(key)) for key in keys) for keys in (PROVIDER_KEYS, _HOST_KEYS))
         certain = signs.from_store < providers or (providers and signs.from_environment > own)

@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import partial
 from typing import Any
 
+from .._clock import epoch
 from .._deploy import probe
 from .._docker.engine import Engine, EngineError
 from .._docker.fleet import Fleet
@@ -117,7 +117,7 @@ class Prober:
     def _read_log(self, name: str, evidence: Evidence) -> None:
         if not evidence.live.has_run:
             return
-        started = datetime.fromisoformat(f"{evidence.live.started_at[:19]}+00:00").timestamp()
+        started = int(epoch(evidence.live.started_at))
         evidence.uptime = time.time() - started
         if name != MEMORY:
             try:

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._deploy.probe import TIMEOUT
-from .._errors import Fault, Refused
 from .._settings import values
-from .._settings.fields import read_settings, setting
-from .model import BROKEN, DEGRADED, VERDICTS, HostStatus
+from .._settings.fields import names_of, read_options, setting
+from .model import BROKEN, DEGRADED, VERDICTS
 
 
 @dataclass(frozen=True)
@@ -19,16 +18,14 @@ class Options:
     status_format: str = setting(values.one_of("table", "json"), "What to print.", "table")
     status_fail_on: str = setting(values.one_of("never", BROKEN, DEGRADED), "The verdict that fails the task.", "never")
 
-    def failures(self, status: HostStatus) -> list[str]:
+    def failures(self, verdicts: Mapping[str, str]) -> list[str]:
+        """`verdicts` are by brain, or by companion system."""
         failing = VERDICTS[VERDICTS.index(self.status_fail_on) :] if self.status_fail_on in VERDICTS else ()
-        return [f"{row.name} is {row.verdict}" for row in status.rows if row.verdict in failing]
+        return [f"{name} is {verdict}" for name, verdict in verdicts.items() if verdict in failing]
 
 
-OPTIONS = tuple(Options.__dataclass_fields__)
+OPTIONS = names_of(Options)
 
 
 def parse_options(raw: Mapping[str, Any]) -> Options:
-    found, problems = read_settings(Options, {name: raw.get(name) for name in OPTIONS})
-    if problems:
-        raise Refused(Fault("", f"brain_{key}", problem) for key, problem in problems)
-    return Options(**found)
+    return read_options(Options, raw)

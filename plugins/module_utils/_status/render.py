@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from .._plan.model import name_some
 from .._redact import printable
 from .._table import table
+from .._wording import name_some
 from .model import ALIVE, VERDICTS, BrainStatus, Finding, HostStatus
 
 

@@ -13,9 +13,10 @@ from ...module_utils._files.claims import fingerprint
 from ...module_utils._host.converge import converge_in, plan_for
 from ...module_utils._host.report import Report
 from ...module_utils._host.session import Session
-from ...module_utils._plan.model import CHANGES, SWAPS, name_some
+from ...module_utils._plan.model import CHANGES, SWAPS
 from ...module_utils._settings.contract import MEMORY
 from ...module_utils._settings.host import parse_host
+from ...module_utils._wording import name_some
 from .console import DONE, INTERRUPTED
 from .invocation import Invocation
 

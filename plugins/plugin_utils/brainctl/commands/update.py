@@ -15,8 +15,8 @@ import argparse
 from ....module_utils._errors import BrainError
 from ....module_utils._host.session import Session
 from ....module_utils._images.scope import affected
-from ....module_utils._plan.model import name_some
 from ....module_utils._settings.contract import MEMORY
+from ....module_utils._wording import name_some
 from ..changes import Change, aim, keep_stop_timeouts, show, take_over
 from ..invocation import Invocation, require_known
 from ..parsers import add_change_options, add_rebuild
