@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._backup.archive import verify
-from ..module_utils._backup.options import BackupOptions, names_of, read_options
+from ..module_utils._backup.options import BackupOptions
 from ..module_utils._errors import BrainError
+from ..module_utils._settings.fields import names_of, read_options
 from ..plugin_utils._action import HostAction
 
 _PIECE_MIB = 8

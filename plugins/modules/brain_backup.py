@@ -78,9 +78,10 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._backup.backup import back_up
-from ..module_utils._backup.options import BackupOptions, names_of, read_options
+from ..module_utils._backup.options import BackupOptions
 from ..module_utils._module import HOST_OPTIONS, Call, run
 from ..module_utils._results import failed_if
+from ..module_utils._settings.fields import names_of, read_options
 
 
 def _back_up(call: Call) -> dict[str, Any]:

@@ -75,11 +75,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backup.options import RestoreOptions, names_of, read_options
+from ..module_utils._backup.options import RestoreOptions
 from ..module_utils._backup.restore import restore
 from ..module_utils._host.session import Session
 from ..module_utils._module import HOST_OPTIONS, Call, run
 from ..module_utils._results import failed_if
+from ..module_utils._settings.fields import names_of, read_options
 
 
 def _restore(call: Call) -> dict[str, Any]:

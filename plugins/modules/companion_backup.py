@@ -59,10 +59,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backup.options import BackupOptions, names_of, read_options
+from ..module_utils._backup.options import BackupOptions
 from ..module_utils._companions.archives import back_up
 from ..module_utils._companions.systems import SYSTEM_OPTIONS, opened
 from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._settings.fields import names_of, read_options
 
 
 def _back_up(call: Call) -> dict[str, Any]:

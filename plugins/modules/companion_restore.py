@@ -66,11 +66,12 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._backup.options import RestoreOptions, names_of, read_options
+from ..module_utils._backup.options import RestoreOptions
 from ..module_utils._backup.restore import find_archive
 from ..module_utils._companions.archives import restore
 from ..module_utils._companions.systems import SYSTEM_OPTIONS, opened
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._settings.fields import names_of, read_options
 
 
 def _restore(call: Call) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from .._docker.fleet import Fleet
 from .._errors import Fault, Refused, suggestion
 from .._host.session import Session
-from .._settings.contract import DATA_MOUNT, MEMORY
+from .._settings.contract import MEMORY
 
 BRAIN = "brain/"
 # Every brain mounts these.
@@ -28,7 +28,7 @@ def path_of(session: Session, fleet: Fleet, part: str) -> Path:
     name = instance_of(part)
     if name is None:
         return (session.layout.pricing if part == "pricing" else session.layout.recoveries).resolve()
-    target = session.host.contract.memory_data_mount if name == MEMORY else DATA_MOUNT
+    target = session.host.contract.data_mount(name)
     mounted = fleet.containers[name].spec.source_of(target) if name in fleet.containers else None
     if mounted and not mounted.startswith("/"):
         raise Refused(

@@ -10,13 +10,14 @@ from .._host.observe import listeners
 from .._host.session import Session
 from .._identity.directory import machine_name
 from .._identity.planning import FEATURE as IDENTITIES
+from .._identity.planning import identity_records
 from .._state.records import Record
 
 
 def remembered(session: Session, names: Collection[str], *, credentials: bool) -> dict[str, Any]:
     """What a new host needs to run these brains as before, those that no inventory lists included."""
     records = session.state.instances
-    identities = session.state.features.get(IDENTITIES, {}).get("records", {}) if credentials else {}
+    identities = identity_records(session.state) if credentials else {}
     return {
         name: {
             **{key: getattr(records[name], key) for key in ("port", "settings", "inventory")},

@@ -7,7 +7,6 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from .._docker.fleet import Fleet, survey
 from .._errors import BrainError, Fault, Refused
 from .._host.readiness import layout_of
 from .._host.session import Session
+from .._parallel import in_parallel
 from .._plan.request import Request
 from .._redact import printable
 from .._settings.contract import MEMORY
@@ -163,8 +163,7 @@ def _plan_files(session: Session, found: Archive, result: Restore, *, replace: b
 
 def _exchange(session: Session, found: Archive, exchanges: list[Exchange], result: Restore) -> None:
     def each_of(action: Callable[[Exchange], None], group: Iterable[Exchange]) -> None:
-        with ThreadPoolExecutor(session.host.parallel) as pool:
-            list(pool.map(action, group))
+        in_parallel(action, group, session.host.parallel)
 
     memory = [each for each in exchanges if each.name == MEMORY]
     brains = [each for each in exchanges if each.name != MEMORY and each.part not in COMMON]
