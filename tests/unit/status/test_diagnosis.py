@@ -138,7 +138,8 @@ def test_servers_come_from_what_the_container_was_given(tmp_path):
 @pytest.mark.parametrize(("level", "count"), [(None, 0), ("broken", 1), ("degraded", 2)])
 def test_the_failing_verdict_includes_worse_ones(level, count):
     status = HostStatus([row("a"), row("b", memory=401), row("c", flickered=True)])
-    assert len(parse_options({"status_fail_on": level}).failures(status)) == count
+    verdicts = {each.name: each.verdict for each in status.rows}
+    assert len(parse_options({"status_fail_on": level}).failures(verdicts)) == count
 
 
 def test_bad_options_are_refused_together():
