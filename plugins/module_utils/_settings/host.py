@@ -156,7 +156,9 @@ def _parse_instance(raw: object, position: str, host: Host) -> tuple[Instance | 
     if "name" not in found:
         return None, faults
     found.pop("identity", None)
-    instance = Instance(**found, declared={key: value for key, value in raw.items() if value is not None})
+    # Those who read the stored settings must not take the text "false" for true.
+    switches = {key: value for key, value in found.items() if isinstance(value, bool)}
+    instance = Instance(**found, declared={key: value for key, value in raw.items() if value is not None} | switches)
     instance, more = instance_faults(instance, host)
     # A key that was refused once is not refused again for being absent.
     refused = {fault.key for fault in faults}

@@ -91,6 +91,11 @@ def test_settings_that_agree_may_overlap_and_no_planner_means_no_reasoner():
     assert first == second and list(first.values()) == ["false"] * 4
 
 
+def test_a_switch_given_as_text_is_stored_as_a_boolean():
+    (instance,) = parse_host({"instances": [{"name": "a", "hold": "false", "primary": "yes"}]}).instances
+    assert instance.declared == {"name": "a", "hold": False, "primary": True}
+
+
 anything = st.recursive(
     st.none()
     | st.booleans()
