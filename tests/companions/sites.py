@@ -11,8 +11,8 @@ from ansible_collections.binabik.brain.plugins.module_utils._backup.restore impo
 from ansible_collections.binabik.brain.plugins.module_utils._companions import archives
 from ansible_collections.binabik.brain.plugins.module_utils._companions.agentibrain.vault import read_scaffold
 from ansible_collections.binabik.brain.plugins.module_utils._companions.systems import opened
-from ansible_collections.binabik.brain.plugins.module_utils._companions.tools import execute
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
+from ansible_collections.binabik.brain.plugins.module_utils._docker.execute import execute
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._redact import Redactor
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host

@@ -62,7 +62,7 @@ def run_worker(
     try:
         result: dict[str, Any] = json.loads(session.helpers.run(image, outermost, *command))
     except BrainError as error:
-        reason = str(error).split(": ", 1)[-1]
+        reason = str(error).rpartition("  | ")[2]
         raise BrainError(f"cannot {job['action']} the archive: {reason}") from error
     return result
 

@@ -10,6 +10,7 @@ import secrets
 from pathlib import Path
 from urllib.parse import quote
 
+from .._docker.execute import execute
 from .._docker.spec import Container
 from .._errors import BrainError
 from .._files.atomic import make_directory, rename
@@ -17,7 +18,7 @@ from .._settings.instance import Mount
 from .keyring import Keyring
 from .service import Service
 from .stack import Stack, require_room
-from .tools import execute, toolbox
+from .tools import toolbox
 
 NAME = "postgres"
 OWNER_PASSWORD = "postgres-password"

@@ -8,6 +8,7 @@ from pathlib import Path
 from .._errors import BrainError
 from .._settings.instance import Mount
 from .engine import Engine
+from .execute import execute
 from .spec import HELPER_LABEL, PREFIX_LABEL, mount_requests
 
 # The directory, or directories, that a helper sees at their own paths.
@@ -54,15 +55,7 @@ class Helpers:
 
     def run(self, image: str, directory: Seen, *command: str | Path) -> str:
         """Run a command, with no shell, and return its output."""
-        helper = self.container(image, directory)
-        with self._engine.api(f"run {command[0]} in a helper") as api:
-            execution = api.exec_create(helper, [str(word) for word in command])
-            # Streamed, because only then does the SDK wait without a time limit.
-            output = b"".join(api.exec_start(execution, stream=True)).decode(errors="replace")
-            failed = api.exec_inspect(execution)["ExitCode"] != 0
-        if failed:
-            raise BrainError(f"{command[0]} failed in a helper: {self._engine.redactor.scrub(output.strip()[-500:])}")
-        return output
+        return execute(self._engine, self.container(image, directory), f"run {command[0]} in a helper", *command)
 
     def close(self) -> None:
         with self._lock:

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from tests.support.commands import output_of
 from tests.support.old_brainctl import MANIFEST, MANIFEST_MOUNT, OPERATOR_KEY, OldBrainctl
 from tests.support.playbooks import ansible_environment, playbook_command, write_inventory
 
@@ -116,7 +117,7 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
         "MEMORY_TOKEN",
         "MEMORY_ROBOT_TOKENS",
     }
-    assert host.container("lab").exec_run(["cat", "/maps/hall.txt"]).output == b"hall"
+    assert output_of(host.container("lab"), "cat", "/maps/hall.txt") == "hall"
     host_config = host.inspect("lab")["HostConfig"]
     assert (host_config["Memory"], f"camera:{robot}" in host_config["ExtraHosts"]) == (512 * 2**20, True)
     assert not (host.directory / "ran").exists()

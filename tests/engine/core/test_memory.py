@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import Refused
+from tests.support.commands import output_of
 from tests.support.killing import converge_until
 from tests.support.reports import actions, results
 from tests.support.waiting import wait_for
@@ -41,8 +42,8 @@ def test_from_open_to_a_token_to_scoped_tokens(host, brains):
     assert ADMIN not in json.dumps(host.inspect("b")) and OWN not in json.dumps(host.inspect("a"))
     assert host.env("b")["MEMORY_AUTH_TOKEN"] == OWN
     mounted = [mount["Destination"] for mount in host.inspect("b")["Mounts"]]
-    found = host.container("b").exec_run(["find", *mounted, "-type", "f", "-exec", "cat", "{}", "+"]).output
-    assert b"MEMORY_AUTH_TOKEN" in found and ADMIN.encode() not in found
+    found = output_of(host.container("b"), "find", *mounted, "-type", "f", "-exec", "cat", "{}", "+")
+    assert "MEMORY_AUTH_TOKEN" in found and ADMIN not in found
 
     report = host.converge(instances=[{**a, "memory": "none"}, {"name": "b", "state": "absent"}], secret_env=tokens)
     assert actions(report) == {"memory": "remove", "a": "recreate", "b": "remove"}

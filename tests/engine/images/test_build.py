@@ -6,6 +6,7 @@ import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._images.labels import commits_of
+from tests.support.commands import output_of
 from tests.support.forge import HOST, KIT, MEMORY, VOICE, fingerprint, git, write
 from tests.support.parts import missing
 
@@ -44,7 +45,7 @@ def test_a_commit_to_the_kit_changes_the_brains_image_and_not_memorys(site):
 
     report = site.update(only=["a", "memory"])
     assert {row.name: row.happened for row in report.rows} == {"memory": "unchanged", "a": "recreated", "b": "stale"}
-    assert site.host.container("a").exec_run(["cat", f"/src/{KIT}/kit.py"]).output == b"kit 2"
+    assert output_of(site.host.container("a"), "cat", f"/src/{KIT}/kit.py") == "kit 2"
     assert commits_of(site.host.container("a").labels)[KIT] == newest
     assert [site.id_of(site.image), site.id_of(site.memory_image)] == [*site.runs("a"), memory_image]
     assert not site.update(only=["memory"]).changed
@@ -91,7 +92,7 @@ def test_an_older_host_is_built_and_updated_with_no_sources(site):
     site.forge.commit(HOST, {"entrypoint.sh": "2"})
     report = site.update(request=brainctl)
     assert report.row("a").happened == "recreated" and f"as secrets: {KIT}/.env." in "".join(report.notes)
-    shipped = site.host.container("a").exec_run(["find", "/src", "-type", "f", "-printf", "%P "]).output.decode()
+    shipped = output_of(site.host.container("a"), "find", "/src", "-type", "f", "-printf", "%P ")
     assert set(shipped.split()) == {"Dockerfile", "entrypoint.sh", f"{VOICE}/app.py", f"{KIT}/kit.py"}
     assert (site.host.root / "entrypoint.sh").read_text() == "2"
 

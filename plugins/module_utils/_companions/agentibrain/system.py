@@ -11,6 +11,7 @@ from typing import Any
 
 from ..._deploy import probe
 from ..._deploy.gate import NotReady
+from ..._docker.execute import execute
 from ..._docker.spec import Container
 from ..._errors import BrainError, Refused
 from ..._host.session import Session
@@ -21,7 +22,6 @@ from ..kinds import AGENTIBRAIN, AGENTIBRAIN_SECRETS
 from ..service import Service, ask_unpublished, expect, same_image, url_of
 from ..stack import Stack, stamp
 from ..swap import Notes
-from ..tools import execute
 from . import runner
 from .services import (
     API,

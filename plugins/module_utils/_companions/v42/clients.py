@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._deploy import probe
+from ..._docker.execute import execute
 from ..._docker.spec import Container
 from ..._errors import BrainError
 from ..._files.disk import Disk
@@ -17,7 +18,7 @@ from ..._settings.fields import Invalid
 from ..._state.journal import now
 from ..keyring import Keyring
 from ..stack import Stack
-from ..tools import execute, toolbox
+from ..tools import toolbox
 from .services import SERVER
 from .settings import Client
 

@@ -6,13 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..._deploy import probe
+from ..._docker.execute import execute
 from ..._errors import Fault, Refused
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, Source
 from ..service import Service, same_image
 from ..stack import stamp
 from ..swap import Notes
-from ..tools import execute, toolbox
+from ..tools import toolbox
 from .schema import Shipped, live_head, served_head
 from .services import APP_PASSWORD, APP_ROLE, SCHEME, SERVER
 

@@ -3,8 +3,8 @@
 import http.client
 import time
 
-from ansible_collections.binabik.brain.plugins.module_utils._companions.tools import execute
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
+from ansible_collections.binabik.brain.plugins.module_utils._docker.execute import execute
 from ansible_collections.binabik.brain.plugins.module_utils._redact import Redactor
 
 
