@@ -9,7 +9,7 @@ from typing import Any
 from .._deploy import probe
 from .._docker.spec import VOLUME, WILDCARDS, Binding, Container, Image, Spec
 from .._settings.instance import Mount
-from .settings import LOOPBACK, authority
+from .settings import LOOPBACK
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def published(port: int, container_port: int, *addresses: str) -> tuple[Binding,
 
 
 def url_of(bind: str, port: int) -> str:
-    return f"http://{authority(LOOPBACK if bind in WILDCARDS else bind, port)}"
+    return f"http://{Binding(bind, port).local_authority}"
 
 
 def ask_unpublished(container: Container, port: int, route: str) -> int:
@@ -83,5 +83,5 @@ def ask_unpublished(container: Container, port: int, route: str) -> int:
     return probe.get(f"http://localhost:{port}{route}", address=address)[0]
 
 
-def expect(route: str, status: int, wanted: int = 200) -> str | None:
-    return None if status == wanted else f"{route} answers {status}"
+def expect(route: str, status: int) -> str | None:
+    return None if status == 200 else f"{route} answers {status}"

@@ -59,7 +59,3 @@ def read(section: type[T], system: str, raw: object) -> T:
     if problems:
         raise Refused(Fault("", f"{system}_{key}", problem) for key, problem in problems)
     return section(**found)
-
-
-def authority(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"

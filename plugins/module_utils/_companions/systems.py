@@ -10,8 +10,7 @@ from .._errors import Fault, Refused, suggestion
 from .._host.session import Session
 from .._plan.request import Request
 from .._settings import values
-from .._settings.checks import faults_of
-from .._settings.fields import Invalid
+from .._settings.fields import read_value
 from .._settings.host import Host
 from .agentibrain import settings as agentibrain
 from .agentibrain.system import Agentibrain
@@ -29,10 +28,7 @@ SYSTEM_OPTIONS = {
 
 def _kinds(raw: object) -> tuple[str, ...]:
     """The other words are for the brains, whose play checks them."""
-    try:
-        words = values.names(raw or [])
-    except Invalid as invalid:
-        raise Refused(faults_of("", invalid, "brain_rotate")) from None
+    words = read_value(values.names, raw or [], "brain_rotate")
     if unknown := [word for word in words if word.startswith(SYSTEMS) and word not in KINDS]:
         raise Refused(Fault("", "brain_rotate", f"cannot rotate {word}; {suggestion(word, KINDS)}") for word in unknown)
     return words

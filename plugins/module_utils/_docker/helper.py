@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from .._errors import BrainError
 from .._settings.instance import Mount
@@ -13,6 +15,18 @@ from .spec import HELPER_LABEL, PREFIX_LABEL, mount_requests
 
 # The directory, or directories, that a helper sees at their own paths.
 Seen = Path | tuple[Path, ...]
+
+
+def idle_request(image: str, prefix: str, mounts: Iterable[Mount], user: str, network: str = "none") -> dict[str, Any]:
+    """A container that only waits for commands. Its labels have the next run remove it, should this one be killed."""
+    return {
+        "Image": image,
+        "Entrypoint": ["sleep", "86400"],
+        "User": user,
+        "Healthcheck": {"Test": ["NONE"]},
+        "Labels": {PREFIX_LABEL: prefix, HELPER_LABEL: "true"},
+        "HostConfig": {"NetworkMode": network, "Mounts": mount_requests(mounts)},
+    }
 
 
 class Helpers:
@@ -33,17 +47,7 @@ class Helpers:
                 del self._running[directory]
             if directory not in self._running:
                 paths = directory if isinstance(directory, tuple) else (directory,)
-                request = {
-                    "Image": image,
-                    "Entrypoint": ["sleep", "86400"],
-                    "User": "0:0",
-                    "Healthcheck": {"Test": ["NONE"]},
-                    "Labels": {PREFIX_LABEL: self._prefix, HELPER_LABEL: "true"},
-                    "HostConfig": {
-                        "NetworkMode": "none",
-                        "Mounts": mount_requests(Mount(str(path), str(path)) for path in paths),
-                    },
-                }
+                request = idle_request(image, self._prefix, (Mount(str(path), str(path)) for path in paths), "0:0")
                 helper = self._engine.create(None, request)
                 try:
                     self._engine.start(helper)

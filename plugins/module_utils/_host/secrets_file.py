@@ -12,9 +12,8 @@ from .._files.disk import Disk
 from .._plan.env_files import close_draft, declare, open_draft
 from .._plan.model import Observed, Plan
 from .._plan.request import Request
-from .._settings.checks import faults_of
 from .._settings.environment import variables
-from .._settings.fields import Invalid
+from .._settings.fields import Invalid, faults_of
 from .._settings.host import Host
 from .._settings.instance import Instance
 from .._settings.values import instance_name

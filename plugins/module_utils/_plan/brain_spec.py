@@ -10,9 +10,8 @@ from .._docker.spec import VOLUME, Binding, Spec
 from .._errors import Fault
 from .._files.yamlfile import dump_yaml
 from .._settings import contract as fixed
-from .._settings.checks import faults_of
 from .._settings.environment import DERIVED, KEY_PATH, MEMORY_KEYS, TENANT_KEYS, is_secret, robot_tokens
-from .._settings.fields import Invalid
+from .._settings.fields import Invalid, faults_of
 from .._settings.instance import Instance, Mount, robot_id_of
 from .._settings.manifest import VARIABLE, robot_of
 from .._settings.overrides import overrides_of, profiles_target

@@ -12,7 +12,6 @@ from pathlib import Path
 from .._errors import Fault
 from .._files.claims import GENERATED, INVENTORY, Ledger, fingerprint
 from .._files.envfile import EnvFile
-from .._settings.checks import faults_of
 from .._settings.contract import MEMORY
 from .._settings.environment import (
     DERIVED,
@@ -22,7 +21,7 @@ from .._settings.environment import (
     is_secret,
     uses_store,
 )
-from .._settings.fields import Invalid
+from .._settings.fields import Invalid, faults_of
 from .._settings.instance import Instance
 from .model import FileChange, Plan
 

@@ -16,9 +16,8 @@ from .._files.envfile import EnvFile
 from .._files.layout import Account
 from .._files.locking import locked
 from .._redact import Redactor
-from .._settings.checks import faults_of
 from .._settings.environment import is_secret
-from .._settings.fields import Invalid
+from .._settings.fields import Invalid, faults_of
 from .relaunch import relaunch
 
 

@@ -12,9 +12,8 @@ from .._files.claims import INVENTORY, Ledger
 from .._files.disk import Disk
 from .._files.envfile import EnvFile
 from .._files.layout import Layout
-from .._settings.checks import faults_of
 from .._settings.environment import MEMORY_KEYS, robot_tokens
-from .._settings.fields import Invalid
+from .._settings.fields import Invalid, faults_of
 from .._state.records import State
 from .kinds import VARIABLES
 

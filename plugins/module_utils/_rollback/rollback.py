@@ -16,9 +16,8 @@ from .._images.pointing import retreat
 from .._images.scope import references_of
 from .._images.tags import short
 from .._images.words import how_to
-from .._settings.checks import faults_of
 from .._settings.contract import MEMORY
-from .._settings.fields import Invalid
+from .._settings.fields import Invalid, faults_of
 from .choice import Earlier, choose
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from .._errors import Fault, suggestion
 from .._identity.settings import identity_conflicts, parse_identity
 from .contract import MEMORY
-from .fields import Invalid
+from .fields import Invalid, faults_of
 from .instance import Instance, robot_id_of
 from .manifest import DEFAULT_MANIFEST, check_manifest, robot_of
 from .overrides import DEFAULT_SHUTDOWN_BUDGET, SHUTDOWN_BUDGET_KEY, SHUTDOWN_MARGIN, overrides_of, shutdown_seconds
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
 
 # The settings of an instance and of memory are kept in the host's state and shown by `export`.
 _SECRET_ENDINGS = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_HASH")
-
-
-def faults_of(subject: str, invalid: Invalid, key: str = "") -> list[Fault]:
-    return [Fault(subject, *problem) for problem in (invalid.under(key) if key else invalid.problems)]
 
 
 def instance_faults(instance: Instance, host: Host) -> tuple[Instance, list[Fault]]:

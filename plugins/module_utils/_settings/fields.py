@@ -95,4 +95,8 @@ def read_value(parse: Callable[[object], T], raw: object, key: str) -> T:
     try:
         return parse(raw)
     except Invalid as invalid:
-        raise Refused(Fault("", *problem) for problem in invalid.under(key)) from None
+        raise Refused(faults_of("", invalid, key)) from None
+
+
+def faults_of(subject: str, invalid: Invalid, key: str = "") -> list[Fault]:
+    return [Fault(subject, *problem) for problem in (invalid.under(key) if key else invalid.problems)]

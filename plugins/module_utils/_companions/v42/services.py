@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from ..._docker.spec import WILDCARDS
+from ..._docker.spec import Binding
 from ..._settings.instance import Mount
 from ..keyring import Keyring
 from ..postgres import Postgres
 from ..service import Service, published
-from ..settings import authority
 from .settings import Settings
 
 SERVER, METRICS, NEO4J = "mcp", "metrics", "neo4j"
@@ -57,7 +56,7 @@ def applications(settings: Settings, keyring: Keyring, postgres: Postgres) -> li
 
 def _http(settings: Settings) -> dict[str, str]:
     """A container on a bridge has to listen beyond loopback, which the server allows only with credentials."""
-    own = authority("127.0.0.1" if settings.bind in WILDCARDS else settings.bind, settings.port)
+    own = Binding(settings.bind, settings.port).local_authority
     return {
         "BRAIN_MCP_TRANSPORT": "http",
         "BRAIN_MCP_AUTH_MODE": "credentials",
