@@ -85,11 +85,7 @@ def _edit_serve(session: Session, plan: Plan, change: ServePlan) -> None:
         session.journal.add("Tailscale Serve", "changed", ", ".join(change.causes))
     session.state.serve = {str(port): list(entry) for port, entry in change.wanted.items()}
     session.save()
-    lost = [
-        port
-        for port, target in wanted.items()
-        if not serve.same_target(serve.target_at(config, tailnet.name, port), target)
-    ]
+    lost = [port for port, target in wanted.items() if not serve.serves(config, tailnet.name, port, target)]
     if change.causes and lost:
         raise BrainError(f"Tailscale Serve did not take port {lost[0]}; see `tailscale serve status`, and run again")
 

@@ -12,7 +12,7 @@ from .._docker.spec import Container
 from .._errors import BrainError
 from .._plan.memory import accepted_tokens
 from .._settings.contract import MEMORY
-from .._settings.environment import STORE_BACKENDS
+from .._settings.environment import uses_store
 from .._settings.host import Host
 from . import probe
 
@@ -105,7 +105,7 @@ class Gate:
         return False
 
     def _require_working_identity(self) -> None:
-        if self._started.spec.env.get("BINABIK_SECRETS_BACKEND") not in STORE_BACKENDS:
+        if not uses_store(self._started.spec.env):
             return
         line = credentials_line(self._engine.logs(self._started))
         if fault := next((fault for fault in PERMANENT_STORE_FAULTS if fault in line), None):

@@ -15,7 +15,3 @@ class Outcome:
     # Whether a stop ran out of time, so that the container lost what it had not yet written.
     killed: bool = False
     set_aside: str = ""
-
-    @property
-    def is_failure(self) -> bool:
-        return self.result in (UNDONE, FAILED, DOWN)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from .._docker.engine import Gone
 from .._files.scraps import partial_stores
 from .._images import debris, tags
-from .._images.pins import pins_in_force, stored
+from .._images.pins import pins_in_force
+from .._images.section import stored
 from . import stores
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from .._docker.spec import RESTART_POLICY
 from .._errors import BrainError
+from .._parallel import in_parallel
 from .._plan.model import CHANGES, REMOVE, REPAIR, START, SWAPS, Plan, Step
 from .._plan.stores import store_of
 from .._settings.contract import MEMORY
@@ -128,8 +129,7 @@ class Rollout:
             self.session.journal.add(name, FAILED, str(error))
 
     def _each(self, action: Callable[[Swap], None], swaps: Iterable[Swap]) -> None:
-        with ThreadPoolExecutor(self.session.host.parallel) as pool:
-            list(pool.map(action, swaps))
+        in_parallel(action, swaps, self.session.host.parallel)
 
     def _in_place(self, steps: list[Step], *, halting: bool = True) -> None:
         """Start, repair or remove containers. Without `halting`, no failure keeps another brain down."""
@@ -144,8 +144,7 @@ class Rollout:
                 self.outcomes[step.name].log = last_log_lines(self.session, step.live.id) if step.live else []
                 self._fail(step.name, error)
 
-        with ThreadPoolExecutor(self.session.host.parallel) as pool:
-            list(pool.map(attempt, steps))
+        in_parallel(attempt, steps, self.session.host.parallel)
 
     def _change_in_place(self, step: Step) -> None:
         session, engine, outcome = self.session, self.session.engine, self.outcomes[step.name]

@@ -7,9 +7,10 @@ from collections.abc import Collection
 from .._errors import BrainError
 from .._host.session import Session
 from .._settings.contract import MEMORY
-from .pins import pins_in_force, set_pins, stored
+from .pins import pins_in_force, set_pins
 from .planning import CHANGED, lacking
 from .report import ImageReport
+from .section import stored
 from .settings import BRAIN, USUAL
 from .supply import Candidate, Supply
 

@@ -16,8 +16,8 @@ from . import moving
 from .checkout import Checkout, ask_remote, obstacle, read_local
 from .git import Git, GitError
 from .mending import mend
-from .pins import store, stored
 from .report import ImageReport
+from .section import store, stored
 from .settings import HOST_REPOSITORY, Repository, Sources
 from .words import how_to
 

@@ -7,9 +7,9 @@ effect with the swap's commit, and not at all if the swap is undone.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from .._state.records import State
+from .section import store, stored
 
 
 @dataclass(frozen=True)
@@ -24,22 +24,6 @@ class Pin:
     @property
     def why(self) -> str:
         return "rolled back" if self.left else "ahead of its tag, since an update did not finish"
-
-
-def stored(state: State, part: str) -> dict[str, Any]:
-    """A part of the images' section of the state, to read."""
-    return dict(state.features.get("images", {}).get(part, {}))
-
-
-def store(state: State, part: str, content: dict[str, Any]) -> None:
-    if content != stored(state, part):
-        state.features.setdefault("images", {})[part] = content
-
-
-def remember(state: State, part: str, key: str, value: object) -> None:
-    """Set one entry of a part, or with None, drop it."""
-    entries = {**stored(state, part), key: value}
-    store(state, part, {each: entry for each, entry in entries.items() if entry is not None})
 
 
 def pin_of(state: State, name: str) -> Pin | None:

@@ -9,8 +9,9 @@ from dataclasses import replace
 from .._plan.model import Plan
 from .._settings.host import Host
 from .._state.records import State
-from .pins import pins_in_force, stored
+from .pins import pins_in_force
 from .scope import references_of
+from .section import stored
 from .settings import BRAIN, Repository, Sources
 
 MISSING, FIRST, CHANGED = "is not on this host", "has not been built from brain_sources", "has other brain_sources"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from .._docker.fleet import survey
 from .._host.session import Session
 from . import tags
-from .pins import pins_in_force, remember, set_pins
+from .pins import pins_in_force, set_pins
+from .section import remember
 
 
 def point(session: Session, reference: str, image_id: str, why: str) -> None:

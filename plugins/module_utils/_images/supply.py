@@ -14,10 +14,11 @@ from . import labels, registry, tags
 from .builder import build_image, differs_in_stamps_alone
 from .clones import Clones
 from .context import Context, gather
-from .pins import pins_in_force, remember, store, stored
+from .pins import pins_in_force
 from .planning import declaration, reference_of
 from .pointing import point
 from .report import ImageReport
+from .section import remember, store, stored
 from .settings import USUAL, Sources, parse_sources
 
 

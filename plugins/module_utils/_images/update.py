@@ -10,10 +10,11 @@ from .._host.report import Report
 from .._host.session import Session
 from .._settings.contract import MEMORY
 from . import tags
-from .pins import Pin, pins_in_force, remember, set_pins
+from .pins import Pin, pins_in_force, set_pins
 from .pointing import retreat
 from .report import ImageReport
 from .scope import affected, references_of
+from .section import remember
 from .supply import Candidate, Supply
 
 
