@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from .._clock import now
 from .._redact import printable
-from .._state.journal import now
 from .._table import table
 from .model import Entry, Finding
 

@@ -9,13 +9,13 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._clock import now, now_for_names
 from .._docker.fleet import Fleet, survey
 from .._errors import BrainError
 from .._files.atomic import give, make_directory, rename, write_file
 from .._host.session import Session
 from .._plan.request import Request
 from .._settings.host import Host
-from .._state.journal import now
 from . import settings
 from .archive import FORMAT, SETTINGS
 from .helper import RESERVE_BYTES, helper_image, readable_size, run_worker, scratch_in
@@ -77,7 +77,7 @@ def back_up(host: Host, request: Request, *, directory: str = "", secrets: bool 
 
 def unused_name(directory: Path, label: str) -> Path:
     stem = re.sub(r"[^\w.-]", "_", label)
-    while (path := directory / f"{stem}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar").exists():
+    while (path := directory / f"{stem}-{now_for_names()}.tar").exists():
         time.sleep(0.2)
     return path
 

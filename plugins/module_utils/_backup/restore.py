@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import secrets
 import shutil
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._clock import unique_stamp
 from .._deploy.outcome import DONE
 from .._docker.fleet import Fleet, survey
 from .._errors import BrainError, Fault, Refused
@@ -64,7 +63,7 @@ def restore(
         if not request.check and result.changed:
             session.begin_changes()
             _exchange(session, found, exchanges, result)
-            aside = session.layout.state / f"settings.before-restore-{_stamp()}"
+            aside = session.layout.state / f"settings.before-restore-{unique_stamp()}"
             settings.write_files(session, files, aside)
             result.notes += [f"The settings that were replaced are in {aside}."] if aside.exists() else []
             restored = {each.name for each in exchanges if each.outcome.result == DONE}
@@ -88,14 +87,10 @@ def find_archive(host: Host, archive: str, taken_on: str = "", system: str = "")
     return found
 
 
-def _stamp() -> str:
-    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}"
-
-
 def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Restore) -> list[Exchange]:
     parts = [part for part in found.sizes if instance_of(part) or part in COMMON]
     require_named(session, parts, "in this backup")
-    parts, users, stamp = selected(session, parts), users_by_path(fleet), _stamp()
+    parts, users, stamp = selected(session, parts), users_by_path(fleet), unique_stamp()
     image = helper_image(session, fleet) if parts else ""
     holds = {name: record.settings.get("hold") for name, record in session.state.instances.items()}
     holds.update({instance.name: instance.hold for instance in session.host.instances})

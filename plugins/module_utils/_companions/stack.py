@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import secrets
 import shutil
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._backup.helper import RESERVE_BYTES, readable_size
+from .._clock import unique_stamp
 from .._docker.engine import Listed
 from .._docker.spec import PREFIX_LABEL, Container, Image, Spec
 from .._errors import BrainError, Fault, Refused
@@ -27,7 +26,8 @@ _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
 
 
 def stamp() -> str:
-    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}_{secrets.token_hex(2)}"
+    """It ends database names too, which take no hyphen."""
+    return unique_stamp("_")
 
 
 def require_room(size: int, directory: Path) -> None:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import secrets
 import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .._clock import now, unique_stamp
 from .._docker.fleet import CANDIDATE
 from .._docker.spec import Container
 from .._errors import BrainError
 from .._plan.model import Plan, Step
 from .._plan.stores import other_writers, store_of
 from .._settings.contract import MEMORY
-from .._state.journal import now
 from .._state.records import Intent
 from . import probe, stores
 from .gate import Gate
@@ -87,7 +86,7 @@ class Swap:
             old_restart_policy=live.restart_policy if live else "",
             old_started_at=live.started_at if live else "",
             store=str(store),
-            stamp=f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(2)}",
+            stamp=unique_stamp(),
             record=step.record,
             why=", ".join(step.causes),
             rewind=rewind,

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from .._clock import now
 from .._files.atomic import give
 from .._files.layout import Layout
 
 FORMAT = 1
-
-
-def now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 class Journal:

@@ -9,11 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from .._clock import now
 from .._errors import BrainError
 from .._files.atomic import write_file
 from .._files.layout import Layout
 from .._redact import printable
-from .journal import now
 
 
 class HostLock:

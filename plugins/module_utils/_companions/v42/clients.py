@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..._clock import now
 from ..._deploy import probe
 from ..._docker.execute import execute
 from ..._docker.spec import Container
@@ -15,7 +16,6 @@ from ..._errors import BrainError
 from ..._files.disk import Disk
 from ..._files.envfile import EnvFile
 from ..._settings.fields import Invalid
-from ..._state.journal import now
 from ..keyring import Keyring
 from ..stack import Stack
 from ..tools import toolbox
