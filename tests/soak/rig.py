@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.lab.hosts import Host, Lab
 from tests.soak.inside import DISK, ENGINE_DISK, HOSTNAME, PORTS, SHARED
+from tests.support.commands import output_of
 from tests.support.forge import HOST, KIT, VOICE
 from tests.support.playbooks import Run, ansible_environment, playbook_command
 
@@ -98,7 +99,7 @@ class Rig:
         return json.loads(self._agent.stdout.readline())
 
     def as_root(self, script):
-        return self._lab.container(HOSTNAME).exec_run(["sh", "-ec", script]).output.decode()
+        return output_of(self._lab.container(HOSTNAME), "sh", "-c", 'sh -ec "$0" 2>&1 || true', script)
 
     def must(self, script):
         done = self._run(["ssh", *self._options, HOSTNAME, f"set -e\n{script}"], script)

@@ -14,6 +14,7 @@ from .._parallel import in_parallel
 from .._plan.model import CHANGES, REMOVE, REPAIR, START, SWAPS, Plan, Step
 from .._plan.stores import store_of
 from .._settings.contract import MEMORY
+from .candidates import Candidates
 from .gate import Gate
 from .outcome import DONE, FAILED, Outcome
 from .swap import Swap, last_log_lines, start_alone
@@ -30,6 +31,7 @@ class Rollout:
         # While memory's token changes, swaps that passed the gate wait here for each other.
         self._transaction: list[Swap] | None = None
         self._proven_images: set[str] = set()
+        self._candidates = Candidates(session.engine, plan)
 
     def run(self) -> dict[str, Outcome]:
         steps = [step for step in self.plan.steps if step.name in self.outcomes]
@@ -41,8 +43,10 @@ class Rollout:
             step for step in removals if step.live and any(each.port in needed_ports for each in step.live.spec.ports)
         ]
         self._in_place(in_the_way)
-        self._change_memory(memory, [step for step in swaps if step.with_memory])
-        self._canary_first([step for step in swaps if not step.with_memory])
+        with self._candidates:
+            self._candidates.create_ahead(swaps[1:])
+            self._change_memory(memory, [step for step in swaps if step.with_memory])
+            self._canary_first([step for step in swaps if not step.with_memory])
         self._in_place([step for step in removals if step not in in_the_way])
         self._in_place(
             [step for step in steps if step.action in (START, REPAIR) and step.name != MEMORY], halting=False
@@ -91,7 +95,7 @@ class Rollout:
         if self._halted:
             return None
         try:
-            swap = Swap.prepare(self.session, self.plan, step, self.outcomes[step.name])
+            swap = Swap.prepare(self.session, self.plan, step, self._candidates, self.outcomes[step.name])
         except (BrainError, OSError) as error:
             self._fail(step.name, error)
             return None

@@ -17,6 +17,7 @@ from .._plan.stores import other_writers, store_of
 from .._settings.contract import MEMORY
 from .._state.records import Intent
 from . import probe, stores
+from .candidates import Candidates
 from .gate import Gate
 from .outcome import DONE, DOWN, FAILED, UNDONE, Outcome
 
@@ -52,7 +53,7 @@ class Swap:
         self.must_attach: dict[str, list[str]] = {}
 
     @classmethod
-    def prepare(cls, session: Session, plan: Plan, step: Step, outcome: Outcome) -> Swap:
+    def prepare(cls, session: Session, plan: Plan, step: Step, candidates: Candidates, outcome: Outcome) -> Swap:
         """Do all that can be done, and fail, while the old container still serves."""
         if not (step.wish and step.record and (source := store_of(plan, step))):
             raise ValueError(f"the step for {step.name} is no swap")
@@ -68,19 +69,10 @@ class Swap:
             rewind = stores.SNAPSHOT
         if rewind == stores.SNAPSHOT:
             stores.require_room(session.helpers, live.image_id if live else step.record.image_id, store, host.parallel)
-        spec = replace(step.wish.spec, image=plan.request.images.get(step.name, step.wish.spec.image))
-        name = session.layout.container(step.name) + CANDIDATE
-        new = session.engine.create(name, spec.create_request(host.prefix, step.name))
-        if (made := session.engine.inspect(new)) and made.image_id != step.record.image_id:
-            # The tag has moved since the plan, which judged the need for a snapshot by the image that it saw.
-            session.engine.remove(new)
-            new = session.engine.create(
-                name, replace(spec, image=step.record.image_id).create_request(host.prefix, step.name)
-            )
         intent = Intent(
             name=step.name,
             phase=STOPPING,
-            new=new,
+            new=candidates.take(step),
             old=live.id if live else None,
             old_status=live.status if live else "",
             old_restart_policy=live.restart_policy if live else "",
@@ -97,7 +89,7 @@ class Swap:
         swap = cls(session, intent, outcome)
         swap._remember_old_image(plan, step)
         if live and live.status == "running" and step.name != MEMORY:
-            extra = spec.env.get("EXTRA_MCP_SERVERS", "").split(host.contract.servers_separator)
+            extra = step.wish.spec.env.get("EXTRA_MCP_SERVERS", "").split(host.contract.servers_separator)
             with suppress(probe.NoAnswer):
                 # The brain picks its own names for extra servers, so any of their URLs may be the one.
                 for server in probe.readiness(live.spec).attached:

@@ -85,16 +85,16 @@ def test_an_old_brain_that_someone_started_since_the_kill_is_not_rewound(host, b
 
 
 def test_a_tag_that_moves_during_a_run_is_not_followed(host, brains):
-    two, tag = brains("a", "b"), host.variant()
-    host.converge(instances=two, image=tag)
-    planned = host.inspect("b")["Image"]
+    one, tag = brains("a", memory="admin"), host.variant()
+    host.converge(instances=one, image=tag)
+    planned = host.inspect("a")["Image"]
 
     def move_tag(name, message):
-        if (name, message) == ("a", "starting"):
+        if message == "stopping" and name == "memory":
             host.variant(tag=tag, schema=3)
 
-    host.converge(instances=two, image=tag, env={"X": "1"}, request={"progress": move_tag})
-    assert (host.env("b")["X"], host.inspect("b")["Image"]) == ("1", planned)
+    host.converge(instances=one, image=tag, stop_timeout=40, request={"progress": move_tag})
+    assert (host.inspect("a")["Config"]["StopTimeout"], host.inspect("a")["Image"]) == (40, planned)
 
 
 def test_recovery_waits_out_a_stop_that_the_engine_is_still_making(host, brains):
