@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from ansible_collections.binabik.brain.plugins.module_utils._identity import parallel
+from ansible_collections.binabik.brain.plugins.module_utils import _parallel
 from ansible_collections.binabik.brain.plugins.module_utils._identity.directory import DirectoryKeeper
 from ansible_collections.binabik.brain.plugins.module_utils._identity.job import Job
 from ansible_collections.binabik.brain.plugins.module_utils._identity.provision import provision
@@ -17,7 +17,7 @@ _STEPS = ("create", "nothing to do")
 
 def run(bench: Bench) -> None:
     ours = _measure()
-    with patch.object(parallel, "_AT_ONCE", 1):
+    with patch.object(_parallel, "_AT_ONCE", 1):
         one_by_one = _measure()
     for step, (own, _), (serial, _) in zip(_STEPS, ours, one_by_one, strict=True):
         bench.figure(f"Google, {step}", JUDGED_SIZE, "provisioning", own)
