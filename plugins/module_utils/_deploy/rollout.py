@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -21,6 +22,8 @@ from .swap import Swap, last_log_lines, start_alone
 
 if TYPE_CHECKING:
     from .._host.session import Session
+
+_STAGGER = 0.15
 
 
 class Rollout:
@@ -74,20 +77,32 @@ class Rollout:
 
     def _canary_first(self, steps: list[Step]) -> None:
         """Each image gets a canary. A brain that moves to it tries it harder than a new or unmoved one."""
-        rest = list(steps)
+        rest, canaries = list(steps), []
         for step in sorted(steps, key=lambda step: not (step.new_image and step.live)):
             image = step.record.image_id if step.record else ""
             if image not in self._proven_images:
                 self._proven_images.add(image)
                 rest.remove(step)
-                self._swap_together([step])
-        self._swap_together(rest)
+                canaries.append([step])
+        if any(step.live for step in steps):
+            for group in (*canaries, rest):
+                self._swap_together(group)
+        else:
+            # New brains have no mission to lose, so they follow a canary as soon as it answers.
+            self._swap_together(*canaries, rest)
 
-    def _swap_together(self, steps: list[Step]) -> None:
-        """A brain gives up its turn once it answers, so that settling delays nobody."""
+    def _swap_together(self, *groups: list[Step]) -> None:
+        """Launch one group after another. A brain gives up its turn once it answers, so that settling delays nobody."""
         parallel = self.session.host.parallel
-        with ThreadPoolExecutor(parallel) as settling, ThreadPoolExecutor(parallel) as launching:
-            launched = list(launching.map(lambda step: self._launch(step, settling), steps))
+
+        def launch(turn: tuple[int, Step]) -> Future[None] | None:
+            position, step = turn
+            # Brains that stop at one moment also start at one moment, and each is then down for longer.
+            time.sleep(_STAGGER * position if step.live and position < parallel else 0)
+            return self._launch(step, settling)
+
+        with ThreadPoolExecutor(parallel) as settling:
+            launched = [future for group in groups for future in in_parallel(launch, enumerate(group), parallel)]
         for future in filter(None, launched):
             future.result()
 
