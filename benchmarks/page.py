@@ -57,9 +57,11 @@ def main(paths: list[str]) -> None:
         for each in run["targets"]
     ]
     judged = (target.cells() for target in targets if target.must or target.aim)
+    stores = [each for each in figures if each.what.startswith("backup:")]
     blocks = {
         "targets": _markdown(["Comparison", "Measured", "Must", "Aim", "Verdict"], judged),
-        "peers": _by_size([each for each in figures if each.who not in _PLACES], name_who=True),
+        "peers": _by_size([each for each in figures if each.who not in _PLACES and each not in stores], name_who=True),
+        "stores": _by_size(stores, name_who=True),
         **{place: _by_size([each for each in figures if each.who == place], name_who=False) for place in _PLACES},
     }
     page = DOCS / "performance.md"

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -16,6 +17,11 @@ from tests.support.sandbox import Sandbox
 
 # Google's libraries would otherwise look for a metadata server.
 os.environ["NO_GCE_CHECK"] = "true"
+
+# A shell's background job and nohup ignore these, and the commands that tests interrupt would inherit that.
+for _number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(_number) is signal.SIG_IGN:
+        signal.signal(_number, lambda *_: None)
 
 hypothesis.settings.register_profile(
     "quick",

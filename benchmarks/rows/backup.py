@@ -38,13 +38,13 @@ def _measure(bench: Bench, megabytes: int) -> dict[str, float]:
         host.as_root("sync")
         copy = 'cp -a "$0" "$0.copy" && sync "$0.copy"/* && sha256sum "$0.copy"/* && rm -r "$0.copy"'
         floor = seconds(lambda: host.as_root("sh", "-c", copy, str(store)))
-        bench.figure("backup: MB of store", megabytes, "cp, sync, sha256sum", floor)
+        bench.figure("backup: time", megabytes, "cp, sync, sha256sum", floor)
 
         inventory, peaks = write_inventory(host.directory, host.variables(instances=instances)), {}
         for name in ("backup", "restore"):
             options = [f"-ebrain_restore_archive={path.name}" for path in host.shared.glob("backups/*.tar")]
             took, ansible, helper = _metered(host, playbook_command(name, inventory, *options))
-            bench.figure("backup: MB of store", megabytes, name, took)
+            bench.figure("backup: time", megabytes, name, took)
             peaks[f"{name}, Ansible"] = bench.figure(
                 "backup: peak memory", megabytes, f"{name}, Ansible", ansible, "MB"
             )
