@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import py_compile
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -131,8 +130,6 @@ def _write_library(library: Path, sources: Mapping[str, str], account: Account) 
     for name, text in files.items():
         (path := staging / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
-        if path.suffix == ".py":
-            py_compile.compile(str(path), dfile=str(library / name), quiet=2)
     for path in (staging, *staging.rglob("*")):
         give(path, account)
     earlier = sorted(library.parent.glob("lib-*"), key=lambda path: path.stat().st_mtime)

@@ -14,7 +14,11 @@ ENTRY_POINTS = {"brainctl": "main", "provision-identity": "provision_identity"}
 # The launcher passes the settings that it was installed with in this variable.
 INSTALLED = "BRAINCTL_INSTALLED"
 
-MAIN = f"""import sys
+MAIN = f"""import os
+import sys
+
+# Each file is compiled when it is first used, by the account that can delete the result again.
+sys.dont_write_bytecode = os.stat(__file__).st_uid != os.geteuid()
 
 from {PACKAGE}.plugins.plugin_utils.brainctl import main
 

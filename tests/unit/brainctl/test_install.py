@@ -57,7 +57,7 @@ def test_the_installed_commands_run_on_the_inventorys_paths_without_the_collecti
         "provision-identity (binabik.brain) 0."
     )
     (library,) = done.path.parents[1].glob("lib-*")
-    assert len(list(library.rglob("*.pyc"))) == len(list(library.rglob("*.py")))
+    assert list(library.rglob("brainctl/__pycache__/main.*.pyc"))
     assert not (home / ".local").exists()
 
 
