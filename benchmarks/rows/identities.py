@@ -23,6 +23,17 @@ class _WithIdentities(Workload):
         return {**plain, "instances": instances, "instance_secrets": own}
 
 
+def _audit(workload: Workload, token: tuple[str, ...]) -> None:
+    """It has to fail, with one finding for each brain: the workload keeps a provider key in every secrets file."""
+    try:
+        playbook(workload, "audit", *token)()
+    except RuntimeError as failure:
+        if f'"findings": {len(workload.brains)},' not in str(failure):
+            raise
+    else:
+        raise RuntimeError("audit overlooked the provider keys on the host")
+
+
 def run(bench: Bench) -> None:
     # gRPC's threads would be a cost to the other rows.
     from tests.emulators.google.fixtures import identity_settings
@@ -36,7 +47,7 @@ def run(bench: Bench) -> None:
         before = host.ids()
         own, floor = bench.beside_ping(playbook(workload, "site"))
         [checked] = bench.medians(playbook(workload, "site", *token))
-        audit = seconds(playbook(workload, "audit", *token))
+        audit = seconds(lambda: _audit(workload, token))
         workload.verify([], before)
         rotation = seconds(playbook(workload, "rotate", "-e", "brain_rotate=identities", *token))
         workload.verify(workload.brains, before)
