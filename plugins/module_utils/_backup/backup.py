@@ -53,7 +53,7 @@ def back_up(host: Host, request: Request, *, directory: str = "", secrets: bool 
         paths = {part: paths[part] for part in selected(session, list(paths))}
         if not any(map(instance_of, paths)):
             # A spare host that `site` has set up, with no brain yet, must not fail the fleet's backup.
-            if host.only or (session.state.settings and not host.present):
+            if host.only or ((layout.state / "state.json").exists() and not host.present):
                 return Backup(request.check)
             raise BrainError(f"{layout.shared} holds no data of a brain or of memory; is brain_shared right?")
         place = (layout.resolve(directory) if directory else layout.shared / "backups").resolve()
