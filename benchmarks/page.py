@@ -56,7 +56,7 @@ def main(paths: list[str]) -> None:
         for run in runs
         for each in run["targets"]
     ]
-    judged = (target.cells() for target in targets if target.must or target.aim)
+    judged = (target.cells() for target in targets if (target.must, target.aim) != (None, None))
     stores = [each for each in figures if each.what.startswith("backup:")]
     blocks = {
         "targets": _markdown(["Comparison", "Measured", "Must", "Aim", "Verdict"], judged),
