@@ -8,7 +8,8 @@ module: brain_robot
 short_description: Give a robot its host's new secrets
 version_added: 0.1.0
 description:
-  - Runs on a robot. Replaces the old secrets in its env file, keeps every other line, and relaunches its stack.
+  - Runs on a robot. Replaces the old secrets in its env file, and relaunches its stack.
+  - The file keeps its other lines, its mode and its group, since the stack may read it as any account.
   - A value that the host never had is left alone, and a variable that the file lacks is not added.
   - The C(binabik.brain.rekey) role calls it for each robot that is still to do.
 author: The binabik.brain maintainers (@binabik)
@@ -55,7 +56,7 @@ actions:
   type: list
   elements: str
 notes:
-  description: The secrets that the robot turned out not to use.
+  description: The secrets that the robot turned out not to use, and whether every account can read its env file.
   returned: with RV(actions)
   type: list
   elements: str

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -53,10 +54,15 @@ def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float,
     edits = {name: new[name] for name in states if states[name] == "old"}
     if edits and (found := disk.stat(path)):
         visit.changes.append(f"write {path}: {', '.join(edits)} changed")
+        mode = stat.S_IMODE(found.st_mode)
+        # The stack may read the file as any account, so whoever can read it now must be able to afterwards.
+        if mode & stat.S_IROTH:
+            visit.notes.append(f"every account can read {path} (mode {mode:04o}); narrow that if the stack allows")
+        elif found.st_uid != 0 and os.geteuid() not in (0, found.st_uid):
+            raise BrainError(f"the owner of {path} could lose access to it; connect as its owner, or with become")
         if not check:
-            # The stack may read the file through its group, so only everyone else loses access.
             owner = Account("", found.st_uid, found.st_gid, path.parent)
-            write_file(path, env.edited(edits), owner, stat.S_IMODE(found.st_mode) & 0o770, group=found.st_gid)
+            write_file(path, env.edited(edits), owner, mode, group=found.st_gid)
     # A value that is new already comes from a run that may have died before the relaunch.
     if edits or "new" in states.values():
         hidden = [*new.values(), *(value for name, value in values.items() if is_secret(name, declared_plain=True))]

@@ -33,13 +33,28 @@ def launched(env_file):
 @pytest.mark.parametrize("line", ["MEMORY_TOKEN=old-token\n", 'export MEMORY_TOKEN = "old-token"\r\n'])
 def test_the_stack_is_relaunched_on_the_new_value_with_other_lines_kept(env_file, line):
     env_file.write_text(f"# Robot one\nROBOT_ID=rap-1\n{line}")
-    env_file.chmod(0o644)
     predicted = visit(env_file, check=True)
     assert "old-token" in env_file.read_text() and launched(env_file) is None
     assert visit(env_file) == predicted and not predicted.problem
     exported = "export " * line.startswith("export")
     assert launched(env_file) == f"# Robot one\nROBOT_ID=rap-1\n{exported}MEMORY_TOKEN=new-token\n"
-    assert env_file.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o640, 0o644], ids=oct)
+def test_the_file_keeps_its_mode_and_an_open_one_is_pointed_out(env_file, mode):
+    env_file.chmod(mode)
+    notes = visit(env_file).notes
+    assert "new-token" in env_file.read_text() and env_file.stat().st_mode & 0o777 == mode
+    assert any("every account can read" in note for note in notes) == (mode == 0o644)
+
+
+def test_a_private_file_is_not_taken_from_its_owner(env_file, monkeypatch):
+    os.chown(env_file, os.geteuid() or 4242, -1)
+    env_file.chmod(0o660)
+    monkeypatch.setattr(os, "geteuid", lambda: env_file.stat().st_uid + 1)
+    with pytest.raises(BrainError, match="connect as its owner"):
+        visit(env_file)
+    assert "old-token" in env_file.read_text() and launched(env_file) is None
 
 
 def test_a_failed_relaunch_shows_scrubbed_output_and_is_tried_again(env_file):
@@ -88,7 +103,7 @@ def test_the_file_keeps_the_group_that_the_stack_reads_it_through(env_file, monk
     os.chown(env_file, -1, min(groups))
     env_file.chmod(0o640)
     # Under root the whole owner is put back, which would hide a lost group.
-    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(os, "geteuid", lambda: os.getuid() or 1000)
     assert not visit(env_file).problem
     assert "new-token" in env_file.read_text()
     assert (env_file.stat().st_gid, env_file.stat().st_mode & 0o777) == (min(groups), 0o640)
