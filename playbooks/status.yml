@@ -7,21 +7,30 @@
       binabik.brain.brain_inventory:
       run_once: true  # noqa: run-once[task] It looks at every host.
 
-    - name: Report on each host
-      block:
-        - name: Probe the brains
-          binabik.brain.brain_host_info:
-          register: brains_status
+    # A host that failed here would miss the companions' play, so the last play fails it.
+    - name: Probe the brains
+      binabik.brain.brain_host_info:
+      register: brains_status
+      ignore_errors: true
+      ignore_unreachable: true
 
-      always:
-        - name: Save the status on the controller
-          ansible.builtin.copy:
-            content: "{{ brains_status.status | default({'error': brains_status.msg}) | to_nice_json }}\n"
-            dest: "{{ brain_status_directory }}/{{ inventory_hostname }}.json"
-            mode: "0644"
-          delegate_to: localhost
-          become: false
-          when: brain_status_directory is defined
+    - name: Save the status on the controller
+      ansible.builtin.copy:
+        content: "{{ brains_status.status | default({'error': brains_status.msg}) | to_nice_json }}\n"
+        dest: "{{ brain_status_directory }}/{{ inventory_hostname }}.json"
+        mode: "0644"
+      delegate_to: localhost
+      become: false
+      when: brain_status_directory is defined and brains_status is reachable
 
 - name: Probe the companion memory systems
   ansible.builtin.import_playbook: companions/status.yml
+
+- name: Give the verdict on the brain hosts
+  hosts: brain_hosts
+  gather_facts: false
+  tasks:
+    - name: Fail each host whose probe did
+      ansible.builtin.fail:
+        msg: "{{ brains_status.msg }}"
+      when: brains_status is failed or brains_status is unreachable
