@@ -1,6 +1,6 @@
 import pytest
 
-from tests.emulators.google.fixtures import cloud  # noqa: F401
+from tests.emulators.google.fixtures import cloud, identity_settings  # noqa: F401
 from tests.support.relay import relay
 
 
@@ -8,3 +8,8 @@ from tests.support.relay import relay
 def _brains_reach_the_emulator(host, cloud):  # noqa: F811
     with relay(host.shared, cloud.rest_url):
         yield
+
+
+@pytest.fixture
+def brain(cloud, robot):  # noqa: F811
+    return {"name": "a", "robot": robot, "robot_id": "rap-1", "memory": "none", "identity": identity_settings(cloud)}

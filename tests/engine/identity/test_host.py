@@ -1,43 +1,19 @@
 """Identities on a brain host: real containers, whose stand-in brains sign in to the Google emulator."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._identity.host import HostKeeper
 from ansible_collections.binabik.brain.plugins.module_utils._identity.job import Job
-from ansible_collections.binabik.brain.plugins.module_utils._identity.provision import provision
-from ansible_collections.binabik.brain.plugins.module_utils._identity.selection import rotation_job, site_job
+from ansible_collections.binabik.brain.plugins.module_utils._identity.selection import rotation_job
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from tests.emulators.google.failures import LEGACY_BAN
-from tests.emulators.google.fixtures import google_store, identity_settings
 from tests.emulators.google.server import google_emulator
+from tests.engine.identity.driving import key_of, run, site
 from tests.support.reports import actions
-
-
-@pytest.fixture
-def brain(cloud, robot):
-    return {"name": "a", "robot": robot, "robot_id": "rap-1", "memory": "none", "identity": identity_settings(cloud)}
-
-
-def run(host, cloud, instance, *, rotate=False, settings=None, **options):
-    parsed = parse_host(host.settings(instances=[instance], **(settings or {})))
-    keeper = HostKeeper(parsed, Request(command="rotate" if rotate else "site"))
-    job, holdings = Job([], {"google": {"token": cloud.token}}, **options), keeper.read(["a"])
-    job = rotation_job(job, parsed, holdings)[0] if rotate else site_job(job, parsed, holdings)
-    return provision(job, keeper, lambda location, authority: google_store(cloud))
-
-
-def site(host, cloud, instance, **settings):
-    assert not run(host, cloud, instance, settings=settings).failures
-    return host.converge(instances=[instance], request={"stores": {"google"}}, **settings)
-
-
-def key_of(host):
-    return Path(host.env("a")["GOOGLE_APPLICATION_CREDENTIALS"]).stem
 
 
 def test_rotation_changes_the_key_and_nothing_else(host, cloud, brain):

@@ -1,0 +1,28 @@
+"""Provision and rotate the brain `a` in this process."""
+
+from pathlib import Path
+
+from ansible_collections.binabik.brain.plugins.module_utils._identity.host import HostKeeper
+from ansible_collections.binabik.brain.plugins.module_utils._identity.job import Job
+from ansible_collections.binabik.brain.plugins.module_utils._identity.provision import provision
+from ansible_collections.binabik.brain.plugins.module_utils._identity.selection import rotation_job, site_job
+from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from tests.emulators.google.fixtures import google_store
+
+
+def run(host, cloud, instance, *, rotate=False, settings=None, **options):
+    parsed = parse_host(host.settings(instances=[instance], **(settings or {})))
+    keeper = HostKeeper(parsed, Request(command="rotate" if rotate else "site"))
+    job, holdings = Job([], {"google": {"token": cloud.token}}, **options), keeper.read(["a"])
+    job = rotation_job(job, parsed, holdings)[0] if rotate else site_job(job, parsed, holdings)
+    return provision(job, keeper, lambda location, authority: google_store(cloud))
+
+
+def site(host, cloud, instance, **settings):
+    assert not run(host, cloud, instance, settings=settings).failures
+    return host.converge(instances=[instance], request={"stores": {"google"}}, **settings)
+
+
+def key_of(host):
+    return Path(host.env("a")["GOOGLE_APPLICATION_CREDENTIALS"]).stem
