@@ -20,6 +20,7 @@
     state: directory
     mode: "0700"
 
+# Not the collection's own env file editor, which would need python3-dotenv on every client.
 - name: Set the feed's URL and token
   ansible.builtin.lineinfile:
     path: "{{ agentibrain_client_directory }}/.env"
