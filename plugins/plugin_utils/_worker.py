@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -19,8 +20,11 @@ from typing import IO, Any
 
 from ..module_utils._errors import BrainError
 from ..module_utils._identity.remote import Ask
+from ..module_utils._identity.waiting import PROGRESS
 
 _COLLECTIONS = Path(__file__).parents[5]
+# Starts a line that is for the user. Ansible discards the standard error of what a task starts.
+_PROGRESS_MARK = "# "
 
 
 def in_fresh_process(function: Callable[[Any, Ask], Any], request: Any, ask: Ask | None = None) -> Any:
@@ -47,15 +51,23 @@ def in_fresh_process(function: Callable[[Any, Ask], Any], request: Any, ask: Ask
 def _exchange(to: IO[str] | None, source: IO[str] | None, message: object) -> Any:
     with suppress(BrokenPipeError):
         print(json.dumps(message), file=to, flush=True)
-    if not (line := source and source.readline()):
-        raise BrainError("the process that talks to the store ended early; run this again to finish the work")
-    return json.loads(line)
+    for line in source or ():
+        if not line.startswith(_PROGRESS_MARK):
+            return json.loads(line)
+        # Only the controller's side gets here, and the worker is spared the import.
+        from ansible.utils.display import Display
+
+        Display().display(line.removeprefix(_PROGRESS_MARK).rstrip())
+    raise BrainError("the process that talks to the store ended early; run this again to finish the work")
 
 
 def _serve(module: str, name: str) -> dict[str, Any]:
     def ask(question: dict[str, Any]) -> Any:
         return _exchange(sys.stdout, sys.stdin, {"question": question})
 
+    progress = logging.StreamHandler(sys.stdout)
+    progress.setFormatter(logging.Formatter(f"{_PROGRESS_MARK}%(message)s"))
+    PROGRESS.addHandler(progress)
     try:
         return {"result": getattr(importlib.import_module(module), name)(json.loads(sys.stdin.readline()), ask)}
     except BrainError as error:

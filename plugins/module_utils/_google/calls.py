@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import random
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._errors import BrainError
 from .._identity.store import ReplyLost
+from .._identity.waiting import Waiter
 from .._redact import Redactor
 
 TIMEOUT = 30.0
@@ -62,7 +62,7 @@ def pauses(total: float) -> Iterator[float]:
 @dataclass
 class Caller:
     redactor: Redactor = field(default_factory=Redactor)
-    sleep: Callable[[float], None] = time.sleep
+    waiter: Waiter = field(default_factory=Waiter)
 
     def call(
         self,
@@ -81,17 +81,18 @@ class Caller:
             except GoogleError as error:
                 if error.code in _UNCERTAIN and not repeatable:
                     raise ReplyLost(f"{error}. The call may have taken effect.") from error
-                pause = None
                 if error.code in _UNCERTAIN:
-                    pause = next(outage, None)
+                    pause, awaited = next(outage, None), "Google to answer"
                 elif error.code == "RESOURCE_EXHAUSTED" and quota > 0:
-                    pause = _quota_pause(error)
+                    pause, awaited = _quota_pause(error), "Google's per-minute quota"
                     quota -= pause or 0
                 elif lag and lag(error):
-                    pause = next(propagation, None)
+                    pause, awaited = next(propagation, None), "Google to show a new account (up to 3 minutes)"
+                else:
+                    raise
                 if pause is None:
                     raise
-                self.sleep(pause)
+                self.waiter.wait(pause, awaited)
 
     def find(self, doing: str, method: Callable[..., Any], request: object) -> Any:
         """Like `call`, but None for something that does not exist."""

@@ -122,7 +122,7 @@ class Policy:
                 pause = next(waits, None) if error.code == "ABORTED" or lagging else None
                 if pause is None:
                     raise
-                self.caller.sleep(pause)
+                self.caller.waiter.wait(pause, "Google to accept the IAM policy (up to 8 minutes)")
                 policy = None
             else:
                 return

@@ -38,7 +38,7 @@ def prove(project: Project, identity: Identity, credential: Credential, *, fresh
                     waited = f", even after {PROPAGATION / 60:.0f} minutes" if fresh else ""
                     raise CredentialRefused(f"Google {_REFUSALS[error.code]} ({credential.id}){waited}") from error
                 hits = 0
-                project.caller.sleep(pause)
+                project.caller.waiter.wait(pause, "a new key or grant to spread through Google (up to 8 minutes)")
 
 
 def probe(project: Project, identity: Identity, credential: Credential, others: Sequence[Identity]) -> list[Probe]:

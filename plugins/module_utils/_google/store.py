@@ -10,6 +10,7 @@ from .._errors import BrainError
 from .._identity.connect import Location
 from .._identity.settings import Identity
 from .._identity.store import Account, Credential, Probe, Secret, SecretResult
+from .._identity.waiting import Waiter
 from .._redact import Redactor
 from . import inspection, keys, proof
 from .accounts import Accounts
@@ -25,7 +26,7 @@ class GoogleStore:
     ) -> None:
         token = authority.get("token", "").strip()
         clients = operator_clients(location.url, token, location.quota_project)
-        self._project = Project(location.project, location.url, clients, Caller(Redactor([token]), sleep))
+        self._project = Project(location.project, location.url, clients, Caller(Redactor([token]), Waiter(sleep)))
 
     def ensure(
         self,

@@ -17,6 +17,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Pr
 
 from .._errors import BrainError
 from .._identity.store import ReplyLost
+from .._identity.waiting import Waiter
 from .._redact import Redactor
 
 Json = dict[str, Any]
@@ -61,7 +62,7 @@ class Client:
         self.redactor = Redactor(self._authority.values())
         self._token = self._authority.get("token", "")
         self._refusal: ApiError | None = None
-        self._login_lock = Lock()
+        self._login_lock, self._waiter = Lock(), Waiter(time.sleep)
         if not re.fullmatch(r"[!-~]*", self._token):
             raise BrainError("The Infisical token holds spaces or other characters that no token has.")
 
@@ -125,18 +126,18 @@ class Client:
                 if status == 200:
                     return reply
                 failure = self._failure(doing, status, reply)
-                if (
-                    status == 429
-                    and (waited := waited + (wait := _rate_wait(retry_after, failure))) < LONGEST_RATE_WAIT
-                ):
-                    time.sleep(wait)
-                    continue
+                if status == 429:
+                    wait = _rate_wait(retry_after, failure)
+                    waited += wait
+                    if waited < LONGEST_RATE_WAIT:
+                        self._waiter.wait(wait, "Infisical's per-minute rate limit")
+                        continue
                 if status < 500:
                     raise failure
                 problem = str(failure)
             if (pause := next(retries, None)) is None:
                 raise BrainError(problem) if pauses else ReplyLost(problem)
-            time.sleep(pause)
+            self._waiter.wait(pause, "Infisical to answer")
 
     def _exchange(self, doing: str, method: str, path: str, data: Json, token: str) -> tuple[int, str, Json]:
         headers = {"Accept": "application/json", "User-Agent": "binabik.brain"}

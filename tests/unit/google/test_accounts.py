@@ -237,3 +237,15 @@ def test_probes_do_not_grow_with_the_fleet_and_still_find_a_loose_prefix(cloud, 
     probes = store.probe(account, store.mint(account), [identity(cloud, f"n{n}", f"rap-{n}") for n in range(200)])
     assert len(probes) == 8
     assert any(probe.allowed for probe in probes if probe.action == "read other")
+
+
+def test_a_key_is_waited_for_aloud_but_not_while_the_api_is_off(cloud, store, caplog):
+    [account] = ensure(store, identity(cloud, "a"))
+    credential = store.mint(account)
+    cloud.script("AccessSecretVersion", failures.api_disabled())
+    with pytest.raises(BrainError, match="it is disabled"):
+        store.prove(account, credential, fresh=True)
+    assert cloud.waited == 0
+    cloud.policy_lag = 6
+    store.prove(account, credential, fresh=True)
+    assert "Waiting for a new key or grant to spread through Google" in caplog.text

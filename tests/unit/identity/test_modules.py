@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.binabik.brain.plugins.module_utils._errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._google.condition import secret_condition
 from ansible_collections.binabik.brain.plugins.module_utils._identity.converging import converge_identities
+from tests.emulators.google import failures
 from tests.emulators.google.fixtures import identity_settings, key_material, read_secret
 from tests.support.playbooks import run_playbook
 
@@ -41,6 +42,17 @@ def test_the_modules_and_the_filter_agree_and_show_no_secret(cloud, tmp_path):
     assert {expression for _, _, expression in cloud.policy.grants()} == {bound}
     keys = list(tmp_path.glob("keys/keys/*/*.json"))
     assert [read_secret(cloud, key.read_text(), "robot__rap-1__KEY") for key in keys] == ["sk-canary"] * 2
+
+
+def test_a_playbook_says_what_it_is_waiting_for(cloud, tmp_path):
+    cloud.script("CreateSecret", failures.exhausted("Quota exceeded.", seconds=1))
+    key = {"key": "KEY", "company": True, "value": "new", **identity_settings(cloud)}
+    variables = {"brain_rotate": "provider_keys", "brain_rotate_provider_keys": [key]}
+    play = {"hosts": "all", "gather_facts": False, "tasks": [{"binabik.brain.brain_rotation": {}}]}
+    (playbook := tmp_path / "play.yml").write_text(json.dumps([play]))
+    run = run_playbook(tmp_path, playbook, variables, environ={"BINABIK_OPERATOR_TOKEN": cloud.token})
+    assert "\nWaiting for Google's per-minute quota.\n" in run.output, run.output
+    assert cloud.value("KEY") == "new"
 
 
 def options(identities, **more):

@@ -70,12 +70,13 @@ def test_replies_may_gain_fields_and_lose_optional_ones(server):
 
 
 @pytest.mark.parametrize("header", [True, False])
-def test_a_rate_limit_is_waited_out_for_as_long_as_it_asks(server, monkeypatch, header):
+def test_a_rate_limit_is_waited_out_for_as_long_as_it_asks(server, monkeypatch, header, caplog):
     waits = []
     monkeypatch.setattr(client.time, "sleep", waits.append)
     server.rate_limit("POST /api/v1/identities$", times=2, seconds=41, header=header)
     ensure(server, identity(server))
     assert waits == [41, 41] and server.identity("brain-acme")
+    assert "Waiting for Infisical's per-minute rate limit." in caplog.messages
 
 
 def test_a_rate_limit_that_lasts_fails(server, monkeypatch):
