@@ -13,8 +13,9 @@ from .._host.readiness import LIBRARIES
 from .steps import Step, attempt, find, last_lines, run
 
 BUILD_TOOLS = {"git": "git", "ssh": "openssh-client"}
-# Debian 13 moved the client out of docker.io; before that no such package exists.
-ENGINE, CLIENT = "docker.io", "docker-cli"
+ENGINE = "docker.io"
+# Since Docker 23 the command has no BuildKit without buildx, and Debian 13 moved the command out of docker.io.
+CLIENTS = ("docker-cli", "docker-buildx")
 PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
 APPARMOR_SWITCH = Path("/sys/module/apparmor/parameters/enabled")
 # needrestart would otherwise restart services, a running Docker engine included, after any installation.
@@ -50,8 +51,8 @@ def install_steps(names: Sequence[str]) -> list[Step]:
 def _install(names: list[str]) -> None:
     # One broken third-party source fails the update, yet leaves the distribution's lists usable.
     update = attempt("apt-get", "update", "-qq", **UNATTENDED)
-    if ENGINE in names and f"Package: {CLIENT}\n" in attempt("apt-cache", "show", CLIENT).stdout and not find("docker"):
-        names.append(CLIENT)
+    if ENGINE in names and not find("docker"):
+        names += [name for name in CLIENTS if f"Package: {name}\n" in attempt("apt-cache", "show", name).stdout]
     # --no-remove: a conflict with Docker's own packages must stop the run, not replace them.
     options = ["--yes", "--quiet", "--no-install-recommends", "--no-remove", "-o", "DPkg::Lock::Timeout=300"]
     try:

@@ -5,6 +5,7 @@ import os
 import platform
 import pwd
 import stat
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,25 @@ def test_docker_is_installed_only_where_there_is_none(settings, monkeypatch, tmp
     steps = prepare(settings, Wishes(), check=True).steps
     assert "start the Docker engine" in steps
     assert any("docker.io" in step for step in steps) == installs
+
+
+@pytest.mark.parametrize(
+    ("offered", "command", "added"),
+    [
+        ([], None, []),
+        (["docker-buildx"], None, ["docker-buildx"]),
+        (["docker-cli", "docker-buildx"], None, ["docker-cli", "docker-buildx"]),
+        (["docker-cli", "docker-buildx"], "/usr/bin/docker", []),
+    ],
+)
+def test_a_new_engine_comes_with_the_client_packages_on_offer(monkeypatch, offered, command, added):
+    ran, shown = [], "".join(f"Package: {name}\n" for name in offered)
+    monkeypatch.setattr(platform, "freedesktop_os_release", lambda: {"ID": "debian"})
+    monkeypatch.setattr(packages, "find", lambda name: command if name == "docker" else name)
+    monkeypatch.setattr(packages, "attempt", lambda *words, **_: subprocess.CompletedProcess(words, 0, shown))
+    monkeypatch.setattr(packages, "run", lambda *words, **_: ran.extend(words))
+    packages.install_steps(["docker.io"])[0].apply()
+    assert ran[ran.index("--") + 1 :] == ["docker.io", *added]
 
 
 def test_root_installs_no_engine_for_an_account_that_has_its_own(settings, monkeypatch):
