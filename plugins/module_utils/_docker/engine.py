@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -120,16 +120,30 @@ class Engine:
         with self.api("inspect the default bridge") as api:
             pools = api.inspect_network("bridge")["IPAM"]["Config"] or []
         for pool in pools:
-            if ":" not in pool["Subnet"]:
+            if "." in pool.get("Subnet", ""):
                 # An engine leaves the gateway out until its first restart; it is the subnet's first address.
-                return str(pool.get("Gateway") or ipaddress.ip_network(pool["Subnet"], strict=False)[1])
+                gateway = pool.get("Gateway") or ipaddress.ip_network(pool["Subnet"], strict=False)[1]
+                # Some write it with its prefix length.
+                return str(ipaddress.ip_interface(gateway).ip)
         raise EngineError("Docker's default bridge has no IPv4 address, and brains need it to reach memory")
 
     def pull(self, reference: str) -> None:
         with self.api(f"pull {reference}") as api:
-            for event in api.pull(reference, stream=True, decode=True):
-                if "error" in event:
-                    raise EngineError(f"cannot pull {reference}: {self.redactor.scrub(event['error'])}")
+            self._follow(f"pull {reference}", api.pull(reference, stream=True, decode=True))
+
+    def push(self, repository: str, tag: str) -> None:
+        reference = f"{repository}:{tag}"
+        with self.api(f"push {reference}") as api:
+            # An empty login, which a real one replaces. Without any the SDK sends no header, and 28.3.3 refuses that.
+            api.headers["X-Registry-Auth"] = "e30="
+            self._follow(f"push {reference}", api.push(repository, tag, stream=True, decode=True))
+
+    def _follow(self, attempt: str, progress: Iterable[Mapping[str, Any]]) -> None:
+        """A transfer fails inside a reply whose status was 200. Since API 1.48, `error` may be left out."""
+        for event in progress:
+            if failure := event.get("errorDetail") or event.get("error"):
+                reason = failure if isinstance(failure, str) else failure.get("message") or str(failure)
+                raise EngineError(f"cannot {attempt}: {self.redactor.scrub(reason)}")
 
     def create(self, name: str | None, request: Mapping[str, Any]) -> str:
         with self.api(f"create {name or 'a container'}") as api:

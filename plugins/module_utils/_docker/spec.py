@@ -52,6 +52,13 @@ class Image:
     # With the containerd store, a cached rebuild has a new id and the same content.
     content: str = field(repr=False)
     volumes: tuple[str, ...] = ()
+    # Those of its manifests. The classic store knows one only after a pull or a push.
+    digests: frozenset[str] = frozenset()
+
+    @property
+    def in_containerd(self) -> bool:
+        """Whether it has a name in the containerd store, where an image's id is the digest of its manifest."""
+        return self.id in self.digests
 
     @classmethod
     def from_inspect(cls, data: Mapping[str, Any]) -> Image:
@@ -60,7 +67,12 @@ class Image:
         settled = {key: value for key, value in config.items() if value and key not in ("Image", "Hostname")}
         content = json.dumps([data["RootFS"].get("Layers"), settled], sort_keys=True)
         return cls(
-            data["Id"], _environment(config), config.get("Labels") or {}, content, tuple(config.get("Volumes") or ())
+            id=data["Id"],
+            env=_environment(config),
+            labels=config.get("Labels") or {},
+            content=content,
+            volumes=tuple(config.get("Volumes") or ()),
+            digests=frozenset(name.rpartition("@")[2] for name in data.get("RepoDigests") or ()),
         )
 
 

@@ -91,7 +91,7 @@ class Supply:
                 except OSError as error:
                     raise BrainError(f"cannot read the sources of {reference}: {error}") from error
                 image = self._built(reference, context, tagged)
-            elif ask_registry and registry.is_from_registry(self.engine, reference):
+            elif ask_registry and registry.is_from_registry(self.engine, reference, self.report.notes):
                 image = self._pulled(reference)
             elif not tagged:
                 continue
@@ -167,7 +167,7 @@ class Supply:
             self.report.changes[f"push {reference}"] = ["for the other hosts"]
             if not session.request.check:
                 session.begin_changes()
-                registry.push(self.engine, reference)
+                self.engine.push(*tags.repository_and_tag(reference))
                 session.journal.add(reference, "pushed", "for the other hosts")
         remember(self.session.state, "unproven", reference, None)
 

@@ -40,5 +40,6 @@ def release(engine: Engine, tag: str, image_id: str) -> None:
     """The image goes with its last tag. The engine refuses while a container has it, and a later run tries again."""
     with suppress(EngineError), engine.api(f"remove {tag}") as api:
         api.remove_image(tag)
-        if not api.inspect_image(image_id)["RepoTags"]:
-            api.remove_image(image_id)  # A pulled image is still held by its digest.
+        # A pulled image is still held by its digest, which the containerd store lists among its tags.
+        if all("@" in name for name in api.inspect_image(image_id)["RepoTags"] or ()):
+            api.remove_image(image_id)
