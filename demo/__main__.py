@@ -28,7 +28,14 @@ MACHINE = HOME / "machine.yml"
 # Two checkouts on one engine each get a demo of their own.
 PREFIX = f"demo-{hashlib.sha256(bytes(ROOT)).hexdigest()[:4]}-"
 HELPER_LABEL = "binabik.demo"
-SITE = ["binabik.brain.site", "-i", "demo/inventory.yml", "-i", str(MACHINE.relative_to(ROOT))]
+INVENTORY = ["-i", "demo/inventory.yml", "-i", str(MACHINE.relative_to(ROOT))]
+SITE = ["binabik.brain.site", *INVENTORY]
+TO_TRY = {
+    "Edit demo/inventory.yml, and see the plan; `make demo` applies it": "site --check --diff",
+    "Probe the brains": "status",
+    "Rotate the key of acme, whose identity is on the Google emulator": "rotate -e brain_rotate=identities",
+    "Prove that it reads its own secrets and no others": "audit",
+}
 
 
 def up() -> None:
@@ -49,9 +56,11 @@ def up() -> None:
             attached = ", ".join(server for server, connected in readiness["mcp_servers"].items() if connected)
             name = str(container.name).removeprefix(PREFIX)
             print(f"  {name:8}http://127.0.0.1:{port}/  {readiness['status']}, attached to {attached or 'nothing'}")
-    print("\nEdit demo/inventory.yml, then see the plan with")
-    print(f"  .venv/bin/ansible-playbook {shlex.join(SITE)} --check --diff")
-    print("and apply it with `make demo`. `make demo-down` removes the demo.")
+    print()
+    for purpose, words in TO_TRY.items():
+        print(f"{purpose}:\n  .venv/bin/ansible-playbook {shlex.join(INVENTORY)} binabik.brain.{words}")
+    print(f"Use the host's own command line:\n  {HOME.name}/shared/brainctl/{PREFIX}/bin/brainctl ls")
+    print("\n`make demo-down` removes the demo.")
 
 
 def down() -> None:

@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +39,16 @@ def start_cloud(home: Path) -> dict[str, Any]:
 def _serve(variables: Path) -> None:
     from tests.emulators.google.server import google_emulator
 
-    with google_emulator() as cloud, relay(variables.parent / "shared", cloud.rest_url):
+    shared = variables.parent / "shared"
+    with google_emulator() as cloud, ExitStack() as relays:
+        relays.enter_context(relay(shared, cloud.rest_url))
         variables.write_text(json.dumps({"demo_google": cloud.url, "brain_operator_token": cloud.token}))
         while variables.exists():
-            time.sleep(1)
+            # A restore replaces the directory in which the brains look for the relay's socket.
+            if (shared / "recoveries").is_dir() and not any(shared.glob("recoveries/*.sock")):
+                relays.close()
+                relays.enter_context(relay(shared, cloud.rest_url))
+            time.sleep(0.1)
 
 
 if __name__ == "__main__":

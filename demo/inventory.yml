@@ -11,6 +11,7 @@ brain_hosts:
         GROQ_API_KEY: nor-do-they-need-this-key
       brain_store_secrets:
         - {key: ANTHROPIC_API_KEY, robot: rap-1, value: acme-reads-this-from-the-google-emulator}
+        - {key: GROQ_API_KEY, company: true, value: and-this-company-default}
       brain_manifests:
         r1:
           servers:

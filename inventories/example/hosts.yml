@@ -1,5 +1,5 @@
 ---
-# ansible-playbook binabik.brain.site -i inventories/example --ask-vault-pass --check --diff
+# ansible-playbook -i inventories/example binabik.brain.site --ask-vault-pass --check --diff
 brain_hosts:
   hosts:
     lab1:
