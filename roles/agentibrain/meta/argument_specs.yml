@@ -4,7 +4,7 @@ argument_specs:
     short_description: Install or upgrade the agentibrain kernel
     version_added: 0.1.0
     description:
-      - The module checks these variables, and reports all faults at once. C(docs/agentibrain.md) has the details.
+      - The module checks these variables, and reports all faults at once. C(docs/companions.md) has the details.
     options:
       agentibrain_state:
         description: absent removes the containers and keeps the data.

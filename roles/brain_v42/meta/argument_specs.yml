@@ -4,7 +4,7 @@ argument_specs:
     short_description: Install or upgrade brain-v42
     version_added: 0.1.0
     description:
-      - The module checks these variables, and reports all faults at once. C(docs/brain-v42.md) has the details.
+      - The module checks these variables, and reports all faults at once. C(docs/companions.md) has the details.
     options:
       brain_v42_state:
         description: absent removes the containers and keeps the data.

@@ -16,7 +16,7 @@ from ansible_collections.binabik.brain.plugins.plugin_utils._companion import de
 
 ROOT = Path(__file__).parents[3]
 LEAST = {"brain_v42": {"image": "v42:prod-0035dca8"}, "agentibrain": {"api_image": "api:1", "ops_image": "ops:1"}}
-PAGES = {"brain_v42": "brain-v42.md", "agentibrain": "agentibrain.md"}
+PAGES = {"brain_v42": "companions.md", "agentibrain": "companions.md"}
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
     lambda inner: (

@@ -148,5 +148,5 @@ def test_bad_options_are_refused_together():
 
 
 def test_the_manual_lists_every_finding():
-    manual = (Path(__file__).parents[3] / "docs/status.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/operations.md").read_text()
     assert [code for code in CATALOGUE if f"`{code}`" not in manual] == []
