@@ -16,10 +16,12 @@ brain_hosts:
         lab1.example.ts.net:8443:
           Handlers: {/: {Proxy: "http://127.0.0.1:3000"}}
   hosts:
-    # The usual host: systemd and Tailscale, run by the account that logs in.
+    # The usual host: a newer engine, systemd and Tailscale, run by the account that logs in.
     lab1:
       lab:
         image: bare
+        suite: trixie
+        containerd_store: true
         images: "{{ lab_images }}"
         robots: [rap-1]
         tailscale: {config: "{{ lab_foreign_serve }}"}
@@ -27,7 +29,7 @@ brain_hosts:
       brain_instances:
         - {name: main, robot: rap-1, primary: true}
         - {name: second, robot: rap-1, models: false}
-    # The other ways: no systemd, no Tailscale, and an account and directories that do not exist yet.
+    # The other ways: the oldest engine, no systemd, no Tailscale, and an account and directories that do not exist yet.
     lab2:
       lab: {image: bare, init: none, images: "{{ lab_images }}", robots: [rap-1]}
       ansible_become: true

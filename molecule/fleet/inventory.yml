@@ -1,7 +1,7 @@
 ---
 brain_hosts:
   vars:
-    lab:
+    lab: &lab
       image: prepared
       robots: [rap-1]
       images:
@@ -14,10 +14,12 @@ brain_hosts:
         brain-host: "{{ lab_forge }}/brain-host"
         robot-voice-chat: {url: "{{ lab_forge }}/robot-voice-chat", ref: main}
         robot-mcp-kit: "{{ lab_kit_url }}"
+      builder: "{{ lab_builder | default(none) }}"
     brain_instances:
       - {name: main, robot: rap-1, models: false, memory: none}
       - {name: second, robot: rap-1, models: false, memory: none}
   hosts:
     host1:
+      lab: {<<: *lab, suite: trixie, containerd_store: true}
     host2:
     host3:

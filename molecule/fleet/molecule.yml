@@ -6,5 +6,6 @@ scenario:
     - side_effect repositories.yml
     - converge
     - verify
+    - verify containerd_store.yml
     - verify private_repository.yml
     - destroy

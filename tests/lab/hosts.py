@@ -10,7 +10,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from tests.lab.images import host_image
+from tests.lab.images import OLDEST_SUITE, host_image
 from tests.standins import images as standins
 from tests.standins import tailscale
 from tests.support.ports import private_ports
@@ -31,6 +31,10 @@ class Host:
     name: str
     image: str = "prepared"
     init: str = "systemd"
+    # The variable LAB_SUITE overrides it for every host.
+    suite: str = OLDEST_SUITE
+    # Keep images in containerd, as a new Engine 29 does. It needs a suite after bookworm.
+    containerd_store: bool = False
     # Name on the host to {standin: brain|memory, env: {...}}. A name under REGISTRY is offered there, not loaded.
     images: dict = dataclasses.field(default_factory=dict)
     robots: list = dataclasses.field(default_factory=list)
@@ -59,16 +63,14 @@ class Lab:
             placed = [(host, next(spare), next(spare)) for host in hosts]
             for host, ssh_port, registry_port in placed:
                 self._start_host(host, {name: robots[name] for name in host.robots}, images, ssh_port, registry_port)
-        for host, ssh_port, registry_port in placed:
-            wait_for(lambda port=ssh_port: _greets(port), f"SSH on {host.name}")
+        for host, _, registry_port in placed:
+            self._wait_for_boot(host.name)
             self._supply_images(host, images, registry_port)
         self._write_ssh_config({host.name: port for host, port, _ in placed})
 
     def reboot(self, name):
-        container = self.container(name)
-        container.restart(timeout=120)
-        port = int(container.attrs["HostConfig"]["PortBindings"]["22/tcp"][0]["HostPort"])
-        wait_for(lambda: _greets(port), f"SSH on {name}")
+        self.container(name).restart(timeout=120)
+        self._wait_for_boot(name)
 
     def destroy(self):
         for container in self._containers():
@@ -82,6 +84,16 @@ class Lab:
 
     def _containers(self):
         return self.client.api.containers(all=True, filters={"label": f"{LABEL}={self.name}"})
+
+    def _wait_for_boot(self, name):
+        def is_up():
+            container = self.container(name)
+            if container.status == "exited":
+                hint = "If its suite is after trixie, its systemd needs a machine with cgroup v2."
+                raise RuntimeError(f"{name} did not boot. {hint}\n{container.logs().decode()}")
+            return _greets(int(container.attrs["HostConfig"]["PortBindings"]["22/tcp"][0]["HostPort"]))
+
+        wait_for(is_up, f"SSH on {name}")
 
     def _start_robot(self, name, images):
         robot = self.client.containers.run(images.robot, name=f"{self.name}-{name}", labels=self.labels, detach=True)
@@ -103,7 +115,7 @@ class Lab:
             port_bindings={22: ("127.0.0.1", ssh_port), 5000: ("127.0.0.1", registry_port)},
         )
         container = api.create_container(
-            host_image(self.client, host.image),
+            host_image(self.client, host.image, host.suite),
             ["/usr/local/sbin/init", host.init],
             name=f"{self.name}-{host.name}",
             hostname=host.name,
@@ -123,6 +135,8 @@ class Lab:
                 0o644,
             ),
         }
+        if host.containerd_store:
+            files["etc/docker/daemon.json"] = (json.dumps({"features": {"containerd-snapshotter": True}}), 0o644)
         api.put_archive(container, "/", _archive(files))
         api.start(container)
 
@@ -191,7 +205,7 @@ def _greets(port):
 
 
 def _pushed(api, tag):
-    return not any("error" in line for line in api.push(tag, stream=True, decode=True))
+    return not any("errorDetail" in line for line in api.push(tag, stream=True, decode=True, auth_config={}))
 
 
 def _archive(files):

@@ -8,30 +8,34 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
-SUITE = os.environ.get("LAB_SUITE", "bookworm")
-INSTALLED = "openssh-server,sudo,systemd,dbus,mount,docker-registry"
+OLDEST_SUITE = "bookworm"
+INSTALLED = "openssh-server,passwd,sudo,systemd,dbus,mount,docker-registry"
 NEEDED = "python3 python3-docker python3-yaml python3-dotenv docker.io ca-certificates git"
-OFFERED = f"{NEEDED} acl apparmor" + ("" if SUITE == "bookworm" else " docker-cli")
 _SCRIPTS = ("init", "customize")
 
 
-def host_image(client, kind):
+def host_image(client, kind, suite=OLDEST_SUITE):
     """A "bare" host has neither Python nor Docker. A "prepared" one has both, and its user is in the docker group."""
+    suite = os.environ.get("LAB_SUITE") or suite
     recipe = b"".join(path.read_bytes() for path in (Path(__file__), *(HERE / name for name in _SCRIPTS)))
-    tag = f"binabik-lab-{kind}:{SUITE}-{hashlib.sha256(recipe).hexdigest()[:12]}"
-    bare = None if kind == "bare" else host_image(client, "bare")
+    tag = f"binabik-lab-{kind}:{suite}-{hashlib.sha256(recipe).hexdigest()[:12]}"
+    bare = None if kind == "bare" else host_image(client, "bare", suite)
     # pytest and molecule may both want an image at once, and one build will do.
     with Path(__file__).open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not client.api.images(tag):
             if bare:
-                _build_prepared(client, bare, *tag.split(":"))
+                _build_prepared(client, bare, suite, *tag.split(":"))
             else:
-                _build_bare(client, *tag.split(":"))
+                _build_bare(client, suite, *tag.split(":"))
     return tag
 
 
-def _build_bare(client, repository, version):
+def _needed(suite):
+    return NEEDED if suite == OLDEST_SUITE else f"{NEEDED} docker-cli docker-buildx"
+
+
+def _build_bare(client, suite, repository, version):
     command = [
         "mmdebstrap",
         "--variant=apt",
@@ -42,8 +46,8 @@ def _build_bare(client, repository, version):
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")),
         f"--customize-hook=copy-in {' '.join(_SCRIPTS)} /usr/local/sbin",
-        f'--customize-hook=chroot "$1" /usr/local/sbin/customize {OFFERED}',
-        SUITE,
+        f'--customize-hook=chroot "$1" /usr/local/sbin/customize {_needed(suite)} acl apparmor',
+        suite,
         "-",
     ]
     # Without sudo, mmdebstrap uses a user namespace, which some systems forbid.
@@ -54,10 +58,10 @@ def _build_bare(client, repository, version):
         client.api.import_image_from_file(tree.name, repository, version, changes=['CMD ["/usr/local/sbin/init"]'])
 
 
-def _build_prepared(client, bare, repository, version):
+def _build_prepared(client, bare, suite, repository, version):
     script = f"""
         apt-get update -qq
-        apt-get install -qq --yes --install-recommends {NEEDED}
+        apt-get install -qq --yes --install-recommends {_needed(suite)}
         gpasswd --add ops docker
     """
     container = client.containers.create(
