@@ -33,7 +33,7 @@ class ActionModule(ActionBase):
             except OSError as error:
                 return {**result, "failed": True, "msg": f"cannot write {path}: {error.strerror}"}
         affected = ", ".join(host for host, report in audit["hosts"].items() if report["findings"])
-        verdict = f"{count} finding{'s' * (count > 1)}, on {affected}." if count else "No findings."
+        verdict = f"{count} finding{'' if count == 1 else 's'}, on {affected}." if count else "No findings."
         message = verdict if self._task.check_mode else f"{verdict} The report is in {path}."
         if not count:
             self._display.display(message)

@@ -43,13 +43,10 @@ class ActionModule(CredentialAction):
             result.update(failed=True, msg="\n".join(filter(None, [result.get("msg"), *left_out.failures])))
         for notice in result["notices"]:
             Display().warning(f"{self.task_vars['inventory_hostname']}/{notice}")
-        steps = [f"To do, {step}" for step in result.get("steps", ())]
-        idle = (
-            ["No credential was due for rotation."]
-            if job.rotate and not (result["changes"] or result.get("failed"))
-            else []
-        )
-        return {**result, "pending_identities": result["delivered"], "report": [*result["changes"], *steps, *idle]}
+        report = [*result["changes"], *(f"To do, {step}" for step in result.get("steps", ()))]
+        if job.rotate and not (result["changes"] or result.get("failed")):
+            report.append("No credential was due for rotation.")
+        return {**result, "pending_identities": result["delivered"], "report": report}
 
     def _read(self) -> Holdings:
         names = [instance.name for instance in self.host.instances if self.host.selects(instance.name)]

@@ -66,7 +66,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._companions.agentibrain.vault import NeedsScaffold
 from ..module_utils._companions.kinds import AGENTIBRAIN
-from ..module_utils._companions.systems import opened
+from ..module_utils._companions.systems import CONVERGE_OPTIONS, opened
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
 
 
@@ -80,9 +80,7 @@ def _converge(call: Call) -> dict[str, Any]:
 
 
 def main() -> None:
-    options = {"settings": {"type": "raw", "no_log": True}, "rotate": {"type": "raw"}}
-    more = {"report_lacks": {"type": "bool", "default": False}}
-    run(AnsibleModule({**HOST_OPTIONS, **options, **more}, supports_check_mode=True), AGENTIBRAIN, _converge)
+    run(AnsibleModule({**HOST_OPTIONS, **CONVERGE_OPTIONS}, supports_check_mode=True), AGENTIBRAIN, _converge)
 
 
 if __name__ == "__main__":

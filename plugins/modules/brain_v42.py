@@ -65,7 +65,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._companions.kinds import V42
-from ..module_utils._companions.systems import opened
+from ..module_utils._companions.systems import CONVERGE_OPTIONS, opened
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
 
 
@@ -75,9 +75,7 @@ def _converge(call: Call) -> dict[str, Any]:
 
 
 def main() -> None:
-    options = {"settings": {"type": "raw", "no_log": True}, "rotate": {"type": "raw"}}
-    more = {"report_lacks": {"type": "bool", "default": False}}
-    run(AnsibleModule({**HOST_OPTIONS, **options, **more}, supports_check_mode=True), V42, _converge)
+    run(AnsibleModule({**HOST_OPTIONS, **CONVERGE_OPTIONS}, supports_check_mode=True), V42, _converge)
 
 
 if __name__ == "__main__":

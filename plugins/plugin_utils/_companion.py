@@ -51,3 +51,11 @@ class ConvergeAction(CompanionAction):
 
     def converge(self) -> dict[str, Any]:
         return self.call(self.module, self.arguments)
+
+
+class ArchiveAction(CompanionAction):
+    """For the modules that take a `system`. It comes before the brains' own action, which moves the archive."""
+
+    def work(self) -> dict[str, Any]:
+        self.arguments["settings"] = self.settings(self.arguments.get("system", ""))
+        return super().work()

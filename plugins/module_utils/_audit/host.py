@@ -11,8 +11,8 @@ from .._files.envfile import env_file_at
 from .._files.layout import Layout
 from .._host.session import Session
 from .._plan.request import Request
+from .._rekey.advice import leftover_lines
 from .._rekey.robots import robots_to_do
-from .._rekey.rotation import leftover_lines
 from .._rekey.survey import Survey
 from .._settings.environment import KEY_PATH, PROVIDER_KEYS, uses_store
 from .._settings.host import Host

@@ -46,15 +46,8 @@ def _row(entry: Entry, more_findings: int) -> list[object]:
     ages = [key.age_days for key in entry.keys if key.state != "disabled"]
     oldest = f"{max(ages)} d" if ages else ""
     verdicts = [_verdict(entry, action) for action in _ACTIONS]
-    return [
-        entry.instance,
-        entry.store,
-        entry.account,
-        len(ages) or "",
-        oldest,
-        *verdicts,
-        len(entry.findings) + more_findings,
-    ]
+    findings = len(entry.findings) + more_findings
+    return [entry.instance, entry.store, entry.account, len(ages) or "", oldest, *verdicts, findings]
 
 
 def _verdict(entry: Entry, action: str) -> str:

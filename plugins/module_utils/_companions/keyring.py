@@ -39,8 +39,9 @@ class Keyring:
                 self._new[name] = "generated"
         return self._values[name]
 
-    def rotate(self, name: str) -> None:
-        self.replace(name, secrets.token_hex(32), "rotated")
+    def rotate(self, *names: str) -> None:
+        for name in names:
+            self.replace(name, secrets.token_hex(32), "rotated")
 
     def replace(self, name: str, value: str, why: str) -> None:
         self.get(name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,15 @@ from .._backup.helper import RESERVE_BYTES, readable_size
 from .._clock import unique_stamp
 from .._docker.engine import Listed
 from .._docker.spec import PREFIX_LABEL, Container, Image, Spec
-from .._errors import BrainError, Fault, Refused
+from .._errors import BrainError
 from .._files.atomic import make_directory
-from .._host.observe import listeners
 from .._host.report import Report
 from .._host.session import Session
 from .._settings.environment import is_secret
-from .service import Service
+from .service import Service, same_image
 
 FORMAT = 1
-_UPSTREAM_NAMES = ("agentibrain_", "brain-v42-")
+_SETTINGS_ABOUT_SECRETS = ("_FILE", "_MODE", "_AUTH", "_TOKENS")
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
 
 
@@ -55,16 +54,15 @@ class Stack:
 
     def observe(self) -> None:
         self.everything = self.session.containers()
-        inspected = {name: self.engine.inspect(each.id) for each in self.everything if (name := self._service(each))}
+        inspected = {name: self.engine.inspect(each.id) for each in self.everything if (name := self.service_of(each))}
         self.live = {name: container for name, container in inspected.items() if container}
         for container in self.live.values():
             for key, value in container.spec.env.items():
-                hidden = is_secret(key, declared_plain=True) and not key.endswith(
-                    ("_FILE", "_MODE", "_AUTH", "_TOKENS")
-                )
-                self.session.redactor.add(*[value] * hidden, *_URL_PASSWORD.findall(value))
+                self.session.redactor.add(*_URL_PASSWORD.findall(value))
+                if is_secret(key, declared_plain=True) and not key.endswith(_SETTINGS_ABOUT_SECRETS):
+                    self.session.redactor.add(value)
 
-    def _service(self, listed: Listed) -> str:
+    def service_of(self, listed: Listed) -> str:
         ours = listed.labels.get(PREFIX_LABEL) == self.session.host.prefix
         return listed.name.partition(".")[2] if ours and listed.name.startswith(f"{self.network}.") else ""
 
@@ -79,6 +77,14 @@ class Stack:
         if not self._images.get(reference):
             self._images[reference] = self.engine.image(reference)
         return self._images[reference]
+
+    def runs(self, container: Container, reference: str) -> bool:
+        """Whether the container has the content that the reference has now."""
+        return same_image(self.image(reference), self.image(container.image_id))
+
+    def usable_image(self, reference: str, service: str) -> str:
+        """The wanted image or, until that is pulled, the one that the service has."""
+        return reference if self.image(reference) else self.live[service].image_id
 
     def spec(self, service: Service) -> Spec:
         return service.spec(self.network, self.session.host.stop_timeout)
@@ -96,51 +102,6 @@ class Stack:
         self.record = {name: kept for name, kept in {**self.record, key: value}.items() if kept is not None}
         self.session.state.features[self.system] = self.record
         self.session.save()
-
-    def refuse_conflicts(self, services: Sequence[Service], *, restoring: bool) -> None:
-        if faults := [
-            *self._port_faults(services),
-            *self._rival_faults(services),
-            *self._loss_faults(services, restoring),
-        ]:
-            raise Refused(faults)
-
-    def _port_faults(self, services: Sequence[Service]) -> Iterator[Fault]:
-        ours = {each.id for each in self.live.values()}
-        own = [port for each in self.everything if each.id in ours for port in each.ports]
-        taken = [
-            (port, f"the container {each.name}")
-            for each in self.everything
-            if each.id not in ours
-            for port in each.ports
-        ]
-        taken += [(port, "another process") for port in listeners() if not any(map(port.overlaps, own))]
-        for service in services:
-            for port in service.ports:
-                if rival := next((holder for other, holder in taken if other.overlaps(port)), None):
-                    yield Fault(
-                        self.system, service.name, f"port {port.port} is held by {rival}; free it, or pick another"
-                    )
-            taken += [(port, service.name) for port in service.ports]
-
-    def _rival_faults(self, services: Sequence[Service]) -> Iterator[Fault]:
-        # People may mount a vault in an editor or a file sync. Only another copy of the system must stay away.
-        data = {mount.source for service in services for mount in service.data}
-        for each in self.everything:
-            is_copy = PREFIX_LABEL in each.labels or each.name.startswith(_UPSTREAM_NAMES)
-            if each.active and is_copy and not self._service(each) and (shared := data & each.writes_to):
-                yield Fault(self.system, "", f"the running container {each.name} writes to {min(shared)}; stop it")
-
-    def _loss_faults(self, services: Sequence[Service], restoring: bool) -> Iterator[Fault]:
-        """A service that had data must not come up empty, unless a backup is about to fill it."""
-        for service in (each for each in services if each.name in self.live and not restoring):
-            live = self.live[service.name]
-            for mount in (each for each in service.data if not Path(each.source).exists()):
-                if (before := live.spec.source_of(mount.target)) == mount.source:
-                    remedy = f"bring it back, restore a backup, or remove the container {live.name} to start empty"
-                    yield Fault(self.system, service.name, f"{before} is gone; {remedy}")
-                elif before:
-                    yield Fault(self.system, service.name, f"its data is in {before}; move it to {mount.source}")
 
     def pull(self, services: Sequence[Service]) -> None:
         for reference in dict.fromkeys(service.image for service in services):

@@ -63,7 +63,9 @@ class Swapper:
             return ["new"]
         causes = service.differences(stack.spec(service), stack.image(service.image), live, stack.image(live.image_id))
         # A running container goes on seeing the directory that was removed.
-        return causes + ["its data directory is new"] * any(Path(each.source) in stack.created for each in service.data)
+        if any(Path(each.source) in stack.created for each in service.data):
+            causes.append("its data directory is new")
+        return causes
 
     def deploy(
         self,

@@ -24,6 +24,11 @@ SYSTEM_OPTIONS = {
     "system": {"type": "str", "choices": list(SYSTEMS), "required": True},
     "settings": {"type": "raw", "no_log": True},
 }
+CONVERGE_OPTIONS: dict[str, dict[str, Any]] = {
+    "settings": {"type": "raw", "no_log": True},
+    "rotate": {"type": "raw"},
+    "report_lacks": {"type": "bool", "default": False},
+}
 
 
 def _kinds(raw: object) -> tuple[str, ...]:

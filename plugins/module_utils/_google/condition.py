@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .._errors import BrainError
+from .._identity.naming import prefix_of
 from .._identity.settings import scope_id_problem
 
 
@@ -19,7 +20,7 @@ def secret_condition(project_number: int | str, robot_id: str, site_id: str | No
         problem = scope_id_problem(scope_id) if isinstance(scope_id, str) else f"{scope_id!r} must be text"
         if problem:
             raise BrainError(f"{scope} id {problem}")
-        clauses.append(f'resource.name.startsWith("{secrets}{scope}__{scope_id}__")')
+        clauses.append(f'resource.name.startsWith("{secrets}{prefix_of(scope, scope_id)}")')
     # extract() is empty only when the name has no double underscore, which is what makes a secret a default.
     clauses.append(f'(resource.name.startsWith("{secrets}") && resource.name.extract("{{head}}__") == "")')
     return " || ".join(clauses)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
+from .._identity.naming import prefix_of
 from .calls import PROPAGATION, Caller, GoogleError, pauses
 
 ACCESSOR = "roles/secretmanager.secretAccessor"
@@ -28,7 +29,7 @@ class Grant:
     def replaces(self, binding: Any) -> bool:
         """An earlier form of this grant: ours for another robot or site, or the old tool's for this robot."""
         condition = binding.condition
-        earlier = condition.title.startswith(_TITLE) or f"robot__{self.robot_id}__" in condition.expression
+        earlier = condition.title.startswith(_TITLE) or prefix_of("robot", self.robot_id) in condition.expression
         return bool(binding.role == ACCESSOR and earlier and not self.is_in(binding))
 
 

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from .._identity.naming import own_prefixes, prefix_of
 from .._identity.settings import Identity
 from .._identity.store import Credential, CredentialRefused, Probe
 from .calls import PROPAGATION, GoogleError, pauses
@@ -24,7 +25,7 @@ _NEIGHBOURS = 3
 
 
 def prove(project: Project, identity: Identity, credential: Credential, *, fresh: bool) -> None:
-    request = _access(project, f"robot__{identity.robot_id}__")
+    request = _access(project, prefix_of("robot", identity.robot_id))
     waits, hits = pauses(PROPAGATION if fresh else 0), 0
     with _client(project, credential) as client:
         while hits < (_HITS_IN_A_ROW if fresh else 1):
@@ -42,14 +43,13 @@ def prove(project: Project, identity: Identity, credential: Credential, *, fresh
 
 
 def probe(project: Project, identity: Identity, credential: Credential, others: Sequence[Identity]) -> list[Probe]:
-    own = f"robot__{identity.robot_id}__"
+    own, mine = prefix_of("robot", identity.robot_id), own_prefixes(identity.robot_id, identity.site_id)
     if credential.keyless:
         return [Probe("read own", f"{own}*", None, "a keyless credential can be tried only by the brain itself")]
-    mine = [own, *([f"site__{identity.site_id}__"] if identity.site_id else [])]
-    theirs = {f"robot__{other.robot_id}__" for other in others} | {f"site__{o.site_id}__" for o in others if o.site_id}
+    theirs = {prefix for other in others for prefix in own_prefixes(other.robot_id, other.site_id)}
     # Trying every pair would be quadratic. A loose prefix shows at the ids that begin with one's own.
     nearest = sorted(theirs - set(mine), key=lambda prefix: (not prefix.startswith(own[:-2]), prefix))[:_NEIGHBOURS]
-    foreign = [*nearest, "robot__binabik-probe__", "site__binabik-probe__"]
+    foreign = [*nearest, *own_prefixes("binabik-probe", "binabik-probe")]
     with _client(project, credential) as client:
         write = {"parent": _nowhere(project, own), "payload": {"data": b"probe"}}
         attempts = [

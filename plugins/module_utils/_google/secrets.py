@@ -27,11 +27,8 @@ def write_secrets(
         "someone else changed or disabled its value in the store, perhaps after a leak; put the store's value in the "
         "inventory, or replace it with -e brain_overwrite={id} (in a task, overwrite: true)"
     )
-    if not overwrite and (
-        faults := [
-            Fault("", one.wanted.id, problem.format(id=one.wanted.id)) for one in stored if one.changed_by_others
-        ]
-    ):
+    faults = [Fault("", one.wanted.id, problem.format(id=one.wanted.id)) for one in stored if one.changed_by_others]
+    if faults and not overwrite:
         raise Refused(faults)
     return in_parallel(lambda one: one.converge(check, grace), stored)
 
@@ -114,9 +111,8 @@ class _Stored:
     def _add_version(self, doing: str, value: str) -> None:
         if not self._matches:
             request = {"parent": self._path, "payload": {"data": value.encode()}}
-            self._versions.insert(
-                0, self._caller.call(doing, self._client.add_secret_version, request, repeatable=False)
-            )
+            added = self._caller.call(doing, self._client.add_secret_version, request, repeatable=False)
+            self._versions.insert(0, added)
 
     def _mark(self) -> None:
         annotations = {**self._secret.annotations, _WRITTEN: _number(self._versions[0])}

@@ -34,11 +34,9 @@ def converge_identities(
     accounts = store.ensure(principals, owner=owner, check=check, take_over=take_over) if present else []
     accounts += store.remove(absent, owner=owner, check=check) if absent else []
     for account in accounts:
-        name = account.identity.name
-        outcome.changes += [f"{name}: {change}" for change in account.changes]
-        outcome.warnings += [f"{name}: {account.identity.account} {problem}" for problem in account.problems]
+        outcome.add(account)
         if account.identity in present:
-            outcome.identities[name] = {"account": account.id}
+            outcome.identities[account.identity.name] = {"account": account.id}
     return result_of(outcome)
 
 
@@ -80,7 +78,8 @@ def _parse_identities(place: Mapping[str, Any], options: Mapping[str, Any]) -> t
             defaults = {"account": f"robot-{robot_id}"} if kind == "robot" else {}
             identity, more = parse_identity({**defaults, **rest, **place}, name=name, robot_id=robot_id)
             faults += [*more, *(Fault(name, key, "is an option of the module") for key in rest.keys() & place.keys())]
-            found[state].update({name: replace(identity, kind=kind)} if identity else {})
+            if identity:
+                found[state][name] = replace(identity, kind=kind)
     kept = {identity.address for identity in found["present"].values()}
     faults += [
         Fault(name, "account", "is also present") for name, one in found["absent"].items() if one.address in kept

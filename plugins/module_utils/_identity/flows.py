@@ -29,6 +29,7 @@ def write_secrets(request: Mapping[str, Any], ask: Ask) -> list[dict[str, Any]]:
         return store.write_secrets(secrets, check=check, grace=request["grace"], overwrite=batch["overwrite"])
 
     # One batch's refusal must come before another's first change.
-    for batch in request["batches"][1:] if not request["check"] else ():
-        write(batch, check=True)
+    if not request["check"]:
+        for batch in request["batches"][1:]:
+            write(batch, check=True)
     return [asdict(result) for batch in request["batches"] for result in write(batch, request["check"])]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .settings import Identity
+from .store import Account
 
 
 @dataclass(frozen=True)
@@ -47,3 +48,9 @@ class Outcome:
     delivered: list[str] = field(default_factory=list)
     # Another job has work to do once the brains have been deployed.
     unfinished: bool = False
+
+    def add(self, account: Account) -> None:
+        """Report what a store did to an account, and what it found wrong."""
+        identity = account.identity
+        self.changes += [f"{identity.name}: {change}" for change in account.changes]
+        self.warnings += [f"{identity.name}: {identity.account} {problem}" for problem in account.problems]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._errors import BrainError
+from .._results import failure
 from .._sealing import unseal
 from .authority import REMEDIES, operator_authority
 
@@ -28,7 +29,7 @@ def run(module: AnsibleModule, store: str, converge: Converge) -> None:
             raise BrainError(f"An operator token is needed: give the option token, or {REMEDIES[store]}")
         result = converge(place, authority, params, module.check_mode)
     except BrainError as error:
-        result = {"failed": True, "msg": str(error)}
+        result = failure(error)
     for notice in result.get("notices", ()):
         module.warn(notice)
     (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)

@@ -118,10 +118,12 @@ class _Run:
         deployed = Deployed(dict.fromkeys(names, "recreate the brain, then disable its old credential"))
         if names and not self._job.check:
             deployed = self._keeper.deploy(names, emergency=self._job.emergency)
-            self._outcome.failures += [deployed.failure] if deployed.failure else []
+            if deployed.failure:
+                self._outcome.failures.append(deployed.failure)
             self._holdings = self._keeper.read([])
         for slot in self._slots:
-            slot.changes += [deployed.happened[slot.name]] if slot.name in deployed.happened else []
+            if slot.name in deployed.happened:
+                slot.changes.append(deployed.happened[slot.name])
 
     def _needs_deploy(self, slot: Slot) -> bool:
         if slot.name not in self._holdings.containers:
@@ -164,10 +166,8 @@ class _Run:
         overtaken = self._keeper.write({slot.name: slot.update(deliver.get(slot.name)) for slot in dirty})
         for slot in dirty:
             if slot.name in overtaken:
-                slot.failure, slot.delivered = (
-                    "another run is changing its credential; run again when that is done",
-                    False,
-                )
+                slot.failure = "another run is changing its credential; run again when that is done"
+                slot.delivered = False
             else:
                 slot.record.revision += 1
             slot.saved = (deepcopy(slot.record), slot.pending)

@@ -51,8 +51,9 @@ def disable_former(slot: Slot, holdings: Holdings, check: bool) -> None:
             slot.record.former.remove(former)
             continue
         [account] = slot.store.inspect([replace(slot.identity, account=was.account)])
-        for credential_id in ids if account.id and not check else ():
-            slot.store.disable(account, credential_id)
+        if account.id and not check:
+            for credential_id in ids:
+                slot.store.disable(account, credential_id)
         slot.record.former.remove(former)
         slot.changes.append(f"disable this host's credentials for its former account {was.account}")
         slot.steps.append(f"If nothing else uses {was.address}, remove it with {was.store}_identity.")

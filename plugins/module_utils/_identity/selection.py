@@ -25,7 +25,8 @@ def site_job(job: Job, host: Host, holdings: Holdings) -> Job:
         # A held brain goes on running as it was started, so its account and grant stay as they are.
         is_held = host.holds(instance) and name in holdings.containers
         if not instance.present:
-            absent.update({} if is_held else {name: identity})
+            if not is_held:
+                absent[name] = identity
         elif not (is_held and edited_keys(identity, holdings.instances[name].record.identity)):
             identities.append(identity)
     return replace(job, identities=identities, absent=absent)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict
 
@@ -36,8 +35,8 @@ class Slot:
         self.record.issued = {key: when for key, when in self.record.issued.items() if is_plain_id(key)}
         self.saved: tuple[Record, Credential | None] = (holding.record, holding.pending)
         self.listed: dict[str, CredentialInfo] = {info.id: info for info in account.credentials}
-        self.current = self._recognise(holding.entries, holding.file)
-        self.pending = holding.pending and self._recognise(holding.pending.entries, holding.pending.file)
+        self.current = store.recognise(account, holding.entries, holding.file)
+        self.pending = holding.pending and store.recognise(account, holding.pending.entries, holding.pending.file)
         self.changes = list(account.changes)
         self.warnings = [f"{self.identity.account} {problem}" for problem in account.problems]
         self.steps: list[str] = []
@@ -51,7 +50,7 @@ class Slot:
 
     @property
     def supplied(self) -> Credential | None:
-        found = self._recognise({}, self.holding.supplied)
+        found = self.store.recognise(self.account, {}, self.holding.supplied)
         return found if found and found.keyless and found.file else None
 
     @property
@@ -133,18 +132,18 @@ class Slot:
             self.warnings.append(_LINGERING_TOKENS[self.identity.store])
         if self.identity.credential == "vm" and self.delivered:
             self.steps.append(f"Attach {self.account.details['email']} to this VM, with the cloud-platform scope.")
-        for kind in ("changes", "warnings", "steps"):
-            getattr(outcome, kind).extend(f"{self.name}: {line}" for line in getattr(self, kind))
-        outcome.failures += [f"{self.name}: {self.failure}"] if self.failure else []
-        outcome.delivered += [self.name] if self.delivered else []
+        outcome.changes += [f"{self.name}: {line}" for line in self.changes]
+        outcome.warnings += [f"{self.name}: {line}" for line in self.warnings]
+        outcome.steps += [f"{self.name}: {line}" for line in self.steps]
+        if self.failure:
+            outcome.failures.append(f"{self.name}: {self.failure}")
+        if self.delivered:
+            outcome.delivered.append(self.name)
         outcome.identities[self.name] = {
             "account": self.account.id,
             "credential": self.current.id if self.current else "",
             "secrets_file": self.holding.secrets_file,
         }
-
-    def _recognise(self, entries: Mapping[str, str], file: str) -> Credential | None:
-        return self.store.recognise(self.account, entries, file)
 
     def _follow_identity(self) -> None:
         record = self.record

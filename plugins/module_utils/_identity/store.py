@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from .._errors import BrainError
+from .naming import prefix_of
 from .settings import Identity
 
 
@@ -94,7 +95,7 @@ class Secret:
 
     @property
     def id(self) -> str:
-        return self.key if self.scope == "company" else f"{self.scope}__{self.scope_id}__{self.key}"
+        return self.key if self.scope == "company" else prefix_of(self.scope, self.scope_id) + self.key
 
 
 @dataclass(frozen=True)

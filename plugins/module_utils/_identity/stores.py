@@ -33,8 +33,9 @@ class Stores:
             raise Refused(faults)
         groups = by_location(principals_of(job.identities))
         # One project's refusal must come before another's first change.
-        for location in list(groups)[1:] if not job.check else ():
-            self._ensure(location, groups[location], job, holdings, check=True)
+        if not job.check:
+            for location in list(groups)[1:]:
+                self._ensure(location, groups[location], job, holdings, check=True)
         slots, kept_here = [], set(job.identities)
         for location, identities in groups.items():
             for account in self._ensure(location, identities, job, holdings, check=job.check):
@@ -60,7 +61,7 @@ class Stores:
         for location, identities in by_location(doomed).items():
             for account in self._at(location).remove(identities, owner=holdings.owner, check=job.check):
                 name = account.identity.name
-                outcome.changes += [f"{name}: {change}" for change in account.changes]
+                outcome.add(account)
                 if (record := holdings.instances[name].record).identity:
                     updates[name] = Update(record, clear=True, changes=account.changes)
         if updates and not job.check:
@@ -87,8 +88,7 @@ class Stores:
 
 def _report_robot(account: Account, outcome: Outcome) -> None:
     identity = account.identity
-    outcome.changes += [f"{identity.name}: {change}" for change in account.changes]
-    outcome.warnings += [f"{identity.name}: {identity.account} {problem}" for problem in account.problems]
+    outcome.add(account)
     if not account.credentials:
         outcome.steps.append(
             f"{identity.name}: {identity.account} has no credential yet; run provision-identity on the robot"

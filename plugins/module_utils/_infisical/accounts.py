@@ -10,7 +10,7 @@ from .._identity.settings import Identity
 from .._identity.store import Account, ReplyLost, owner_of
 from .._parallel import in_parallel
 from . import credentials
-from .client import ApiError, Client
+from .client import ApiError, Client, Json
 from .conflicts import duplicate_fault, neighbour_faults, owner_fault, project_faults
 from .directory import Project, can_be_created, find_project, identity_ids, read_identity
 from .grants import NO_ACCESS, Grants
@@ -92,12 +92,9 @@ class Accounts:
 
     def _owner_faults(self, observed: Sequence[Grants], owner: str, take_over: Collection[str]) -> Iterator[Fault]:
         for grants in observed:
-            if (
-                grants.record
-                and not grants.record.marks.belong_to(grants.identity, owner)
-                and grants.identity.name not in take_over
-            ):
-                yield owner_fault(grants.identity, grants.record)
+            identity, record = grants.identity, grants.record
+            if record and not record.marks.belong_to(identity, owner) and identity.name not in take_over:
+                yield owner_fault(identity, record)
 
     def _missing_project_faults(self, project: Project, identities: Sequence[Identity]) -> Iterator[Fault]:
         for identity in () if project.id else identities:
@@ -118,11 +115,8 @@ class Accounts:
         yield from grants.steps()
         # Last, because the old marks are what tells the next run which grants were ours to withdraw.
         if record and record.marks != Marks.of(grants.identity, owner, grants.project.id):
-            phrase = (
-                f"record the settings of {name}"
-                if record.marks.belong_to(grants.identity, owner)
-                else f"take over identity {name}"
-            )
+            is_ours = record.marks.belong_to(grants.identity, owner)
+            phrase = f"record the settings of {name}" if is_ours else f"take over identity {name}"
             yield Step(phrase, lambda: self._mark(grants, owner))
 
     def _create_project(self) -> Project:
@@ -148,15 +142,10 @@ class Accounts:
     def _request_identity(self, grants: Grants, marks: Marks, tries: int = 3) -> str:
         """The new identity's id, or nothing if it was created but the reply was lost."""
         name = grants.identity.account
-        body = {"name": name, "organizationId": grants.project.organisation, "role": NO_ACCESS}
+        body: Json = {"name": name, "organizationId": grants.project.organisation, "role": NO_ACCESS}
+        body["metadata"] = marks.merged_into([])
         try:
-            reply = self._client.call(
-                f"create the identity {name}",
-                "POST",
-                "/api/v1/identities",
-                {**body, "metadata": marks.merged_into([])},
-                once=True,
-            )
+            reply = self._client.call(f"create the identity {name}", "POST", "/api/v1/identities", body, once=True)
         except ReplyLost:
             if identity_ids(self._client, [name])[name]:
                 return ""
@@ -188,16 +177,12 @@ class Accounts:
         if credentials.UNIVERSAL_AUTH in record.auth_methods:
             rows = credentials.listed(self._client, record.id)
             details |= {"client_id": credentials.client_id(self._client, record.id), **credentials.prefixes(rows)}
-        problems = [
-            *grants.excess(),
-            *(
-                [f"has the organisation role {record.organisation_role}"]
-                if record.organisation_role != NO_ACCESS
-                else []
-            ),
-            *(f"can also log in by {method}" for method in record.auth_methods if method != credentials.UNIVERSAL_AUTH),
-            *(["is locked out: something keeps logging in with an old secret"] if record.locked else []),
-        ]
+        problems = list(grants.excess())
+        if record.organisation_role != NO_ACCESS:
+            problems.append(f"has the organisation role {record.organisation_role}")
+        problems += [f"can also log in by {way}" for way in record.auth_methods if way != credentials.UNIVERSAL_AUTH]
+        if record.locked:
+            problems.append("is locked out: something keeps logging in with an old secret")
         infos = [credentials.describe(row) for row in rows]
         scrubbed = [self._client.redactor.scrub(problem) for problem in problems]
         return Account(grants.identity, record.id, record.marks.owner, infos, details, problems=scrubbed)

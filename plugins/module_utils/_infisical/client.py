@@ -72,20 +72,19 @@ class Client:
 
     def find(self, doing: str, path: str, query: Json | None = None) -> Json | None:
         """Get something that may not exist."""
+        return self._unless_missing(doing, "GET", path, query)
+
+    def discard(self, doing: str, method: str, path: str) -> None:
+        """Remove something that may be gone already."""
+        self._unless_missing(doing, method, path)
+
+    def _unless_missing(self, doing: str, method: str, path: str, data: Json | None = None) -> Json | None:
         try:
-            return self.call(doing, "GET", path, query)
+            return self.call(doing, method, path, data)
         except ApiError as error:
             if error.status != 404:
                 raise
             return None
-
-    def discard(self, doing: str, method: str, path: str) -> None:
-        """Remove something that may be gone already."""
-        try:
-            self.call(doing, method, path)
-        except ApiError as error:
-            if error.status != 404:
-                raise
 
     def log_in(self) -> str:
         """The bearer token. A refusal is remembered and never retried, since three of them lock an identity out."""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from .._errors import Fault, suggestion
+from .._errors import Fault
+from .._identity.naming import may_read
 from .._identity.settings import Identity
 from .client import Client
 from .directory import Project, Record, managed_members, secret_names
 from .grants import OWN_PROJECT_ADVICE, Grants
 from .marks import Marks
-from .rules import may_read
 
 
 def duplicate_fault(identity: Identity, ids: Sequence[str]) -> Fault:
@@ -26,13 +26,8 @@ def owner_fault(identity: Identity, record: Record) -> Fault:
 
 def project_faults(grants: Grants) -> Iterator[Fault]:
     identity, project = grants.identity, grants.project
-    if identity.environment not in project.environments:
-        problem = f"{project.name} has no environment {identity.environment}"
-        yield Fault(
-            identity.name,
-            "identity.environment",
-            f"{problem}; {suggestion(identity.environment, project.environments)}",
-        )
+    if problem := project.environment_problem(identity.environment):
+        yield Fault(identity.name, "identity.environment", problem)
     if grants.mechanism == "privilege" and not grants.privilege and not project.takes_privileges:
         problem = f"Infisical retired privileges before {project.name} was made; use role, or {OWN_PROJECT_ADVICE}"
         yield Fault(identity.name, "identity.isolation", problem)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from .._errors import BrainError
+from .._errors import BrainError, suggestion
 from .._parallel import in_parallel
 from .client import ApiError, Client, Json
 from .marks import Marks
@@ -25,6 +25,11 @@ class Project:
     organisation: str
     environments: Sequence[str]
     takes_privileges: bool
+
+    def environment_problem(self, environment: str) -> str:
+        if environment in self.environments:
+            return ""
+        return f"{self.name} has no environment {environment}; {suggestion(environment, self.environments)}"
 
 
 @dataclass(frozen=True)
@@ -69,15 +74,12 @@ def can_be_created(name: str) -> bool:
 
 def identity_ids(client: Client, names: Sequence[str]) -> dict[str, list[str]]:
     """The ids that bear each name, oldest first: Infisical does not keep names unique."""
-    rows = _pages(client, "search identities", "POST", "/api/v1/identities/search", "identities", _named(names))
+    query = {"search": {"name": {"$in": list(names)}}}
+    rows = _pages(client, "search identities", "POST", "/api/v1/identities/search", "identities", query)
     found: dict[str, list[str]] = {name: [] for name in names}
     for row in sorted(rows, key=lambda row: (row.get("createdAt", ""), row["identity"]["id"])):
         found.get(row["identity"]["name"], []).append(row["identity"]["id"])
     return found
-
-
-def _named(names: Sequence[str]) -> Json:
-    return {"search": {"name": {"$in": list(names)}}}
 
 
 def read_identity(client: Client, identity_id: str) -> Record | None:

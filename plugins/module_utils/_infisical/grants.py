@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from .._errors import BrainError
+from .._identity.naming import own_prefixes
 from .._identity.settings import Identity
 from .client import ApiError, Client, Json
 from .directory import Project, Record, role_slugs
-from .rules import own_prefixes, rules_for, same_rules
+from .rules import rules_for, same_rules
 from .steps import Step, create
 
 NO_ACCESS = "no-access"

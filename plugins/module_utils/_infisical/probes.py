@@ -7,11 +7,12 @@ from dataclasses import replace
 from urllib.parse import quote
 from uuid import uuid4
 
+from .._identity.naming import may_read, prefix_of
 from .._identity.settings import Identity
 from .._identity.store import Probe
 from .client import ApiError, Client
 from .directory import SECRETS, folder_of, secret_names
-from .rules import FOLDER, may_read, own_prefixes
+from .rules import FOLDER
 
 _ABSENT_KEY = "AUDIT_PROBE"
 
@@ -20,14 +21,14 @@ def run_probes(
     session: Client, identity: Identity, project_id: str, stored: Sequence[str], elsewhere: Mapping[str, str]
 ) -> Iterator[Probe]:
     """`stored` has the folder's names as the operator sees them; `elsewhere` has other projects by id."""
-    own_prefix = own_prefixes(identity.robot_id, "")[0]
+    own_prefix = prefix_of("robot", identity.robot_id)
     readable = [name for name in stored if may_read(name, identity.robot_id, identity.site_id)]
     own = next((name for name in readable if name.startswith(own_prefix)), next(iter(readable), ""))
     yield _read(session, "read own", project_id, identity.environment, own or own_prefix + _ABSENT_KEY)
 
     foreign = [name for name in stored if not may_read(name, identity.robot_id, identity.site_id)][:1]
     if identity.isolation != "project":
-        foreign.append(f"robot__not-{identity.robot_id}__{_ABSENT_KEY}")
+        foreign.append(prefix_of("robot", f"not-{identity.robot_id}") + _ABSENT_KEY)
     for name in foreign:
         yield _read(session, "read other", project_id, identity.environment, name)
     for other_id, slug in elsewhere.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
+from .._identity.naming import own_prefixes
 from .._identity.settings import Identity
 from .client import Json
 
@@ -12,15 +13,6 @@ FOLDER = "/"
 # Names with no double underscore. As a glob and not a deny rule, it grants nothing if a server misreads it, and the
 # order of the rules does not matter.
 _COMPANY_DEFAULTS = "!(*__*)"
-
-
-def own_prefixes(robot_id: str, site_id: str) -> tuple[str, ...]:
-    return (f"robot__{robot_id}__", *([f"site__{site_id}__"] if site_id else []))
-
-
-def may_read(name: str, robot_id: str, site_id: str) -> bool:
-    """Whether a brain of this robot and site is meant to read the secret."""
-    return "__" not in name or name.startswith(own_prefixes(robot_id, site_id))
 
 
 def rules_for(identity: Identity) -> list[Json]:

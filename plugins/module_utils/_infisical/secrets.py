@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from .._errors import BrainError, Fault, Refused, suggestion
+from .._errors import BrainError, Fault, Refused
+from .._identity.naming import may_read
 from .._identity.store import ReplyLost, Secret, SecretResult
 from .._parallel import in_parallel
 from .client import ApiError, Client, Json
 from .directory import SECRETS, Project, folder_of, managed_members
 from .grants import VIEWER
-from .rules import may_read
 
 # Each edit raises a secret's version, so this line in its comment tells whether anyone has edited it since.
 _STAMP = "binabik.brain wrote version {}"
@@ -27,11 +27,8 @@ class SecretWriter:
 
     def write(self, secrets: Sequence[Secret], check: bool) -> list[SecretResult]:
         self._client.redactor.add(*(secret.value for secret in secrets if secret.value))
-        if self._environment not in self._project.environments:
-            problem = f"{self._project.name} has no environment {self._environment}"
-            raise Refused(
-                [Fault("", "environment", f"{problem}; {suggestion(self._environment, self._project.environments)}")]
-            )
+        if problem := self._project.environment_problem(self._environment):
+            raise Refused([Fault("", "environment", problem)])
         stored = self._read()
         verbs = {secret.id: self._verb(secret, stored.get(secret.id)) for secret in secrets}
         pending = [secret for secret in secrets if verbs[secret.id]]
@@ -71,11 +68,8 @@ class SecretWriter:
                 yield _reverted(secret)
             for viewer in viewers:
                 if not may_read(secret.id, viewer.marks.robot, viewer.marks.site):
-                    yield Fault(
-                        secret.id,
-                        "",
-                        f"{viewer.name}, of robot {viewer.marks.robot}, reads all of {self._project.name}",
-                    )
+                    problem = f"{viewer.name}, of robot {viewer.marks.robot}, reads all of {self._project.name}"
+                    yield Fault(secret.id, "", problem)
 
     def _would_revert(self, secret: Secret, row: Json | None) -> bool:
         return row is not None and self._verb(secret, row) == "replace" and not (self._overwrite or _is_ours(row))

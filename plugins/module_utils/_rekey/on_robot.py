@@ -12,13 +12,11 @@ from typing import Any
 from .._errors import BrainError
 from .._files.atomic import write_file
 from .._files.claims import fingerprint
-from .._files.disk import Disk
-from .._files.envfile import EnvFile
+from .._files.envfile import EnvFile, env_file_at
 from .._files.layout import Account
 from .._files.locking import locked
 from .._redact import Redactor
 from .._settings.environment import is_secret
-from .._settings.fields import Invalid, faults_of
 from .relaunch import relaunch
 
 
@@ -43,8 +41,7 @@ def update_robot(path: Path, parcel: Mapping[str, Any], command: str, timeout: f
 
 
 def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float, check: bool) -> Visit:
-    disk, visit = Disk(), Visit()
-    env, states = _read(disk, path), {}
+    visit, env, states = Visit(), _read(path), {}
     values, new = env.values, {}
     for variable, candidates in parcel["secrets"].items():
         states[variable], new[variable] = _judge(values.get(variable, ""), candidates, parcel["salt"])
@@ -52,8 +49,9 @@ def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float,
     if foreign := [name for name in states if states[name] == "foreign"]:
         visit.problem = f"{', '.join(foreign)} in {path} has a value that this host never had, and was left alone"
     edits = {name: new[name] for name in states if states[name] == "old"}
-    if edits and (found := disk.stat(path)):
+    if edits:
         visit.changes.append(f"write {path}: {', '.join(edits)} changed")
+        found = path.stat()
         mode = stat.S_IMODE(found.st_mode)
         # The stack may read the file as any account, so whoever can read it now must be able to afterwards.
         if mode & stat.S_IROTH:
@@ -73,13 +71,11 @@ def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float,
     return visit
 
 
-def _read(disk: Disk, path: Path) -> EnvFile:
+def _read(path: Path) -> EnvFile:
+    if not path.exists():
+        raise BrainError(f"{path} does not exist; correct robot_env_file")
     try:
-        if not disk.exists(path):
-            raise BrainError(f"{path} does not exist; correct robot_env_file")
-        return EnvFile.parse(disk.text(path))
-    except Invalid as invalid:
-        raise BrainError("; ".join(map(str, faults_of("", invalid, str(path))))) from None
+        return env_file_at(path)
     except ImportError as error:
         raise BrainError("the robot lacks python3-dotenv; install it") from error
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from .._errors import Fault, Refused, suggestion
@@ -14,10 +14,9 @@ from .._host.stored import stored_settings
 from .._plan.model import STALE
 from .._plan.request import Request
 from .._settings.contract import MEMORY
-from .._settings.environment import MEMORY_KEYS, uses_store
 from .._settings.host import Host, parse_host
-from .._wording import name_some
-from .kinds import KINDS, VARIABLES
+from .advice import leftover_lines, notes_on, what_to_edit
+from .kinds import KINDS
 from .robots import RobotToDo, parcel_for, robots_to_do, tick_off
 from .survey import Survey
 from .targets import Target, edits_for
@@ -51,7 +50,7 @@ def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Col
         survey.targets.update({key: replace(survey.targets[key], value=value) for key, value in new.items()})
         report, renewed = _deploy(session, survey, chosen, new)
         # The engine's own notes are advice for `site`.
-        report.notes = list(_notes(survey, kinds, chosen, resumed))
+        report.notes = list(notes_on(survey, kinds, chosen, resumed))
         report.changes.update({f"tick off robot {robot_id}": [_BY_HAND] for robot_id in ticked})
         if request.check:
             survey.containers = {name: env for name, env in survey.containers.items() if name not in renewed}
@@ -61,7 +60,7 @@ def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Col
             session.retarget(host, request)
             survey = Survey.of(session)
     (report.errors if request.emergency else report.warnings).extend(leftover_lines(survey, {one.id for one in chosen}))
-    to_edit = list(dict.fromkeys(_what_to_edit(target) for target in chosen if target.source))
+    to_edit = list(dict.fromkeys(what_to_edit(target) for target in chosen if target.source))
     return Rotation(report, robots_to_do(survey, kinds, emergency=request.emergency), to_edit)
 
 
@@ -75,10 +74,8 @@ def finish(host: Host, request: Request, receipts: Mapping[str, Collection[str]]
     """Tick robots off, and return them. After `close`, asking for the same secrets again replaces them again."""
     with Session(host, request) as session:
         survey = Survey.of(session)
-        record, done = (
-            survey.record,
-            [robot_id for robot_id, given in receipts.items() if tick_off(survey, robot_id, given)],
-        )
+        record = survey.record
+        done = [robot_id for robot_id, given in receipts.items() if tick_off(survey, robot_id, given)]
         if request.check or not (receipts or record.before):
             return done
         held = {target_id for old in survey.holders().values() for target_id in old}
@@ -90,18 +87,6 @@ def finish(host: Host, request: Request, receipts: Mapping[str, Collection[str]]
             record.before = {}
         _save(session, survey, done, "updated and relaunched")
     return done
-
-
-def leftover_lines(survey: Survey, among: Collection[str]) -> Iterator[str]:
-    names: dict[str, list[str]] = {}
-    for name, target_ids in sorted(survey.holders().items()):
-        for variable in sorted({survey.targets[key].variable for key in target_ids if key in among}):
-            names.setdefault(variable, []).append(name)
-    for variable, brains in names.items():
-        yield (
-            f"the old {variable} is still in the container of {name_some(brains, 1000)}; "
-            f"recreate with site -e brain_only={','.join(brains)}"
-        )
 
 
 def _deploy(
@@ -154,28 +139,3 @@ def _save(session: Session, survey: Survey, robots_done: Sequence[str] = (), why
     session.save()
     for robot_id in robots_done:
         session.journal.add(f"robot {robot_id}", "has the new secrets", why)
-
-
-def _what_to_edit(target: Target) -> str:
-    entry = f" (the entry for {target.robot_id})" if target.robot_id else ""
-    then = "" if target.variable in ("OPERATOR_KEY", "ADMIN_SECRET_KEY") else ", and rotate with brain_rotate=robots"
-    remedy = f"edit {target.source}{entry}, then run site{then}"
-    return f"{target.variable} was not rotated, since the inventory owns it: {remedy}"
-
-
-def _notes(
-    survey: Survey, kinds: Sequence[str], chosen: Sequence[Target], resumed: Collection[Target]
-) -> Iterator[str]:
-    variables = {target.variable for target in chosen}
-    for variable in (VARIABLES[kind] for kind in kinds if kind in VARIABLES and VARIABLES[kind] not in variables):
-        yield f"No brain in this run has {variable} in its files, so there was none to rotate."
-    if resumed:
-        done = name_some(sorted(target.variable for target in resumed))
-        yield f"An unfinished rotation had replaced {done} already, and this run continues it."
-    if keys := [str(one.path) for one in chosen if one.variable == "OPERATOR_KEY" and not one.source]:
-        yield f"Give clients the new OPERATOR_KEY, from {name_some(keys)}."
-    if "ADMIN_SECRET_KEY" in variables:
-        yield "A new ADMIN_SECRET_KEY ends every admin login. To change the password, set a new ADMIN_PASSWORD_HASH."
-    with_store = [name for name, env in survey.containers.items() if uses_store(env)]
-    if (named := list(filter(survey.host.selects, with_store))) and variables - set(MEMORY_KEYS):
-        yield f"{name_some(named)}: a secret of the same name in the store wins over the host's, and was not rotated."

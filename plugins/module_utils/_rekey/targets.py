@@ -56,15 +56,9 @@ def find_targets(layout: Layout, state: State) -> dict[str, Target]:
             faults += faults_of(subject, invalid, str(path))
     if faults:
         raise Refused(faults)
+    place = Path("the inventory")
     in_inventory = [
-        Target(
-            one.name,
-            variable,
-            "",
-            Path("the inventory"),
-            one.env[variable],
-            f"the env of {one.name} in brain_instances",
-        )
+        Target(one.name, variable, "", place, one.env[variable], f"the env of {one.name} in brain_instances")
         for one in host.present
         for variable in VARIABLES.values()
         if one.env.get(variable)

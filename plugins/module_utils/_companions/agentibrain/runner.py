@@ -76,7 +76,8 @@ class Runner:
         return f"exit code {done.returncode}: {last_line}" if done.returncode else ""
 
     def tick(self, source: str, *, dry_run: bool = False, no_ai: bool = False) -> str:
-        flags = ["--dry-run"] * dry_run + ["--no-ai"] * (no_ai or not os.environ.get("INFERENCE_URL"))
+        switches = {"--dry-run": dry_run, "--no-ai": no_ai or not os.environ.get("INFERENCE_URL")}
+        flags = [flag for flag, is_on in switches.items() if is_on]
         with locked(self.directory):
             began = time.time()
             self.save(running_since=began)

@@ -17,13 +17,9 @@ SLOW_SECONDS = 30
 
 
 def _span(seconds: float) -> str:
-    return (
-        f"{seconds / 3600:.1f} h"
-        if seconds >= 5400
-        else f"{seconds / 60:.0f} min"
-        if seconds >= 90
-        else f"{seconds:.0f} s"
-    )
+    if seconds >= 5400:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
 
 
 def _cause_of_stall(record: Mapping[str, Any], runner: str, now: float) -> str:
@@ -74,13 +70,13 @@ def spans_signal(clickhouse: ClickHouse | None) -> Signal:
         status, body = probe.get(
             f"{clickhouse.url}/?{urlencode({'query': query})}", headers=headers, read_body=True, timeout=10
         )
-        if status != 200 or not body.strip().isdigit():
-            raise probe.NoAnswer(f"it answers {status}" + ", and no number" * (status == 200))
+        if status != 200:
+            raise probe.NoAnswer(f"it answers {status}")
+        if not body.strip().isdigit():
+            raise probe.NoAnswer("it answers 200, and no number")
     except probe.NoAnswer as silence:
         return Signal("spans", DEGRADED, unreadable(silence), "check agentibrain_clickhouse")
     measured = f"{int(body)} in the last {clickhouse.hours} h"
-    return (
-        Signal("spans", ALIVE, measured)
-        if int(body)
-        else Signal("spans", DEGRADED, measured, "check agentihooks on the client machines")
-    )
+    if int(body):
+        return Signal("spans", ALIVE, measured)
+    return Signal("spans", DEGRADED, measured, "check agentihooks on the client machines")

@@ -2,44 +2,30 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..._deploy import probe
-from ..._deploy.gate import NotReady
-from ..._docker.execute import execute
 from ..._docker.spec import Container
-from ..._errors import BrainError, Refused
+from ..._errors import Refused
 from ..._host.session import Session
 from .. import postgres
 from ..companion import DATABASE, DUMP, VAULT, Companion, Source
+from ..conflicts import refuse_conflicts
 from ..health import Signal
 from ..kinds import AGENTIBRAIN, AGENTIBRAIN_SECRETS
-from ..service import Service, ask_unpublished, expect, same_image, url_of
+from ..service import Service, url_of
 from ..stack import Stack, stamp
 from ..swap import Notes
-from . import runner
-from .services import (
-    API,
-    EMBEDDINGS,
-    EMBEDDINGS_KEY,
-    KEEPER,
-    KEEPER_KEY,
-    MCP,
-    PORT,
-    REDIS,
-    TICK,
-    TICKS,
-    TOKEN,
-    Services,
-)
+from . import readiness, runner
+from .services import API, EMBEDDINGS, EMBEDDINGS_KEY, KEEPER_KEY, TICK, TICKS, TOKEN, Services
 from .settings import Settings
 from .signals import spans_signal, tick_signal
 from .vault import NeedsScaffold, Scaffold, Vault
+
+_NOT_ROTATED = "was not rotated: change it in the inventory, and run site"
 
 
 class Agentibrain(Companion):
@@ -55,7 +41,7 @@ class Agentibrain(Companion):
 
     @property
     def python_image(self) -> str:
-        return self.settings.ops_image if self.stack.image(self.settings.ops_image) else self.stack.live[TICK].image_id
+        return self.stack.usable_image(self.settings.ops_image, TICK)
 
     def services(self) -> tuple[list[Service], list[Service]]:
         wanted = Services(self.settings, self.stack, self.keyring, self.database, self.vault.path)
@@ -64,28 +50,7 @@ class Agentibrain(Companion):
     def problem(self, service: str, container: Container) -> str | None:
         if service == postgres.NAME:
             return self.database.problem(container)
-        if service == EMBEDDINGS:
-            return expect("/health", ask_unpublished(container, PORT, "/health"))
-        if service == KEEPER:
-            return expect("/health", probe.get_own(container.spec, "/health")[0])
-        checks = {API: _api_problem, MCP: _mcp_problem, REDIS: self._redis_problem, TICK: self._runner_problem}
-        return checks[service](container) if service in checks else None
-
-    def _redis_problem(self, container: Container) -> str | None:
-        with suppress(BrainError):
-            if execute(self.stack.engine, container.id, "reach it", "redis-cli", "ping").strip() == "PONG":
-                return None
-        return "it does not answer a ping"
-
-    def _runner_problem(self, container: Container) -> str | None:
-        record = runner.read_record(self._ticks)
-        if record.get("rehearsed_by") != container.inspected["Config"]["Hostname"]:
-            return "its dry run has not finished"
-        # With the same image the fault lies in the vault, and must not hold up a new token, say.
-        before = self.stack.live.get(TICK)
-        if (error := record["rehearsal_error"]) and not (before and before.image_id == container.image_id):
-            raise NotReady(f"its dry run failed with {self.session.redactor.scrub(error)}")
-        return None
+        return readiness.problem(self.stack, service, container)
 
     def converge(self, source: Source | None) -> None:
         stack, vault = self.stack, self.vault
@@ -93,7 +58,7 @@ class Agentibrain(Companion):
         stores, applications = self.services()
         if faults := list(vault.faults()):
             raise Refused(faults)
-        stack.refuse_conflicts([*stores, *applications], restoring=source is not None)
+        refuse_conflicts(stack, [*stores, *applications], restoring=source is not None)
         if (scaffolds := vault.is_new and not source) and self._scaffold is None:
             raise NeedsScaffold
         stack.pull([*stores, *applications])
@@ -114,13 +79,20 @@ class Agentibrain(Companion):
         if source and not settings.token and (token := source.secrets.get(keyring.directory / TOKEN)):
             keyring.replace(TOKEN, token.decode("utf-8-sig").strip(), "from the backup")
         if AGENTIBRAIN_SECRETS in self._rotate:
-            names = [TOKEN] * (not settings.token) + [KEEPER_KEY] * bool(settings.keeper)
-            for name in names + [EMBEDDINGS_KEY, postgres.OWNER_PASSWORD] * bool(settings.embeddings):
-                keyring.rotate(name)
-            for variable in ["agentibrain_token"] * bool(settings.token) + ["agentibrain_mcp.key"] * bool(settings.mcp):
-                self.stack.report.warnings.append(
-                    f"{variable} was not rotated: change it in the inventory, and run site"
-                )
+            self._rotate_secrets()
+
+    def _rotate_secrets(self) -> None:
+        settings, keyring, warnings = self.settings, self.keyring, self.stack.report.warnings
+        if settings.token:
+            warnings.append(f"agentibrain_token {_NOT_ROTATED}")
+        else:
+            keyring.rotate(TOKEN)
+        if settings.keeper:
+            keyring.rotate(KEEPER_KEY)
+        if settings.embeddings:
+            keyring.rotate(EMBEDDINGS_KEY, postgres.OWNER_PASSWORD)
+        if settings.mcp:
+            warnings.append(f"agentibrain_mcp.key {_NOT_ROTATED}")
 
     def _deploy(self, applications: list[Service], remove: list[str], source: Source | None) -> None:
         stack, vault, database, image = self.stack, self.vault, self.database, self.settings.ops_image
@@ -132,7 +104,8 @@ class Agentibrain(Companion):
         loads = self._unpack(source) if source else False
         still = [each.name for each in writers if (upgrade or source) and not self.swapper.causes(each)]
         force = dict.fromkeys(still, "the vault must be still")
-        force |= {EMBEDDINGS: "its database changes"} if loads or old_login else {}
+        if loads or old_login:
+            force[EMBEDDINGS] = "its database changes"
 
         def between() -> None:
             if old_login:
@@ -161,7 +134,7 @@ class Agentibrain(Companion):
     def _unpack(self, source: Source) -> bool:
         """Lay the backup beside the data in use. True if it brings an index too."""
         loads = self.settings.embeddings is not None and DATABASE in source.parts
-        if self.stack.will("restore the vault" + " and the index" * loads, source.title):
+        if self.stack.will("restore the vault and the index" if loads else "restore the vault", source.title):
             index = source.scratch / DATABASE
             source.unpack({VAULT: self.vault.staging(source.stamp), **({DATABASE: index} if loads else {})})
             if loads:
@@ -170,7 +143,7 @@ class Agentibrain(Companion):
 
     def _gets_new_image(self, service: Service) -> bool:
         live = self.stack.live.get(service.name)
-        return live is not None and not same_image(self.stack.image(service.image), self.stack.image(live.image_id))
+        return live is not None and not self.stack.runs(live, service.image)
 
     def rewind(self, notes: Notes) -> None:
         if "vault" in notes:
@@ -213,22 +186,3 @@ def token_in_use(stack: Stack) -> str:
     """That of the API's container, which after an undone rotation is not the file's."""
     api = stack.live.get(API)
     return api.spec.env["KB_ROUTER_TOKEN"] if api else ""
-
-
-def _api_problem(api: Container) -> str | None:
-    status, body = probe.get_own(api.spec, "/health", read_body=True)
-    if status != 200:
-        return expect("/health", status)
-    with suppress(ValueError, AttributeError):
-        if json.loads(body).get("vault_mounted") is False:
-            return "it does not see the vault"
-    if probe.get_own(api.spec, "/feed")[0] == 200:
-        raise NotReady("it serves the feed to a client with no token")
-    return expect("/feed", probe.get_own(api.spec, "/feed", api.spec.env["KB_ROUTER_TOKEN"])[0])
-
-
-def _mcp_problem(mcp: Container) -> str | None:
-    problem = expect("/ping", probe.get_own(mcp.spec, "/ping")[0])
-    if not problem and probe.get_own(mcp.spec, "/sse")[0] == 200:
-        raise NotReady("it lets in a client with no key")
-    return problem

@@ -83,7 +83,7 @@ class Clients:
 
     def _mark(self, client: str, *, unfinished: bool) -> None:
         others = [name for name in self._stack.record.get("issuing", []) if name != client]
-        self._stack.remember("issuing", [*others, *[client] * unfinished] or None)
+        self._stack.remember("issuing", [*others, client] if unfinished else others or None)
 
     def _reason(self, client: Client, rows: list[Row], rotate: bool) -> str:
         """Why the client's credentials have to change, if they do."""

@@ -35,7 +35,8 @@ def applications(settings: Settings, keyring: Keyring, postgres: Postgres) -> li
         keys["BRAIN_EMBEDDING_TOKEN_FILE"] = ("/run/secrets/embedding_token", embeddings.key)
     if reranker := settings.reranker:
         env.update(BRAIN_RERANK_BACKEND=reranker.backend, BRAIN_RERANKER_URL=reranker.url)
-        env.update({"BRAIN_RERANK_MODEL": reranker.model} if reranker.model else {})
+        if reranker.model:
+            env["BRAIN_RERANK_MODEL"] = reranker.model
         keys["BRAIN_RERANK_API_KEY_FILE"] = ("/run/secrets/rerank_key", reranker.key)
     env.update({variable: target for variable, (target, key) in keys.items() if key})
     mounts = tuple(keyring.mount(target, key, _APP_UID, settings.image) for target, key in keys.values() if key)

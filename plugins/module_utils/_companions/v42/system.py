@@ -15,6 +15,7 @@ from ..._host.session import Session
 from ..._status.model import ALIVE, BROKEN, unreadable
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, Source
+from ..conflicts import refuse_conflicts
 from ..health import Signal
 from ..kinds import V42, V42_CLIENTS, V42_PASSWORDS
 from ..service import Service, ask_unpublished, expect, url_of
@@ -36,7 +37,7 @@ class BrainV42(Companion):
 
     @property
     def python_image(self) -> str:
-        return self.settings.image if self.stack.image(self.settings.image) else self.stack.live[SERVER].image_id
+        return self.stack.usable_image(self.settings.image, SERVER)
 
     def services(self) -> tuple[list[Service], list[Service]]:
         parts = (self.settings, self.keyring, self.database)
@@ -55,10 +56,10 @@ class BrainV42(Companion):
 
     def converge(self, source: Source | None) -> None:
         stack, settings = self.stack, self.settings
-        for name in (postgres.OWNER_PASSWORD, APP_PASSWORD) if V42_PASSWORDS in self._rotate else ():
-            self.keyring.rotate(name)
+        if V42_PASSWORDS in self._rotate:
+            self.keyring.rotate(postgres.OWNER_PASSWORD, APP_PASSWORD)
         stores, applications = self.services()
-        stack.refuse_conflicts([*stores, *applications], restoring=source is not None)
+        refuse_conflicts(stack, [*stores, *applications], restoring=source is not None)
         stack.pull([*stores, *applications])
         change = upgrade.Upgrade(self, settings.image, source)
         self.keyring.write()

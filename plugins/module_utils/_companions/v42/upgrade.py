@@ -10,7 +10,7 @@ from ..._docker.execute import execute
 from ..._errors import Fault, Refused
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, Source
-from ..service import Service, same_image
+from ..service import Service
 from ..stack import stamp
 from ..swap import Notes
 from ..tools import toolbox
@@ -42,11 +42,7 @@ class Upgrade:
             return None
         with suppress(probe.NoAnswer):
             # The usual case starts no container.
-            if (
-                server
-                and same_image(image, stack.image(server.image_id))
-                and (head := served_head(server)) == self.head
-            ):
+            if server and stack.runs(server, self._image) and (head := served_head(server)) == self.head:
                 return Shipped(head, frozenset([head]))
         with toolbox(stack.session, image.id) as box:
             return Shipped.from_history(execute(stack.engine, box, "list the image's migrations", "alembic", "history"))
@@ -72,7 +68,7 @@ class Upgrade:
         password = self._keyring.get(APP_PASSWORD)
         new_login = bool(logins) and not postgres.matches(logins.get(APP_ROLE, ""), password)
         restoring, migrating = self._load_backup(logins), self._plan_migration()
-        why = restoring or migrating or f"the password of {APP_ROLE} changed" * new_login
+        why = restoring or migrating or (f"the password of {APP_ROLE} changed" if new_login else "")
         swaps_server = bool(why or self._swapper.causes(servers[0]))
 
         def between() -> None:
@@ -113,7 +109,7 @@ class Upgrade:
             self._stack.will("migrate the database if it is behind", "the heads cannot be compared yet")
         elif self.head != self._shipped.head:
             why = f"schema {self.head or 'none'} -> {self._shipped.head}"
-            self._stack.will(f"{'dump and ' * self._dumps_first}migrate the database", why)
+            self._stack.will("dump and migrate the database" if self._dumps_first else "migrate the database", why)
             return why
         return ""
 
