@@ -19,3 +19,11 @@ options:
     description: Set by the module's action plugin, which packs the options that may hold secrets into it. Leave it out.
     type: str
 """
+
+    REPORT_LACKS = r"""
+options:
+  report_lacks:
+    description: Whether a host that is not prepared returns RV(lacks) and does not fail.
+    type: bool
+    default: false
+"""

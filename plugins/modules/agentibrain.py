@@ -16,26 +16,19 @@ extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._common.report_lacks
+  - binabik.brain._companion
 attributes:
   check_mode:
     support: full
   diff_mode:
     support: full
 options:
-  settings:
-    description:
-      - The system's settings as a mapping, with the names that the role's variables have after C(agentibrain_).
-      - Left out, they are those variables.
-    type: raw
   rotate:
     description:
       - What to rotate, as a list or with commas. V(agentibrain_secrets) counts here.
       - The words for other kinds of secret are ignored.
     type: raw
-  report_lacks:
-    description: Whether a host that is not prepared returns RV(lacks) and does not fail.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""

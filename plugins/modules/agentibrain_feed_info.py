@@ -15,17 +15,13 @@ extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._companion
 attributes:
   check_mode:
     support: full
   diff_mode:
     support: N/A
 options:
-  settings:
-    description:
-      - The system's settings as a mapping, with the names that the role's variables have after C(agentibrain_).
-      - Left out, they are those variables.
-    type: raw
   client:
     description: The inventory host that is to use the feed. Any but the kernel's own is refused a loopback URL.
     type: str

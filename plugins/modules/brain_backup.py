@@ -10,39 +10,19 @@ version_added: 0.1.0
 description:
   - Writes one archive, mode 0600, with every brain's store, memory's data, pricing, recoveries and the settings files.
     With O(only) it holds just those stores.
+  - With O(backup_secrets) it also holds the secret keys of brain.env, and all of C(secrets/).
   - Nothing is stopped. Each SQLite database is copied as of one moment.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._operations.backup
 attributes:
   check_mode:
     support: full
   diff_mode:
     support: none
-options:
-  backup_directory:
-    description:
-      - The directory on the host that the archive goes to.
-      - Left out, it is the variable C(brain_backup_directory), or else C(backups) in O(shared).
-    type: raw
-  backup_secrets:
-    description:
-      - Whether the archive also holds the secret keys of brain.env, and all of C(secrets/). It is not encrypted.
-      - Left out, it is the variable C(brain_backup_secrets), or else V(false).
-    type: raw
-  backup_fetch_to:
-    description:
-      - A directory on the controller to copy the archive to. The copy is verified.
-      - Left out, it is the variable C(brain_backup_fetch_to).
-    type: raw
-  label:
-    description:
-      - The start of the archive's name, and the host that it says it came from.
-      - Left out, it is C(inventory_hostname).
-    type: str
-    default: ""
 """
 
 EXAMPLES = r"""

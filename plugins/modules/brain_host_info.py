@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._operations.status
 attributes:
   check_mode:
     support: full
@@ -25,14 +26,6 @@ attributes:
 options:
   status_timeout:
     description: Seconds that each probe waits. Left out, it is the variable C(brain_status_timeout), or else V(3).
-    type: raw
-  status_format:
-    description: Print a V(table) or V(json). Left out, it is the variable C(brain_status_format), or else V(table).
-    type: raw
-  status_fail_on:
-    description:
-      - Fail the task if a verdict is V(broken), if one is V(degraded) or worse, or V(never).
-      - Left out, it is the variable C(brain_status_fail_on), or else V(never).
     type: raw
 """
 

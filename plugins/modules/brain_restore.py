@@ -17,38 +17,14 @@ extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._operations.restore
+  - binabik.brain._common.report_lacks
 attributes:
   check_mode:
     support: full
     details: The archive is verified, and so one on the controller is uploaded to Ansible's temporary directory.
   diff_mode:
     support: none
-options:
-  restore_archive:
-    description:
-      - The archive on the host, as a path or as a name in the default directory of M(binabik.brain.brain_backup).
-      - Left out, it is the variable C(brain_restore_archive).
-    type: raw
-  restore_upload:
-    description:
-      - The archive on the controller, in place of O(restore_archive).
-      - Left out, it is the variable C(brain_restore_upload).
-    type: raw
-  restore_replace_settings:
-    description:
-      - Whether settings files that differ from the backup are replaced. Those that are missing are always restored.
-      - Left out, it is the variable C(brain_restore_replace_settings), or else V(false).
-    type: raw
-  taken_on:
-    description:
-      - Refuse an archive that came from any other host than this one.
-      - Left out, it is C(inventory_hostname) in a play with several hosts, and empty in a play with one.
-    type: str
-    default: ""
-  report_lacks:
-    description: Whether a host that is not prepared returns RV(lacks) and does not fail.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""

@@ -16,6 +16,8 @@ extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._common.report_lacks
+  - binabik.brain._companion
 attributes:
   check_mode:
     support: full
@@ -23,20 +25,11 @@ attributes:
   diff_mode:
     support: full
 options:
-  settings:
-    description:
-      - The system's settings as a mapping, with the names that the role's variables have after C(brain_v42_).
-      - Left out, they are those variables.
-    type: raw
   rotate:
     description:
       - What to rotate, as a list or with commas. V(brain_v42_clients) and V(brain_v42_passwords) count here.
       - The words for other kinds of secret are ignored.
     type: raw
-  report_lacks:
-    description: Whether a host that is not prepared returns RV(lacks) and does not fail.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""

@@ -16,25 +16,13 @@ extends_documentation_fragment:
   - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._companion
+  - binabik.brain._companion.system
+  - binabik.brain._operations.backup
 attributes:
   check_mode:
     support: full
   diff_mode:
     support: none
-options:
-  backup_directory:
-    description: As for M(binabik.brain.brain_backup).
-    type: raw
-  backup_secrets:
-    description: As for M(binabik.brain.brain_backup).
-    type: raw
-  backup_fetch_to:
-    description: As for M(binabik.brain.brain_backup).
-    type: raw
-  label:
-    description: As for M(binabik.brain.brain_backup).
-    type: str
-    default: ""
 """
 
 EXAMPLES = r"""
@@ -72,12 +60,8 @@ def _back_up(call: Call) -> dict[str, Any]:
         done = back_up(
             system, directory=options.backup_directory, secrets=options.backup_secrets, label=call.params["label"]
         )
-    return {
-        "changed": done.path is not None,
-        "path": str(done.path or ""),
-        "report": done.lines(),
-        "warnings": done.warnings,
-    }
+    path = str(done.path or "")
+    return {"changed": bool(path), "path": path, "report": done.lines(), "warnings": done.warnings}
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
   - binabik.brain._host
+  - binabik.brain._operations.status
 attributes:
   check_mode:
     support: full
@@ -32,12 +33,6 @@ options:
     description:
       - By system, its settings as M(binabik.brain.brain_v42) and M(binabik.brain.agentibrain) take them.
       - Left out, they are the roles' variables.
-    type: raw
-  status_format:
-    description: As for M(binabik.brain.brain_host_info).
-    type: raw
-  status_fail_on:
-    description: As for M(binabik.brain.brain_host_info).
     type: raw
 """
 

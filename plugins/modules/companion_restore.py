@@ -16,29 +16,14 @@ extends_documentation_fragment:
   - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._companion
+  - binabik.brain._companion.system
+  - binabik.brain._operations.restore
+  - binabik.brain._common.report_lacks
 attributes:
   check_mode:
     support: full
   diff_mode:
     support: full
-options:
-  restore_archive:
-    description: As for M(binabik.brain.brain_restore).
-    type: raw
-  restore_upload:
-    description: As for M(binabik.brain.brain_restore).
-    type: raw
-  restore_replace_settings:
-    description: As for M(binabik.brain.brain_restore).
-    type: raw
-  taken_on:
-    description: As for M(binabik.brain.brain_restore).
-    type: str
-    default: ""
-  report_lacks:
-    description: Whether a host that is not prepared returns RV(lacks) and does not fail.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""

@@ -57,11 +57,8 @@ from ..module_utils._sealing import SEALED_OPTION
 
 
 def main() -> None:
-    run(
-        AnsibleModule({**GOOGLE_OPTIONS, **SECRET_OPTIONS, **SEALED_OPTION}, supports_check_mode=True),
-        "google",
-        converge_secrets,
-    )
+    module = AnsibleModule({**GOOGLE_OPTIONS, **SECRET_OPTIONS, **SEALED_OPTION}, supports_check_mode=True)
+    run(module, "google", converge_secrets)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ description:
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
   - binabik.brain._common
-  - binabik.brain._infisical
+  - binabik.brain._store.infisical
   - binabik.brain._store.identities
 attributes:
   check_mode:

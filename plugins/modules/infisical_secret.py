@@ -15,7 +15,7 @@ author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
   - binabik.brain._common
   - binabik.brain._common.sealed
-  - binabik.brain._infisical
+  - binabik.brain._store.infisical
   - binabik.brain._store.secrets
 attributes:
   check_mode:
