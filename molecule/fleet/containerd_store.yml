@@ -4,13 +4,15 @@
   gather_facts: false
   tasks:
     - name: Confirm that the engine is the one meant
-      ansible.builtin.shell: docker info | grep -F io.containerd.snapshotter && docker buildx version
+      ansible.builtin.shell: docker buildx version && docker info
+      register: engine
       changed_when: false
+      failed_when: "'io.containerd.snapshotter' not in engine.stdout"
 
     - name: Commit a release that only BuildKit can build
       ansible.builtin.shell:
         cmd: >-
-          git revert --no-edit HEAD && echo 'RUN --mount=type=cache,target=/cache touch /built' >>Dockerfile
+          printf 'FROM standin-brain:1\nRUN --mount=type=cache,target=/cache touch /built\n' >Dockerfile
           && git commit --all --message=good
         chdir: "{{ lab_forge }}/brain-host"
       changed_when: true
@@ -21,7 +23,7 @@
 
     - name: Take every name from the image, so that the engine really builds it again
       ansible.builtin.shell: >-
-        docker image inspect --format {% raw %}'{{join .RepoTags " "}}'{% endraw %} binabik-brain | xargs docker rmi --force
+        docker rmi --force $(docker image inspect --format {% raw %}'{{join .RepoTags " "}}'{% endraw %} binabik-brain)
       changed_when: true
 
     - name: Update again
@@ -41,7 +43,10 @@
     - name: Leave another image in the registry alone
       ansible.builtin.shell: |
         set -e
-        printf 'FROM standin-brain:1\nENV BY=hand\n' | docker build --tag 127.0.0.1:5000/brain:next -
+        docker build --tag 127.0.0.1:5000/brain:next - <<END
+        FROM standin-brain:1
+        ENV BY=hand
+        END
         docker push 127.0.0.1:5000/brain:next
         docker rmi 127.0.0.1:5000/brain:next
       changed_when: true
