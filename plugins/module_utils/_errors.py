@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+
+from ._redact import one_line
+from ._wording import name_some
+
+_MOST_COMPARED = 100
 
 
 class BrainError(Exception):
@@ -20,7 +26,7 @@ class Fault:
     problem: str
 
     def __str__(self) -> str:
-        return ": ".join(part for part in (self.subject, self.key, self.problem) if part)
+        return one_line(": ".join(part for part in (self.subject, self.key, self.problem) if part))
 
 
 class Refused(BrainError):
@@ -33,7 +39,9 @@ class Refused(BrainError):
 
 
 def suggestion(word: object, known: Iterable[str]) -> str:
-    """Finish a sentence about an unknown name with the nearest known one, or with all of them."""
-    names = sorted(known)
-    nearest = get_close_matches(str(word).lower(), names, n=1)
-    return f"did you mean {nearest[0]}?" if nearest else f"known names are {', '.join(names) or 'none'}"
+    """Finish a sentence about an unknown name with the nearest known one, or with a list of them."""
+    names, typed = sorted(known), str(word)[:200].lower()
+    # A thousand unknown names would otherwise each be compared with a thousand known ones.
+    start = max(min(bisect(names, typed) - _MOST_COMPARED // 2, len(names) - _MOST_COMPARED), 0)
+    nearest = get_close_matches(typed, names[start : start + _MOST_COMPARED], n=1)
+    return f"did you mean {nearest[0]}?" if nearest else f"known names are {name_some(names, 40) or 'none'}"

@@ -11,12 +11,18 @@ from urllib.parse import quote
 MASK = "[redacted]"
 # A shorter secret is masked only where it stands alone, or "1" would blank half of every line.
 _SHORTEST_SUBSTRING = 6
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Controls, the other line breaks, what reorders a line, and the broken characters that cannot be printed at all.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a terminal shows them and does not obey them."""
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1].replace("\\r", "\\x0d"), text)
+
+
+def one_line(text: str) -> str:
+    """For a name or a cell, whose line break would pass for a line of ours."""
+    return printable(text).replace("\n", "\\n")
 
 
 class Redactor:

@@ -57,7 +57,7 @@ def read_host(scene: Scene, brains: list[Container]) -> Settings:
 def read_absent_memory(scene: Scene, brains: list[Container]) -> Settings:
     """`site` starts memory for the brains that want it, and it has to be the one that they would be let into."""
     clients = [live.spec.env for live in brains if live.spec.env.get("MEMORY_URL")]
-    ports = (re.fullmatch(rf"http://{GATEWAY_NAME}:(\d+)/sse", env["MEMORY_URL"]) for env in clients)
+    ports = (re.fullmatch(rf"http://{GATEWAY_NAME}:(\d{{1,5}})/sse", env["MEMORY_URL"]) for env in clients)
     port = commonest(int(match[1]) for match in ports if match)
     memory: Settings = {"port": port} if port and port != scene.layout.host.memory.port else {}
     has_token = Source.read(scene.layout.env_file, scene.disk).values.get("MEMORY_TOKEN")

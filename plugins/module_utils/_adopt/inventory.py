@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl
 
 from .._settings.fields import names_of
 from .._settings.host import Host
@@ -19,9 +19,8 @@ _LOGIN = re.compile(r"://[^/\s]*@")
 def secret_setting(instance: Mapping[str, Any]) -> str | None:
     """The setting that seems to hold a secret although it has to stand in the inventory."""
     for url in instance.get("servers", ()):
-        if _LOGIN.search(url) or any(
-            _SECRET_WORD.search(name) for name in re.findall(r"([^&=]+)=", urlsplit(url).query)
-        ):
+        query = parse_qsl(url.partition("?")[2])
+        if _LOGIN.search(url) or any(_SECRET_WORD.search(name) for name, _ in query):
             return "servers"
     for key, value in instance.get("overrides", {}).items():
         is_literal = isinstance(value, str) and not re.fullmatch(r"\$\{.*\}|true|false|null|", value)

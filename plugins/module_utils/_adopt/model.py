@@ -12,7 +12,7 @@ from .._docker.fleet import Fleet
 from .._docker.spec import Container
 from .._files.disk import Disk
 from .._files.layout import Layout
-from .._redact import printable
+from .._redact import one_line
 from .._table import table
 from .._tailscale.localapi import Tailnet
 from .._wording import name_some
@@ -71,10 +71,15 @@ class Adoption:
             subjects[finding.problem, finding.fix].append(finding.subject)
         for (problem, fix), names in subjects.items():
             lines += [f"- {name_some(names) or 'this host'}: {problem}.", f"  Fix: {fix}."]
-        return [printable(line) for line in lines]
+        return [one_line(line) for line in lines]
 
     def as_dict(self) -> dict[str, Any]:
-        return {"settings": self.settings, "adopted": self.adopted, "findings": [vars(each) for each in self.findings]}
+        return {
+            "settings": self.settings,
+            "adopted": self.adopted,
+            "findings": [vars(each) for each in self.findings],
+            "containers": [name for name, _, _ in self.rows],
+        }
 
 
 def commonest(values: Iterable[T | None]) -> T | None:

@@ -118,7 +118,7 @@ class BrainMounts:
     def _profiles_file(self, overrides: dict[str, str]) -> str | None:
         directory, spec = self.layout.host.contract.profiles_directory, self.live.spec
         target = overrides.get(PROFILES_OVERRIDE, "")
-        if (source := spec.source_of(target)) and not source.startswith(VOLUME):
+        if target and (source := spec.source_of(target)) and not source.startswith(VOLUME):
             del overrides[PROFILES_OVERRIDE]
             self.replaced.update((target, posixpath.join(directory, posixpath.basename(source))))
             return self._relative(Path(source))

@@ -14,7 +14,7 @@ _NEXT_URL = r"(?=https?://)"
 # How to know an override whose key is only assumed.
 _SIGNS: dict[str, Callable[[str, str], bool]] = {
     "planner_key": lambda key, value: "planner" in key and value in PLANNERS,
-    "planner_model_key": lambda key, _: bool(re.search(r"planner.*model(_name|_id)?$", key)),
+    "planner_model_key": lambda key, _: "planner" in key and key.endswith(("model", "model_name", "model_id")),
     "chat_llm_key": lambda key, value: "chat_llm" in key and value.lower() == "false",
     "watchdog_observer_key": lambda key, value: bool(re.search("watchdog.observer", key)) and value.lower() == "false",
     "watchdog_body_key": lambda key, value: bool(re.search("watchdog.body", key)) and value.lower() == "false",
@@ -22,12 +22,13 @@ _SIGNS: dict[str, Callable[[str, str], bool]] = {
 
 
 def split_servers(text: str) -> list[str]:
-    return [url for url in re.split(rf"[\s,;|]+{_NEXT_URL}", text.strip(" ,;|")) if url]
+    return [url for url in re.split(rf"(?<![\s,;|])[\s,;|]+{_NEXT_URL}", text.strip(" ,;|")) if url]
 
 
 def split_overrides(text: str, separator: str) -> dict[str, str]:
     """A separator that no override follows is part of a value, such as a list's comma."""
-    between = r"\s+" if separator.isspace() else rf"\s*{re.escape(separator)}\s*"
+    # A run of blanks is tried from its start alone, or a long one would take quadratic time.
+    between = r"(?<!\s)\s+" if separator.isspace() else rf"(?:(?<!\s)\s+)?{re.escape(separator)}\s*"
     pairs = (word.partition("=") for word in re.split(between + _NEXT_OVERRIDE, text.strip(f" {separator}")) if word)
     return {key: value for key, _, value in pairs}
 
@@ -48,7 +49,7 @@ def learn_spelling(overrides: list[str], servers: Iterable[str]) -> dict[str, st
 
 
 def _bare(text: str) -> str:
-    return re.sub(r"\[[^]]*\]|\{[^}]*\}|'[^']*'|\"[^\"]*\"", "", text)
+    return re.sub(r"\[[^]]*\]?|\{[^}]*\}?|'[^']*'|\"[^\"]*\"", "", text)
 
 
 def override_settings(overrides: dict[str, str], contract: Contract) -> Settings:

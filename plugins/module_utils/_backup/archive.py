@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import json
+import os
 import re
 import tarfile
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, BinaryIO
+from types import SimpleNamespace
+from typing import Any, BinaryIO, cast
 
 from .._errors import BrainError
-from .._redact import printable
+from .._files.jsonfile import Damaged, load_stored, shaped
+from .._redact import one_line
 from .worker import CHUNK, HEADER, SEAL, members, part_of, seal
 
 FORMAT = 1
@@ -20,16 +23,8 @@ MAX_ENTRIES = 2_000_000
 MAX_SETTINGS_BYTES = 64 * 2**20
 BLOCK = 4096
 _PART = re.compile(r"brain/\w[\w-]*|memory|pricing|recoveries|settings|vault|database", re.ASCII)
-_HEADER_FIELDS = {
-    "host": str,
-    "taken": str,
-    "uid": int,
-    "root": str,
-    "secrets": bool,
-    "withheld": list,
-    "images": dict,
-    "instances": dict,
-}
+# Room for a path and a link's target.
+_LONGEST_DESCRIPTION = 2**14
 _SEAL_BYTES = len(seal(hashlib.sha256().hexdigest()))
 
 
@@ -43,6 +38,28 @@ class Archive:
     settings: dict[str, bytes] = field(default_factory=dict, repr=False)
 
 
+@dataclass
+class _Remembered:
+    port: int | None
+    settings: dict[str, Any]
+    inventory: dict[str, Any] | None
+    credentials: dict[str, Any] | None
+
+
+@dataclass
+class _Header:
+    """The shape that a header must have."""
+
+    host: str
+    taken: str
+    uid: int
+    root: str
+    secrets: bool
+    withheld: list[str]
+    images: dict[str, str]
+    instances: dict[str, _Remembered]
+
+
 class _Unfit(Exception):
     pass
 
@@ -53,30 +70,55 @@ def verify(path: Path) -> Archive:
         with path.open("rb") as file:
             header = _read_header(file)
             _check_seal(file)
-            file.seek(0)
             return _read_entries(file, Archive(path, header))
     except OSError as error:
         raise BrainError(f"cannot read {path}: {error.strerror}. Nothing was changed.") from error
     except (_Unfit, tarfile.TarError) as error:
-        raise BrainError(f"{path} cannot be restored: {printable(str(error))}. Nothing was changed.") from error
+        raise BrainError(f"{path} cannot be restored: {one_line(str(error))}. Nothing was changed.") from error
+
+
+def _entries(file: BinaryIO) -> Iterator[tarfile.TarInfo]:
+    """tarfile trusts an entry's sizes: a huge one takes all memory, and a negative one goes round for ever."""
+
+    def read(size: int) -> bytes:
+        if not 0 <= size <= _LONGEST_DESCRIPTION:
+            raise tarfile.ReadError("an entry's description is too long")
+        return file.read(size)
+
+    file.seek(0)
+    guarded = cast(BinaryIO, SimpleNamespace(read=read, seek=file.seek, tell=file.tell))
+    try:
+        with tarfile.open(fileobj=guarded, mode="r:", encoding="utf-8") as archive:
+            for entry in members(archive):
+                if entry.size < 0 or archive.offset < entry.offset_data or archive.pax_headers:
+                    raise tarfile.ReadError("an entry's description is damaged")
+                yield entry
+    except (ValueError, IndexError, OverflowError, RecursionError):
+        raise tarfile.ReadError("an entry's description is damaged") from None
+
+
+def _content(file: BinaryIO, entry: tarfile.TarInfo) -> bytes:
+    return os.pread(file.fileno(), entry.size, entry.offset_data)
 
 
 def _read_header(file: BinaryIO) -> dict[str, Any]:
     """The format comes first, since a later one may seal its archives in another way."""
     try:
-        with tarfile.open(fileobj=file, mode="r:") as archive:
-            entry = archive.next()
-            ours = entry and entry.name == HEADER and entry.isreg() and entry.size <= MAX_SETTINGS_BYTES
-            content = archive.extractfile(entry) if entry and ours else None
-            header: dict[str, Any] = json.loads(content.read() if content else b"")
-        written_as = int(header["format"])
-    except (tarfile.TarError, ValueError, KeyError, TypeError, RecursionError):
+        entry = next(_entries(file), None)
+        ours = entry and entry.name == HEADER and entry.isreg() and entry.size <= MAX_SETTINGS_BYTES
+        written_as, header = load_stored(_content(file, entry) if entry and ours else b"")
+    except (tarfile.TarError, Damaged):
         raise _Unfit("it does not begin like a backup of a brain host; if it was compressed, expand it first") from None
     if written_as > FORMAT:
         raise _Unfit(f"it has format {written_as} and this release reads {FORMAT}; upgrade binabik.brain")
-    if lacking := [key for key, kind in _HEADER_FIELDS.items() if not isinstance(header.get(key), kind)]:
-        raise _Unfit(f"its {HEADER} is damaged at {lacking[0]}; copy it again, or use another")
-    return header
+    try:
+        # A companion adds facts of its own.
+        root = shaped({each.name: header.get(each.name) for each in fields(_Header)}, _Header).root
+        if not root.startswith("/") or one_line(root) != root:
+            raise Damaged("root")
+    except Damaged as damage:
+        raise _Unfit(f"its {HEADER} is {damage}; copy it again, or use another") from None
+    return {"format": written_as, **header}
 
 
 def _check_seal(file: BinaryIO) -> None:
@@ -96,22 +138,35 @@ def _check_seal(file: BinaryIO) -> None:
 def _read_entries(file: BinaryIO, found: Archive) -> Archive:
     # Whether each entry is a directory. An entry must lie in one that came before it, so never beyond a link.
     seen: dict[str, bool] = {}
-    with tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive:
-        for entry in members(archive):
-            if entry.name in (HEADER, SEAL):
-                continue
-            part, inner = part_of(entry.name)
-            parent, _, leaf = entry.name.rpartition("/")
-            placed = seen.get(parent) and leaf not in ("", ".", "..") if inner else entry.isdir() and entry.name == part
-            plain = entry.type in (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE) and not entry.issparse()
-            if not (_PART.fullmatch(part) and placed and plain) or entry.name in seen:
-                raise _Unfit(f"it holds {entry.name[:200]!r}, which no backup would")
-            seen[entry.name] = entry.isdir()
-            found.sizes[part] = found.sizes.get(part, 0) + entry.size + BLOCK
-            if len(seen) > MAX_ENTRIES:
-                raise _Unfit(f"it has more than the limit of {MAX_ENTRIES} entries")
-            if part == SETTINGS and entry.isreg() and (content := archive.extractfile(entry)):
-                if found.sizes[part] > MAX_SETTINGS_BYTES:
-                    raise _Unfit(f"its settings are over the limit of {MAX_SETTINGS_BYTES // 2**20} MiB")
-                found.settings[inner] = content.read()
+    last = ""
+    for entry in _entries(file):
+        if (last := entry.name) in (HEADER, SEAL):
+            continue
+        part, inner = part_of(entry.name)
+        parent, _, leaf = entry.name.rpartition("/")
+        placed = seen.get(parent) and leaf not in ("", ".", "..") if inner else entry.isdir() and entry.name == part
+        if not (_PART.fullmatch(part) and placed and _is_plain(entry)) or entry.name in seen:
+            raise _Unfit(f"it holds {entry.name[:200]!r}, which no backup would")
+        seen[entry.name] = entry.isdir()
+        found.sizes[part] = found.sizes.get(part, 0) + entry.size + BLOCK
+        if len(seen) > MAX_ENTRIES:
+            raise _Unfit(f"it has more than the limit of {MAX_ENTRIES} entries")
+        if part == SETTINGS and entry.isreg():
+            if found.sizes[part] > MAX_SETTINGS_BYTES:
+                raise _Unfit(f"its settings are over the limit of {MAX_SETTINGS_BYTES // 2**20} MiB")
+            found.settings[inner] = _content(file, entry)
+    # tarfile takes an entry that it cannot read for the end, and half a store would be restored.
+    if last != SEAL:
+        raise _Unfit("its entries end before its checksum; use another")
     return found
+
+
+def _is_plain(entry: tarfile.TarInfo) -> bool:
+    """Whether a file system could have held it."""
+    return (
+        entry.type in (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE)
+        and not entry.issparse()
+        and "\0" not in entry.name + entry.linkname
+        and all(0 <= owner < 2**32 for owner in (entry.uid, entry.gid))
+        and abs(entry.mtime) < 2**62
+    )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from .._host.observe import listeners
@@ -39,11 +40,17 @@ def remember(session: Session, header: Mapping[str, Any], names: Collection[str]
             if old["credentials"] and not session.host.only:
                 # The old host stays the account's owner, since it may still run: two would revoke each other's keys.
                 first = {"owner": machine_name(session.layout.state), "records": {}}
-                record = json.loads(relocated(session, header, json.dumps(old["credentials"]).encode()))
+                record = json.loads(relocated(session, header, json.dumps(old["credentials"]).encode(), _in_json))
                 state.features.setdefault(IDENTITIES, first)["records"].setdefault(name, record)
     session.save()
 
 
-def relocated(session: Session, header: Mapping[str, Any], content: bytes) -> bytes:
+def _in_json(text: str) -> bytes:
+    return json.dumps(text)[1:-1].encode()
+
+
+def relocated(
+    session: Session, header: Mapping[str, Any], content: bytes, spelt: Callable[[str], bytes] = os.fsencode
+) -> bytes:
     """Key files are named by absolute path, and <root> may be elsewhere on this host."""
-    return content.replace(f"{header['root']}/secrets/".encode(), f"{session.layout.secrets}/".encode())
+    return content.replace(spelt(f"{header['root']}/secrets/"), spelt(f"{session.layout.secrets}/"))

@@ -16,7 +16,7 @@ from .._host.readiness import layout_of
 from .._host.session import Session
 from .._parallel import in_parallel
 from .._plan.request import Request
-from .._redact import printable
+from .._redact import one_line
 from .._settings.contract import MEMORY
 from .._settings.host import Host
 from .._table import table
@@ -55,7 +55,7 @@ def restore(
     found = find_archive(host, archive, taken_on)
     with Session(host, request) as session:
         result = Restore(
-            request.check, f"the backup of {printable(found.header['host'])}, taken {printable(found.header['taken'])}"
+            request.check, f"the backup of {one_line(found.header['host'])}, taken {one_line(found.header['taken'])}"
         )
         fleet = survey(session.engine, host.prefix, (), session.containers())
         exchanges = _plan_exchanges(session, fleet, found, result)
@@ -78,10 +78,10 @@ def find_archive(host: Host, archive: str, taken_on: str = "", system: str = "")
     """
     layout = layout_of(host)
     found = verify((layout.resolve(archive) if "/" in archive else layout.shared / "backups" / archive).resolve())
-    origin = printable(found.header["host"])
+    origin = one_line(found.header["host"])
     if taken_on and origin != taken_on:
         raise BrainError(f"the archive is {origin}'s; to restore it onto {taken_on}, run with --limit {taken_on}")
-    if (held := printable(str(found.header.get("system", "")))) != system:
+    if (held := one_line(str(found.header.get("system", "")))) != system:
         remedy = f"give -e brain_restore_system={held}" if held else "leave out brain_restore_system"
         raise BrainError(f"the archive is a backup of {held or 'brains'}; {remedy}. Nothing was changed.")
     return found
@@ -152,7 +152,7 @@ def _plan_files(session: Session, found: Archive, result: Restore, *, replace: b
             verb = "to restore" if result.check else "restored"
             result.rows[str(path)] = (verb, "replaces the present file" if path.exists() else "was missing")
     if withheld := found.header["withheld"]:
-        result.notes.append(f"The backup was taken without these secrets: {printable(', '.join(withheld))}.")
+        result.notes.append(f"The backup was taken without these secrets: {one_line(', '.join(withheld))}.")
     return files
 
 
@@ -225,5 +225,5 @@ def _report(each: Exchange, found: Archive, result: Restore) -> None:
         f"the restored data is in {outcome.set_aside}" if outcome.set_aside else "",
     )
     image = found.header["images"].get(each.name)
-    hint = f" The backup was taken with the image {image}." if image else ""
+    hint = f" The backup was taken with the image {one_line(image)}." if image else ""
     result.errors.append("\n".join([f"{each.name}: {outcome.error}.{hint}", *(f"  | {line}" for line in outcome.log)]))

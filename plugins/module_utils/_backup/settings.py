@@ -22,7 +22,7 @@ ENV_FILE = "brain.env"
 ROOT = "root/"
 # A manifest should take its credentials from variables, but nothing makes it.
 _LITERAL_CREDENTIAL = re.compile(
-    r"""(header|event_secret)["']?\s*:(?![^\n,}]*\$\{)|://[^/\s]*@|://[^\s"']*\?\w+=[^$]"""
+    r"""(header|event_secret)["']?\s*:(?![^\n,}]{0,200}\$\{)|://[^/\s]*@|://(?:[^\s"':]|:(?!//))*\?\w+=[^$]"""
 )
 _SHORTEST_RECOGNISED = 8
 
@@ -100,8 +100,9 @@ def plan_files(session: Session, archive: Archive) -> dict[Path, bytes]:
             present = disk.read(path)
             if name == ENV_FILE and not archive.header["secrets"] and present is not None:
                 # The archive has only some of the keys, so the others must stay.
-                here, there = EnvFile.parse(disk.text(path)), EnvFile.parse(content.decode()).values
-                changes = {key: value for key, value in there.items() if here.values.get(key) != value}
+                here, there = EnvFile.parse(disk.text(path)), _values_in(archive, content)
+                values = here.values
+                changes = {key: value for key, value in there.items() if values.get(key) != value}
                 content = here.edited(changes).encode() if changes else present
             if content != present:
                 wanted[path] = content
@@ -110,6 +111,13 @@ def plan_files(session: Session, archive: Archive) -> dict[Path, bytes]:
             f"cannot restore the settings: {_explain(invalid, layout.env_file)}. Nothing was changed."
         ) from None
     return wanted
+
+
+def _values_in(archive: Archive, content: bytes) -> dict[str, str]:
+    try:
+        return EnvFile.parse(content.decode()).values
+    except (Invalid, UnicodeDecodeError):
+        raise BrainError(f"the {ENV_FILE} in {archive.path} is damaged; use another. Nothing was changed.") from None
 
 
 def write_files(session: Session, files: Mapping[Path, bytes], aside: Path) -> None:

@@ -24,6 +24,8 @@ class Disk:
                 self._stats[path] = None
             except OSError as error:
                 raise Invalid(f"cannot read {path}: {error.strerror}") from error
+            except ValueError:
+                self._stats[path] = None  # No file has a NUL in its name.
         return self._stats[path]
 
     def exists(self, path: Path) -> bool:
@@ -40,7 +42,7 @@ class Disk:
             return True  # Only a container, running as root, can have closed it to us.
 
     def real_path(self, path: Path) -> Path:
-        return path.resolve()
+        return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links.
 
     def read(self, path: Path) -> bytes | None:
         """A file's content, or None if it does not exist. Raises `Invalid` if it cannot be had."""

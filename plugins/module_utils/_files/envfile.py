@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import io
 import re
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import BrainError
-from .._settings.environment import needs_quotes, variable_name
+from .._settings.environment import is_variable_name, needs_quotes
 from .._settings.fields import Invalid, Problems
 from .disk import Disk
+
+_MOST_PROBLEMS = 20
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,17 @@ class EnvFile:
             written = binding.original.string
             gap = written[: len(written) - len(written.lstrip())].rpartition("\n")
             number = binding.original.line + gap[0].count("\n") + len(gap[1])
-            if binding.error or (binding.key is not None and (binding.value is None or not _is_name(binding.key))):
+            assigns = binding.value is not None and is_variable_name(binding.key)
+            if binding.error or (binding.key is not None and not assigns):
                 problems.append((f"line {number}", "is not KEY=value; correct it, or start it with #"))
+            if len(problems) == _MOST_PROBLEMS:
+                break
             blank = gap[0] + gap[1]
             # The distributions' dotenv takes the comment in `KEY= # comment` for the value.
             value = "" if re.match(r"[^=]*=[^\S\n]+#", written[len(blank) :]) else binding.value or ""
             lines += [Line(blank), Line(written[len(blank) :], binding.key, value)]
         if problems:
-            raise Invalid(problems[:20])
+            raise Invalid(problems)
         return cls(tuple(lines))
 
     @property
@@ -73,28 +79,23 @@ class EnvFile:
         return text + ("\n" if added and text and not text.endswith("\n") else "") + added
 
 
-def _is_name(key: str) -> bool:
-    try:
-        variable_name(key)
-    except Invalid:
-        return False
-    return True
-
-
 def _assignment(key: str, value: str | None) -> str:
     if value is None:
         return ""
-    if needs_quotes(value):
+    if "\n" in value or "\r" in value:
+        # Only a file can hold such a value. Written bare, its second line would be an assignment of its own.
+        value = '"' + value.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})) + '"'
+    elif needs_quotes(value):
         value = "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
     return f"{key}={value}\n"
 
 
 def _comment(line: Line) -> str:
     """An assignment's trailing comment, on a line of its own, where Docker does not read it as part of the value."""
-    for position, character in enumerate(line.text):
-        if character == "#" and _assigns(line.text[:position], line):
-            return line.text[position:].rstrip() + "\n"
-    return ""
+    marks = [position for position, character in enumerate(line.text) if character == "#"]
+    # Cut at any # within the value, the line assigns something else; at any later one, the same.
+    first = bisect_left(marks, True, key=lambda position: _assigns(line.text[:position], line))
+    return line.text[marks[first] :].rstrip() + "\n" if first < len(marks) else ""
 
 
 def _assigns(text: str, line: Line) -> bool:
@@ -108,5 +109,4 @@ def env_file_at(path: Path) -> EnvFile:
     try:
         return EnvFile.parse(Disk().text(path))
     except Invalid as invalid:
-        problems = "; ".join(" ".join(filter(None, problem)) for problem in invalid.problems)
-        raise BrainError(f"{path}: {problems}") from None
+        raise BrainError(f"{path}: {invalid}") from None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from . import values
-from .fields import Invalid, Problems
+from .fields import MAX_ITEMS, Invalid, Problems
 
 MAX_VALUE_BYTES = 60_000
 SHORTEST_OPERATOR_KEY = 16
@@ -38,6 +38,14 @@ _BEARER = re.compile(r"[!-~]+")
 variable_name = values.matching(r"[A-Za-z_][\w.-]*", "a variable name: letters, digits and _")
 
 
+def is_variable_name(key: object) -> bool:
+    try:
+        variable_name(key)
+    except Invalid:
+        return False
+    return True
+
+
 def is_secret(key: str, declared_plain: bool = False) -> bool:
     """Whether a variable's value has to be hidden. One that nobody declared plain is a secret until known otherwise."""
     return bool(_SECRET_NAME.search(key.upper())) if declared_plain else not _PUBLIC_NAME.fullmatch(key)
@@ -50,6 +58,7 @@ def uses_store(env: Mapping[str, str]) -> bool:
 
 def robot_tokens(text: str) -> dict[str, str]:
     """Parse MEMORY_ROBOT_TOKENS into tokens by robot id."""
+    robots: dict[str, str] = {}
     tokens: dict[str, str] = {}
     for position, entry in enumerate(filter(str.strip, text.split(",")), 1):
         robot_id, _, token = (part.strip() for part in entry.partition(":"))
@@ -57,7 +66,7 @@ def robot_tokens(text: str) -> dict[str, str]:
             raise Invalid(f"entry {position} is not <robot id>:<token>; write it like rap-1:tokenA,rap-2:tokenB")
         if robot_id in tokens:
             raise Invalid(f"entry {position} repeats an earlier robot id; keep one")
-        if token in tokens.values():
+        if robots.setdefault(token, robot_id) != robot_id:
             raise Invalid(f"entry {position} repeats an earlier token, so two robots would share a memory")
         tokens[robot_id] = token
     return tokens
@@ -120,11 +129,12 @@ def variables(*, for_one_brain: bool) -> values.Parser[dict[str, str]]:
         try:
             found = values.mapping_of(variable_name, _value)(raw)
         except Invalid as invalid:
-            if not isinstance(raw, Mapping):
+            if not isinstance(raw, Mapping) or len(raw) > MAX_ITEMS:
                 raise
             problems = invalid.problems
             faulty = {key for key, _ in problems}
-            found = {key: value for key, value in raw.items() if isinstance(value, str) and key not in faulty}
+            named = {key: value for key, value in raw.items() if is_variable_name(key) and key not in faulty}
+            found = {key: value for key, value in named.items() if isinstance(value, str)}
         problems += [problem for key, value in found.items() for problem in _problems(key, value, for_one_brain)]
         if problems:
             raise Invalid(problems)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from .._errors import Fault, Refused, suggestion
 
 T = TypeVar("T")
 Problems = list[tuple[str, str]]
+MAX_ITEMS = 1000
 
 
 class Invalid(Exception):
@@ -19,8 +21,27 @@ class Invalid(Exception):
         super().__init__(problem)
         self.problems = [("", problem)] if isinstance(problem, str) else problem
 
+    def __str__(self) -> str:
+        return "; ".join(" ".join(filter(None, problem)) for problem in self.problems)
+
     def under(self, key: object) -> Problems:
         return [(f"{key}.{inner}" if inner else str(key), problem) for inner, problem in self.problems]
+
+
+def shown_key(key: object) -> str:
+    """A key that was refused. "KEY=value" or "KEY:value" typed as a key holds the value too."""
+    return re.sub(r"(?s)[=:\s].*|(?<=.{80}).+", "...", word_of(key) if isinstance(key, int) else str(key), count=1)
+
+
+def word_of(raw: object) -> str:
+    """A number or a switch as text, and "" for what cannot be one. Python refuses to print a huge number."""
+    is_short = len(raw) <= 64 if isinstance(raw, str) else not isinstance(raw, int) or raw.bit_length() <= 200
+    return str(raw) if is_short and isinstance(raw, str | int | float) else ""
+
+
+def check_count(entries: Sized) -> None:
+    if len(entries) > MAX_ITEMS:
+        raise Invalid(f"has more than the limit of {MAX_ITEMS} entries")
 
 
 @dataclass(frozen=True)
@@ -51,9 +72,13 @@ def read_settings(section: type, raw: Mapping[Any, object]) -> tuple[dict[str, A
     known = {item.name: item for item in fields(section) if item.metadata}
     values: dict[str, Any] = {}
     problems: Problems = []
+    try:
+        check_count(raw)
+    except Invalid as invalid:
+        return values, invalid.problems
     for key, value in raw.items():
         if key not in known:
-            problems.append((str(key), f"unknown key; {suggestion(key, known)}"))
+            problems.append((shown_key(key), f"unknown key; {suggestion(shown_key(key), known)}"))
         elif value is not None:
             try:
                 values[key] = known[key].metadata["parse"](value)

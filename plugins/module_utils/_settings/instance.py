@@ -11,7 +11,7 @@ from .._errors import suggestion
 from .._identity.settings import Identity
 from . import environment, values
 from .contract import override_key
-from .fields import Invalid, section_of, setting
+from .fields import Invalid, section_of, setting, shown_key, word_of
 
 REASONERS = ("chat_llm", "planner", "watchdog_observer", "watchdog_body")
 
@@ -21,7 +21,7 @@ def _override_value(raw: object) -> str:
         return values.text(raw)
     if isinstance(raw, list):
         return f"[{','.join(values.list_of(_override_value)(raw))}]"
-    if raw is None or isinstance(raw, bool | int | float):
+    if raw is None or word_of(raw):
         return json.dumps(raw)
     raise Invalid("must be text, a number, a boolean or a list; write nested keys with dots")
 
@@ -32,7 +32,7 @@ def _host_address(raw: object) -> str:
 
 def _reasoner(raw: object) -> str:
     if raw not in REASONERS:
-        raise Invalid(f"unknown reasoner; {suggestion(raw, REASONERS)}")
+        raise Invalid(f"unknown reasoner; {suggestion(shown_key(raw), REASONERS)}")
     return str(raw)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import values
 from .contract import MEMORY
-from .fields import Invalid, Problems, read_settings, setting
+from .fields import Invalid, Problems, check_count, read_settings, setting, shown_key
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 DEFAULT_MANIFEST = "r1"
@@ -51,15 +51,16 @@ def check_manifest(raw: object, list_key: str, *, strict: bool) -> None:
     """Raise `Invalid` for a faulty manifest. One from the host may have keys that only the brain knows."""
     if not isinstance(raw, Mapping) or not isinstance(raw.get(list_key), list):
         raise Invalid(f"needs a list of MCP servers under {list_key!r} (brain_contract.manifest_list_key)")
+    check_count(raw)
+    check_count(raw[list_key])
     problems: Problems = []
     if strict:
         known = (list_key, "robot")
-        problems += [(str(key), f"unknown key; use {' and '.join(known)}") for key in raw if key not in known]
-    if raw.get("robot") is not None and not VARIABLE.search(str(raw["robot"])):
-        try:
-            values.host_name(raw["robot"])
-        except Invalid as invalid:
-            problems += invalid.under("robot")
+        problems += [(shown_key(key), f"unknown key; use {' and '.join(known)}") for key in raw if key not in known]
+    try:
+        robot_of(raw)
+    except Invalid as invalid:
+        problems += invalid.under("robot")
     seen = set()
     for position, entry in enumerate(raw[list_key], 1):
         if not isinstance(entry, Mapping):
@@ -76,4 +77,4 @@ def check_manifest(raw: object, list_key: str, *, strict: bool) -> None:
 
 def robot_of(manifest: Mapping[str, Any]) -> str | None:
     robot = manifest.get("robot")
-    return values.host_name(robot) if robot and not VARIABLE.search(str(robot)) else None
+    return None if robot is None or VARIABLE.search(values.text(robot)) else values.host_name(robot)

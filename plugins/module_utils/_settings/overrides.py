@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 
 from .contract import Contract
 from .fields import Invalid, Problems
@@ -63,7 +65,7 @@ def overrides_of(instance: Instance, contract: Contract) -> dict[str, str]:
 def shutdown_seconds(instance: Instance) -> float:
     """The longest that this brain takes to stop gracefully."""
     budgets = [value for key, value in instance.overrides.items() if key.lstrip("+") == SHUTDOWN_BUDGET_KEY]
-    try:
-        return float(budgets[0] if budgets else DEFAULT_SHUTDOWN_BUDGET) + SHUTDOWN_MARGIN
-    except ValueError:
-        raise Invalid([(f"overrides.{SHUTDOWN_BUDGET_KEY}", "must be a number of seconds")]) from None
+    with suppress(ValueError):
+        if math.isfinite(budget := float(budgets[0] if budgets else DEFAULT_SHUTDOWN_BUDGET)):
+            return budget + SHUTDOWN_MARGIN
+    raise Invalid([(f"overrides.{SHUTDOWN_BUDGET_KEY}", "must be a number of seconds")])

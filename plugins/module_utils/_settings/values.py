@@ -9,25 +9,24 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from .fields import Invalid, Problems
+from .._redact import one_line
+from .fields import Invalid, Problems, check_count, shown_key, word_of
 
 T = TypeVar("T")
 Parser = Callable[[object], T]
 
-MAX_ITEMS = 1000
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 WORLD_SERVICE_PORT = 9240
 
 
 def text(raw: object) -> str:
     if not isinstance(raw, str):
         raise Invalid("must be text; put it in quotes")
-    if _UNPRINTABLE.search(raw):
-        raise Invalid("must be one line, with no control characters")
     if len(raw) > 4096:
         raise Invalid("is over the limit of 4096 characters")
+    if "\t" in raw or one_line(raw) != raw:
+        raise Invalid("must be one line, with no control characters")
     return str(raw)
 
 
@@ -51,7 +50,7 @@ def one_of(*choices: str) -> Parser[str]:
 
 def boolean(raw: object) -> bool:
     # Text too, because -e and INI inventories give nothing else.
-    value = _BOOLEANS.get(str(raw).lower())
+    value = _BOOLEANS.get(word_of(raw).lower())
     if value is None:
         raise Invalid("must be true or false")
     return value
@@ -59,7 +58,7 @@ def boolean(raw: object) -> bool:
 
 def integer(low: int, high: int) -> Parser[int]:
     def parse(raw: object) -> int:
-        if not re.fullmatch(r"[0-9]{1,18}", str(raw)) or not low <= int(str(raw)) <= high:
+        if not re.fullmatch(r"[0-9]{1,18}", word_of(raw)) or not low <= int(str(raw)) <= high:
             raise Invalid(f"must be a whole number from {low} to {high}")
         return int(str(raw))
 
@@ -68,7 +67,7 @@ def integer(low: int, high: int) -> Parser[int]:
 
 def number(low: float, high: float) -> Parser[float]:
     def parse(raw: object) -> float:
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+", str(raw)) or not low <= float(str(raw)) <= high:
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+", word_of(raw)) or not low <= float(str(raw)) <= high:
             raise Invalid(f"must be a number from {low:g} to {high:g}")
         return float(str(raw))
 
@@ -76,18 +75,19 @@ def number(low: float, high: float) -> Parser[float]:
 
 
 def byte_size(raw: object) -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", str(raw).lower())
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", word_of(raw).lower())
     size = int(float(match[1]) * _SIZE_UNITS[match[2] or ""]) if match else 0
     if size < 6 * 2**20:
         raise Invalid("must be a size of at least 6m, such as 512m or 2g")
+    if size >= 2**63:
+        raise Invalid("is more than Docker can count; use a size such as 512m or 2g")
     return size
 
 
 def ip_address(raw: object) -> str:
-    try:
-        return str(ipaddress.ip_address(text(raw)))
-    except ValueError:
-        raise Invalid("must be an IP address, such as 127.0.0.1") from None
+    if not is_ip_address(address := text(raw)):
+        raise Invalid("must be an IP address, such as 127.0.0.1")
+    return str(ipaddress.ip_address(address))
 
 
 def is_ip_address(name: str) -> bool:
@@ -95,7 +95,8 @@ def is_ip_address(name: str) -> bool:
         ipaddress.ip_address(name)
     except ValueError:
         return False
-    return True
+    # The library takes any text at all after a %, as an interface's name.
+    return bool(re.fullmatch(r"[^%]+(%[\w.-]*\w)?", name, re.ASCII))
 
 
 def host_name(raw: object) -> str:
@@ -146,6 +147,7 @@ def list_of(parse_item: Parser[T]) -> Parser[tuple[T, ...]]:
     def parse(raw: object) -> tuple[T, ...]:
         if not isinstance(raw, list | tuple):
             raise Invalid("must be a list")
+        check_count(raw)
         return tuple(mapping_of(str, parse_item)(dict(enumerate(raw, 1))).values())
 
     return parse
@@ -155,16 +157,14 @@ def mapping_of(parse_key: Parser[str], parse_value: Parser[T]) -> Parser[dict[st
     def parse(raw: object) -> dict[str, T]:
         if not isinstance(raw, Mapping):
             raise Invalid("must be a mapping")
-        if len(raw) > MAX_ITEMS:
-            raise Invalid(f"has more than the limit of {MAX_ITEMS} entries")
+        check_count(raw)
         values: dict[str, T] = {}
         problems: Problems = []
         for key, value in raw.items():
             try:
                 name = parse_key(key)
             except Invalid as invalid:
-                # "KEY=value" or "KEY:value" typed as a key holds the value too.
-                problems += invalid.under(re.sub(r"(?s)[=:\s].*", "...", str(key)))
+                problems += invalid.under(shown_key(key))
                 continue
             try:
                 values[name] = parse_value(value)
@@ -191,7 +191,8 @@ instance_name = matching(
     r"[A-Za-z0-9][\w-]{0,62}", "up to 63 letters, digits, - and _, starting with a letter or digit"
 )
 robot_id = matching(r"[\w-]+", "letters, digits, - and _ only; a brain exits on any other ROBOT_ID")
+# Docker's own grammar. A reference becomes part of a path in its API, where `..` would lead elsewhere.
 image = matching(
-    r"(?:[\w.-]+(?::\d+)?/)?[a-z0-9][a-z0-9._/-]*(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?",
+    r"(?:\w[\w.-]*(?::\d+)?/)?[a-z0-9]+(?:(?:[./]|__?|-+)[a-z0-9]+)*(?::\w[\w.-]{0,127})?(?:@sha256:[0-9a-f]{64})?",
     "an image reference, such as binabik-brain:latest",
 )

@@ -10,9 +10,11 @@ from typing import Any
 
 from .._clock import now
 from .._files.atomic import give
+from .._files.jsonfile import Damaged, check_format, load_stored
 from .._files.layout import Layout
 
 FORMAT = 1
+_KEYS = ("when", "who", "command", "subject", "what", "why")
 
 
 class Journal:
@@ -31,7 +33,11 @@ class Journal:
             file.write(b"\n" * torn + line.encode() + b"\n")
 
     def entries(self) -> Iterator[dict[str, Any]]:
+        """A line that is torn or damaged is passed over."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             for line in file:
-                with suppress(ValueError):
-                    yield json.loads(line)
+                with suppress(Damaged):
+                    written_as, entry = load_stored(line)
+                    check_format(self.path, written_as, FORMAT)
+                    if all(isinstance(entry.get(key), str) for key in _KEYS):
+                        yield {"format": written_as, **entry}

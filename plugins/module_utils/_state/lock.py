@@ -13,7 +13,7 @@ from .._clock import now
 from .._errors import BrainError
 from .._files.atomic import write_file
 from .._files.layout import Layout
-from .._redact import printable
+from .._redact import one_line
 
 
 class HostLock:
@@ -48,7 +48,8 @@ class HostLock:
         if not self._announced:
             # A full disk must not keep the run that would free it from starting.
             with suppress(BrainError):
-                write_file(self._note, f"{os.getpid()} {who} ({command}, since {now()})", self._layout.account, 0o644)
+                note = one_line(f"{os.getpid()} {who} ({command}, since {now()})")
+                write_file(self._note, note, self._layout.account, 0o644)
             self._announced = True
 
     def release(self) -> None:
@@ -60,9 +61,9 @@ class HostLock:
 
     def _holder(self) -> str:
         with suppress(OSError):
-            pid, _, holder = self._note.read_text().partition(" ")
-            if Path("/proc", pid).exists():
-                return f"{printable(holder)}, process {pid}"
+            pid, _, holder = self._note.read_text("utf-8", "replace").partition(" ")
+            if pid.isdecimal() and Path("/proc", pid).exists():
+                return f"{one_line(holder[:200])}, process {pid}"
         return "another run"
 
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
 import secrets
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .._errors import BrainError
 from .._files.claims import Claims
+from .._files.jsonfile import Damaged, check_format, load_stored, shaped
 
+T = TypeVar("T")
 FORMAT = 1
 
 
@@ -81,26 +86,52 @@ def dump(document: State | Intent) -> str:
 
 
 def load_state(path: Path) -> State:
-    if (stored := _read(path)) is None:
-        return State()
-    return State(**{**stored, "instances": {name: Record(**record) for name, record in stored["instances"].items()}})
+    return _read(path, State, _odd_in_state) or State()
 
 
 def load_intents(directory: Path) -> dict[str, Intent]:
-    found = filter(None, map(_read, sorted(directory.glob("*.json"))))
-    return {stored["name"]: Intent(**{**stored, "record": Record(**stored["record"])}) for stored in found}
+    paths = sorted(directory.glob("*.json"))
+    found = (_read(path, Intent, partial(_odd_in_intent, path.stem)) for path in paths)
+    return {intent.name: intent for intent in found if intent}
 
 
-def _read(path: Path) -> dict[str, Any] | None:
+def _read(path: Path, kind: type[T], odd_in: Callable[[T], Iterator[str]]) -> T | None:
+    """`odd_in` names the places whose types are right, and whose values no run would write."""
     try:
-        stored: dict[str, Any] = json.loads(path.read_bytes())
-        written_as = int(stored.pop("format"))
+        written_as, stored = load_stored(path.read_bytes())
+        check_format(path, written_as, FORMAT)
+        document: T = shaped(stored, kind)
+        if place := next(odd_in(document), None):
+            raise Damaged(place)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise BrainError(f"cannot read {path}: {error.strerror}; run as brain_user") from error
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BrainError(f"{path} is damaged; restore it from a backup, or move it aside to start afresh") from error
-    if written_as > FORMAT:
-        raise BrainError(f"{path} has format {written_as} and this release reads {FORMAT}; upgrade binabik.brain")
-    return stored
+    except Damaged as damage:
+        raise BrainError(f"{path} is {damage}; restore it from a backup, or move it aside to start afresh") from None
+    return document
+
+
+def _odd_in_state(state: State) -> Iterator[str]:
+    if not state.secret.isascii():
+        yield "secret"
+    if any(len(claim) != 2 for claims in state.claims.values() for claim in claims.values()):
+        yield "claims"
+    if not all(re.fullmatch("[0-9]{1,5}", port) and len(entry) == 2 for port, entry in state.serve.items()):
+        yield "serve"
+    yield from (f"instances.{name}.history" for name, record in state.instances.items() if _has_odd_history(record))
+
+
+def _odd_in_intent(name: str, intent: Intent) -> Iterator[str]:
+    if intent.name != name:
+        yield "name"
+    if not intent.store.startswith("/"):
+        yield "store"
+    if any(len(move) != 2 for move in intent.moves):
+        yield "moves"
+    if _has_odd_history(intent.record):
+        yield "record.history"
+
+
+def _has_odd_history(record: Record) -> bool:
+    return any(not entry.keys() >= {"image", "image_id", "snapshot", "replaced"} for entry in record.history)

@@ -24,7 +24,8 @@ _ROBOT_WORDS = {
 
 
 def judge_servers(row: BrainStatus, evidence: Evidence, addresses: Mapping[str, list[str]]) -> None:
-    claims = evidence.readiness.servers if isinstance(evidence.readiness, Readiness) else {}
+    said = evidence.readiness.servers if isinstance(evidence.readiness, Readiness) else {}
+    claims = {str(name): attached for name, attached in said.items()}
     answers = {
         server: (evidence.memory or "") if server.kind == MEMORY_SERVER else answer
         for server, answer in evidence.answers.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from .._redact import printable
+from .._redact import one_line
 from .._table import table
 from .._wording import name_some
 from .model import ALIVE, VERDICTS, BrainStatus, Finding, HostStatus
@@ -16,7 +16,7 @@ def render(status: HostStatus) -> list[str]:
     sections = [_verdicts(rows), _details(status.brains), *_findings(rows)] if rows else [["No brains."]]
     sections += [[f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)] for row in rows if row.log]
     sections.append(_staleness(rows) + [f"Note: {note}" for note in status.notes])
-    return [printable(line) for section in sections if section for line in ("", *section)][1:]
+    return [one_line(line) for section in sections if section for line in ("", *section)][1:]
 
 
 def _verdicts(rows: list[BrainStatus]) -> list[str]:

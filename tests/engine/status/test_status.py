@@ -10,6 +10,7 @@ import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._state.records import Intent, Record, dump
 from ansible_collections.binabik.brain.plugins.module_utils._status import signs
 from ansible_collections.binabik.brain.plugins.module_utils._status.render import render
 from ansible_collections.binabik.brain.plugins.module_utils._status.survey import survey
@@ -164,6 +165,20 @@ def test_a_wiped_serve_entry_is_found(ward, monkeypatch):
     (row,) = status_of(ward.host, ward.settings, ["healthy"]).brains
     assert [finding.code for finding in row.findings] == ["https_missing"]
     assert row.url == f"http://127.0.0.1:{ward.host.port('healthy')}/"
+
+
+def test_a_deploy_that_has_not_finished_is_found_and_left_alone(ward):
+    intent = Intent("healthy", "starting", "new", None, "", "", "/store", "stamp", Record(), "image changed")
+    path = ward.host.shared / "state" / ward.host.prefix / "deploys/healthy.json"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(dump(intent))
+    try:
+        rows = status_of(ward.host, ward.settings, ["healthy", "memory"]).rows
+        assert path.read_text() == dump(intent)
+    finally:
+        path.unlink()
+    seen = [(row.name, row.verdict, [finding.code for finding in row.findings]) for row in rows]
+    assert seen == [("healthy", "degraded", ["deploy_unfinished"]), ("memory", "alive", [])]
 
 
 def test_an_unknown_name_is_refused(ward):

@@ -54,17 +54,17 @@ def test_what_needs_no_quotes_is_written_as_docker_reads_it():
     assert EnvFile().edited(values) == "".join(f"{key}={value}\n" for key, value in values.items())
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "[" * 500 + "]" * 500,
-        "a: &a [*a]",
-        "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40)),
-    ],
-    ids=["nesting", "cycle", "aliases"],
-)
-def test_yaml_past_the_limits_is_refused(text):
-    with pytest.raises(Invalid, match="over the limit"):
+def test_a_value_of_several_lines_is_written_as_one_assignment():
+    assert EnvFile().edited({"A": 'x\nB="1"\r'}) == 'A="x\\nB=\\"1\\"\\r"\n'
+
+
+def test_a_comment_outlives_a_value_that_is_full_of_its_mark():
+    assert EnvFile.parse("A='# #' # why # so\n").edited({"A": "b"}) == "A=b\n# why # so\n"
+
+
+@pytest.mark.parametrize("text", ["a: !!bool maybe", "a: !!int", "a: !!timestamp soon", f"a: 0x{'f' * 5000}"])
+def test_a_yaml_value_that_cannot_be_built_is_refused(text):
+    with pytest.raises(Invalid, match="impossible"):
         load_yaml(text)
 
 
