@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # ansible-core 2.19 imports a part of cryptography that warns at every start.
 export PYTHONWARNINGS ?= ignore:DSA is deprecated
 
-.PHONY: help setup demo demo-down test lint bench soak clean
+.PHONY: help setup demo demo-down test lint bench soak fuzz clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -38,9 +38,17 @@ soak: $(ready) ## Run 200 seeded faults against lab hosts; ARGS=--help lists the
 	@$(python) -m scripts.machine
 	@$(python) -m tests.soak $(ARGS)
 
+fuzz: .venv/.fuzz ## Fuzz the parsers with atheris; ARGS=--help lists the targets and options
+	@$(python) -m tests.fuzz $(ARGS)
+
 clean: ## Remove .venv and the caches
 	rm -rf .venv .dev .cache .ansible .hypothesis .mypy_cache .ruff_cache
 
 $(ready): pyproject.toml
 	@$(PYTHON) scripts/make_venv.py
+	@touch $@
+
+# atheris has wheels for few platforms, so the other targets do without it.
+.venv/.fuzz: $(ready)
+	@$(python) -m pip install --quiet --disable-pip-version-check atheris
 	@touch $@

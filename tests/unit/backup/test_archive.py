@@ -1,7 +1,5 @@
 """The archive's format, with the worker run in this process."""
 
-import hashlib
-import io
 import json
 import os
 import sqlite3
@@ -10,6 +8,7 @@ import tarfile
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -17,7 +16,11 @@ from hypothesis import strategies as st
 
 from ansible_collections.binabik.brain.plugins.module_utils._backup import worker
 from ansible_collections.binabik.brain.plugins.module_utils._backup.archive import FORMAT, verify
+from ansible_collections.binabik.brain.plugins.module_utils._backup.records import remember
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
+from ansible_collections.binabik.brain.plugins.module_utils._state.records import State
+from tests.fuzz.oracles import empty_host
+from tests.fuzz.targets.archives import entry_of, sealed
 
 HEADER = {
     "format": FORMAT,
@@ -181,13 +184,34 @@ def test_too_little_room_is_found_before_writing(tmp_path):
     ],
 )
 def test_a_sealed_archive_still_cannot_write_outside_its_parts(tmp_path, entries):
-    header = json.dumps(HEADER).encode()
-    content = io.BytesIO()
-    for name, kind, body in [(worker.HEADER, tarfile.REGTYPE, header), *((*entry, b"") for entry in entries)]:
-        entry = tarfile.TarInfo(name)
-        entry.type, entry.size = kind, len(body)
-        content.write(entry.tobuf() + body + bytes(-len(body) % 512))
-    content.write(worker.seal(hashlib.sha256(content.getvalue()).hexdigest()))
-    (tmp_path / "made.tar").write_bytes(content.getvalue())
+    content = b"".join(entry_of(kind.decode(), name, b"") for name, kind in entries)
+    (tmp_path / "made.tar").write_bytes(sealed(HEADER, content))
     with pytest.raises(BrainError, match="which no backup would"):
         verify(tmp_path / "made.tar")
+
+
+@pytest.mark.parametrize(
+    ("header", "entry", "cause"),
+    [
+        ({"instances": {"main": {"port": "1"}}}, b"", "backup.json is damaged at instances.main.credentials"),
+        ({"withheld": [1]}, b"", "backup.json is damaged at withheld.1"),
+        ({}, entry_of("0", "memory/a", b"", "size=-1536"), "description is damaged"),
+        ({}, entry_of("0", "memory/" + "a" * 20_000, b""), "description is too long"),
+        ({}, entry_of("0", "memory/a", b"", "mtime=nan"), "which no backup would"),
+        ({}, b"?" * 512 + entry_of("0", "memory/a", b"rows"), "entries end before its checksum"),
+    ],
+    ids=["record", "withheld", "negative size", "long name", "time", "unreadable entry"],
+)
+def test_a_sealed_archive_that_could_not_be_restored_whole_is_refused_first(tmp_path, header, entry, cause):
+    (tmp_path / "made.tar").write_bytes(sealed(HEADER | header, entry_of("5", "memory", b"") + entry))
+    with pytest.raises(BrainError, match=f"{cause}.*Nothing was changed"):
+        verify(tmp_path / "made.tar")
+
+
+def test_a_key_file_is_found_again_when_the_old_root_was_not_ascii():
+    old = {"port": None, "settings": {}, "inventory": None, "credentials": {"file": "/home/josé/secrets/a.json"}}
+    with empty_host() as layout:
+        session = SimpleNamespace(layout=layout, host=layout.host, state=State(), save=lambda: None)
+        remember(session, {"root": "/home/josé", "instances": {"main": old}}, ["main"])
+    (identities,) = session.state.features.values()
+    assert identities["records"] == {"main": {"file": f"{layout.secrets}/a.json"}}

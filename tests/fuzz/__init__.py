@@ -1,0 +1,1 @@
+"""Fuzz every parser of the collection: `make fuzz`."""

@@ -1,0 +1,51 @@
+"""What a brain says: its log, and its answer to /api/readyz."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+from ansible_collections.binabik.brain.plugins.module_utils._deploy import probe
+from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Container, Spec
+from ansible_collections.binabik.brain.plugins.module_utils._status.diagnose import diagnose
+from ansible_collections.binabik.brain.plugins.module_utils._status.evidence import Evidence
+from ansible_collections.binabik.brain.plugins.module_utils._status.model import HostStatus
+from ansible_collections.binabik.brain.plugins.module_utils._status.render import render
+from ansible_collections.binabik.brain.plugins.module_utils._status.servers import Server
+from ansible_collections.binabik.brain.plugins.module_utils._status.signs import STORE_TROUBLES, signs_in
+
+from ..oracles import REFUSED, SECRET, assert_safe, attempt
+from ..target import target
+
+_SPEC = Spec("image", {"ROBOT_HOST": "rap-1", "BINABIK_SECRETS_BACKEND": "google"}, (), (), 30)
+_LIVE = Container("id", "main", _SPEC, "image", "running", "2027-01-01T00:00:00Z", 0, 0, "no", {})
+_HEALTHY = Evidence(_LIVE, 3600, probe.Readiness(1, {"arm": True}), answers={Server("arm", "robot", ""): 200})
+_LOG = f"""brain-a: 5/7 credentials (3 from store, 2 from environment) {SECRET} | absent (optional) GROQ_API_KEY, A_B
+brain_store_ready path=/app/data/brain.db interrupted=0 token={SECRET}
+memory attached WITHOUT its Authorization header"""
+
+
+def _assert_shown_safely(evidence: Evidence) -> None:
+    status = HostStatus([diagnose("main", evidence, {})])
+    assert_safe(render(status))
+    assert json.loads(json.dumps(status.as_dict()))["verdict"] == status.verdict
+
+
+@target(_LOG, words=(*STORE_TROUBLES, "absent", " A_B", "interrupted=", "credentials (", "1/1 ", " | "))
+def brain_log(text: str) -> None:
+    """Only counts and key names come out, and the latest boot line counts whatever came before it."""
+    lines = text.split("\n")
+    _assert_shown_safely(replace(_HEALTHY, signs=signs_in(lines)))
+    later = signs_in([*lines, "1/2 credentials (1 from store)", "brain_store_ready interrupted=3"])
+    assert (later.from_store, later.from_environment, later.interrupted) == (1, 0, 3)
+
+
+@target({"status": "ready", "tools_connected": 6, "mcp_servers": {"arm": True, "grasp": False}}, reshape=True)
+def readiness(reply: dict[str, Any]) -> None:
+    with mock.patch.object(probe, "get_own", lambda *_, **__: (200, json.dumps(reply).encode())):
+        answer = attempt(probe.readiness, _SPEC)
+    if answer is not REFUSED:
+        assert reply["status"] == "ready"
+        _assert_shown_safely(replace(_HEALTHY, readiness=answer))

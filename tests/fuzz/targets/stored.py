@@ -1,0 +1,93 @@
+"""What a host stores: its state, deploy records, journal and the note of who holds its lock."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ansible_collections.binabik.brain.plugins.module_utils._files.claims import Ledger
+from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Layout
+from ansible_collections.binabik.brain.plugins.module_utils._host.stored import stored_settings
+from ansible_collections.binabik.brain.plugins.module_utils._plan.https import stored_entries
+from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._state import records
+from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
+from ansible_collections.binabik.brain.plugins.module_utils._state.lock import HostLock
+from ansible_collections.binabik.brain.plugins.module_utils._table import table
+
+from ..mutation import as_json_file
+from ..oracles import REFUSED, SECRET, assert_inert, attempt, empty_host, encoded
+from ..target import target
+
+_FORMAT_1 = Path(__file__).parents[2] / "unit/core/format-1"
+_COLUMNS = ("when", "who", "command", "subject", "what", "why")
+
+
+def _assert_usable(record: records.Record) -> None:
+    assert isinstance(record.port, int | None) and isinstance(record.settings, dict)
+    assert all(isinstance(text, str) for text in (record.image, record.image_id, *record.declared))
+    assert all(isinstance(earlier["image_id"], str) for earlier in record.history)
+
+
+@target({**json.loads((_FORMAT_1 / "state.json").read_text()), "secret": SECRET}, reshape=True)
+def state(document: dict[str, Any]) -> None:
+    """A state that opens can be used, and saved as it was."""
+    with empty_host() as layout:
+        (path := layout.state / "state.json").write_bytes(as_json_file(document))
+        if (loaded := attempt(records.load_state, path)) is REFUSED:
+            return
+        path.write_text(saved := records.dump(loaded))
+        assert records.dump(records.load_state(path)) == saved
+    for record in loaded.instances.values():
+        _assert_usable(record)
+    for claims in loaded.claims.values():
+        Ledger(loaded.secret, dict.fromkeys(claims, "a"), claims).declare({"GROQ_API_KEY": "b"}, "inventory")
+    stored_entries(loaded.serve)
+    attempt(parse_host, stored_settings(loaded, loaded.instances))
+
+
+@target(json.loads((_FORMAT_1 / "deploys/main.json").read_text()), words=("seed", "old_started_at"), reshape=True)
+def deploy_record(document: dict[str, Any]) -> None:
+    """Recovery acts on a record as root, and clears it by its name."""
+    with empty_host() as layout:
+        (layout.state / "main.json").write_bytes(as_json_file(document))
+        if (intents := attempt(records.load_intents, layout.state)) is REFUSED:
+            return
+    assert list(intents) == ["main"]
+    _assert_usable(intents["main"].record)
+    assert all(isinstance(path, str) for source, destination in intents["main"].moves for path in (source, destination))
+    assert intents["main"].beside_store("snapshot").is_absolute()
+
+
+@target({"lines": [{"format": 1, **dict.fromkeys(_COLUMNS, "a")}], "why": "image changed"}, reshape=True)
+def journal(document: dict[str, Any]) -> None:
+    """Whatever is in the file, the next entry reads back, and history has one line for each."""
+    lines, why = document.get("lines"), str(document.get("why"))
+    with empty_host() as layout:
+        book = Journal(layout, "me", "site")
+        book.path.write_bytes(b"\n".join(map(as_json_file, lines if isinstance(lines, list) else [lines])))
+        book.add("main", "created", why)
+        if (entries := attempt(list, book.entries())) is REFUSED:
+            return
+    assert json.dumps(entries[-1]["why"]) == json.dumps(why)
+    assert "main" in {entry["subject"] for entry in entries}
+    assert_inert(table(_COLUMNS, ([entry[key] for key in _COLUMNS] for entry in entries)))
+
+
+@target(["PID me@lab (site, since then)", "me"], words=("PID", "self", "../"))
+def lock_holder(given: list[str]) -> None:
+    """No note lets a second run in, or keeps it from saying why not."""
+    note, who = given
+    with empty_host() as patient:
+        layout = Layout(replace(patient.host, lock_timeout=0), patient.account)
+        (first := HostLock(layout)).acquire(print)
+        try:
+            first.announce(who, "site")
+            assert attempt(HostLock(layout).acquire, print) is REFUSED
+            (layout.state.parent / "holder.txt").write_bytes(encoded(note.replace("PID", str(os.getpid()))))
+            assert attempt(HostLock(layout).acquire, print) is REFUSED
+        finally:
+            first.release()

@@ -1,0 +1,97 @@
+"""Each target notices a parser that is wrong without crashing."""
+
+import re
+from dataclasses import replace
+from importlib import import_module
+
+import pytest
+
+from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
+from tests.fuzz.cost import check_growth
+from tests.fuzz.oracles import SECRET, attempt
+from tests.fuzz.targets import TARGETS
+
+PLUGINS = "ansible_collections.binabik.brain.plugins"
+
+
+def then(change):
+    """The real function, with its result changed."""
+    return lambda real: lambda *arguments, **options: change(real(*arguments, **options))
+
+
+def instead(function):
+    return lambda _: function
+
+
+def unchanged(text):
+    return text
+
+
+# By target: what to break, as a module under module_utils or targets and a name in it, and how.
+BREAKS = [
+    ("env_file", "_files.envfile:needs_quotes", instead(lambda _: False)),
+    ("env_edit", "_files.envfile:_assignment", then(lambda line: f"{line}KEEP=1\n")),
+    ("yaml_file", "_files.yamlfile:_check_size", instead(unchanged)),
+    ("manifest", "_status.servers:load_yaml", instead(lambda _: {})),
+    ("value", "_settings.values:posixpath.normpath", then(lambda path: f"{path}/a")),
+    ("image_reference", "_settings.values:image", instead(unchanged)),
+    ("robot_tokens", "_settings.environment:robot_tokens", then(lambda tokens: dict.fromkeys(tokens, "same"))),
+    ("inventory", "_settings.host:_NOT_STORED", lambda keys: keys - {"secret_env"}),
+    ("inventory", "_settings.fields:shown_key", instead(str)),
+    ("sources", "_images.settings:replace", instead(lambda read, declared: replace(read, declared=LOGIN))),
+    ("store_secret", "_identity.secrets:Secret", then(lambda secret: replace(secret, key="A__B"))),
+    ("state", "_state.records:load_state", then(lambda state: replace(state, secret=f"{state.secret}a"))),
+    ("deploy_record", "_state.records:_odd_in_intent", instead(lambda *_: iter(()))),
+    ("journal", "_table:one_line", instead(unchanged)),
+    ("lock_holder", "_state.lock:_try_lock", instead(lambda _: True)),
+    ("archive_entries", "_backup.worker:part_of", then(lambda pair: (pair[0], f"../{pair[1]}"))),
+    ("archive_header", "_backup.settings:ROOT", instead("root")),
+    ("archive_blocks", "_backup.archive:BLOCK", instead(-(2**20))),
+    ("backup_settings", "_backup.settings:is_secret", instead(lambda *_: False)),
+    ("brain_log", "_status.signs:_ABSENT", instead(re.compile(".+"))),
+    ("readiness", "_status.render:one_line", instead(unchanged)),
+    ("old_container", "_adopt.variables:is_plain", instead(lambda *_: True)),
+    ("old_overrides", "_adopt.overrides:override_settings", then(lambda read: {**read, "overrides": {}})),
+    ("grant", "_google.condition:secret_condition", then(lambda text: text.replace('rap-1__"', 'rap-"'))),
+    ("grant", "_infisical.rules:own_prefixes", instead(lambda *_: ("robot__",))),
+    ("google_claim", "_google.ownership:Claim.description", then(lambda text: text.replace("lab1", "lab2"))),
+    ("infisical_marks", "_infisical.marks:Marks.merged_into", then(lambda entries: entries[1:])),
+    ("brainctl_flags", "brainctl.parsers:suggestion", instead(lambda *_: SECRET)),
+    ("brainctl_variables", "brainctl.variables:_FOR_ONE_RUN", instead(("root",))),
+    ("redaction", "_redact:_spellings", instead(lambda secret: {secret})),
+    ("table_cells", "_table:one_line", instead(unchanged)),
+    ("sealing", "_sealing:unveil", then(str.upper)),
+]
+LOGIN = {"repositories": {"robot-mcp-memory": {"url": f"https://me:{SECRET}@git.example/a", "ref": None}}}
+
+
+@pytest.mark.parametrize(("name", "place", "broken"), BREAKS, ids=[f"{name}-{place}" for name, place, _ in BREAKS])
+def test_a_target_fails_when_its_parser_is_broken(name, place, broken, monkeypatch):
+    module, _, path = place.partition(":")
+    holder = import_module(f"{PLUGINS}.{'module_utils' if module[0] == '_' else 'plugin_utils'}.{module}")
+    *outer, attribute = path.split(".")
+    holder = getattr(holder, *outer) if outer else holder
+    target = TARGETS[name]
+    with monkeypatch.context() as patch, pytest.raises(AssertionError):
+        patch.setattr(holder, attribute, broken(getattr(holder, attribute)))
+        for value in (*target.seeds, *target.findings):
+            target.run(value)
+
+
+def test_every_target_is_shown_to_fail():
+    assert {name for name, _, _ in BREAKS} == TARGETS.keys()
+
+
+@pytest.mark.parametrize("message", ["", f"not {SECRET}", "a\nb", "\x1b[2J"])
+def test_a_refusal_that_is_unfit_to_show_is_a_finding(message):
+    def refuse():
+        raise BrainError(message)
+
+    with pytest.raises(AssertionError):
+        attempt(refuse)
+
+
+def test_quadratic_growth_is_a_finding_and_linear_growth_is_none():
+    check_growth(lambda size: size / 1e4)
+    with pytest.raises(AssertionError, match="characters took"):
+        check_growth(lambda size: (size / 1e5) ** 2)
