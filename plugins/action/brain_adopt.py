@@ -7,7 +7,8 @@ from typing import Any
 
 from ..module_utils._adopt.inventory import as_variables, render
 from ..module_utils._adopt.variables_file import default_path, write_variables
-from ..module_utils._errors import BrainError
+from ..module_utils._errors import BrainError, Fault, Refused, suggestion
+from ..module_utils._settings.contract import MEMORY
 from ..plugin_utils._action import HostAction
 
 
@@ -17,9 +18,13 @@ class ActionModule(HostAction):
 
     def work(self) -> dict[str, Any]:
         path = self._path()
+        self._require_known()
         result = super().work()
         if result.get("failed"):
             return result
+        names = [*result.pop("containers"), *(instance.name for instance in self.host.instances)]
+        if self.task_vars.get("adopt_names_only"):
+            return {"changed": False, "names": names}
         # What the inventory says already stays where it is, in the group's variables perhaps.
         news = {key: value for key, value in result["settings"].items() if value != self.arguments.get(key)}
         is_listed = bool(self.host.instances)
@@ -33,6 +38,14 @@ class ActionModule(HostAction):
                 result["diff"] = {"before": "", "after": text, "after_header": str(written)}
             result["report"] += ["", self._next_step(path, written)]
         return result
+
+    def _require_known(self) -> None:
+        """A name may be another host's, so the playbook first collects the names of all of them."""
+        if "adopt_known" in self.task_vars:
+            known = {MEMORY, *self._templar.template(self.task_vars["adopt_known"])}
+            if unknown := sorted(set(self.host.only) - known):
+                problems = (f"no host in this run has {name}; {suggestion(name, known)}" for name in unknown)
+                raise Refused(Fault("", "brain_only", problem) for problem in problems)
 
     def _path(self) -> Path:
         if chosen := self.arguments.get("adopt_file"):
