@@ -13,8 +13,6 @@ description:
   - Before an image changes, the vault is copied. If a new container fails, the old ones come back on that copy.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._common.report_lacks
   - binabik.brain._companion

@@ -12,8 +12,6 @@ description:
   - Delegated to the kernel's host, it reads that host's variables.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._companion
 attributes:

@@ -16,8 +16,6 @@ description:
   - Lists what is unsafe and what a recreate will change, each with its fix.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:

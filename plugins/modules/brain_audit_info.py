@@ -16,8 +16,6 @@ description:
   - A key that is older than C(brain_audit_max_age) days, by default 90, is a finding.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:

@@ -14,8 +14,6 @@ description:
   - Nothing is stopped. Each SQLite database is copied as of one moment.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._operations.backup
 attributes:

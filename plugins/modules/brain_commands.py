@@ -14,8 +14,6 @@ description:
   - It needs no root. M(binabik.brain.brain_host) calls it when a host's commands are missing or of another version.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:

@@ -13,8 +13,6 @@ description:
   - It changes nothing and takes no lock. O(only) narrows it.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._operations.status
 attributes:

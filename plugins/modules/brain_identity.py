@@ -15,8 +15,6 @@ description:
   - It also reads C(brain_identity_take_over), C(brain_rotate_older_than) and C(brain_rotate_emergency).
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:

@@ -14,8 +14,6 @@ description:
   - It restarts nothing. Running brains become stale, unless the build follows from a change to O(sources).
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._images
 attributes:

@@ -14,8 +14,6 @@ description:
   - The C(binabik.brain.rekey) role takes it through its three steps, and visits the robots between them.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:

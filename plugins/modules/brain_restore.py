@@ -14,8 +14,6 @@ description:
   - A brain with C(hold) is restored only when O(only) names it.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._operations.restore
   - binabik.brain._common.report_lacks

@@ -13,8 +13,6 @@ description:
   - If the earlier image refuses the newer store, the rollback is undone, and the error says what O(snapshot) loses.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:

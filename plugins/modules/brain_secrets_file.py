@@ -14,8 +14,6 @@ description:
   - It restarts nothing. The next run of M(binabik.brain.brain_host) recreates the brain.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:

@@ -13,8 +13,6 @@ description:
   - A tag moves only once its image has passed the gate. Memory restarts only if its own image changed.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._images
 attributes:

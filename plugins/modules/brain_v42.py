@@ -13,8 +13,6 @@ description:
     server comes back on the data from before. An image that does not know the database's head is refused.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._common.report_lacks
   - binabik.brain._companion

@@ -12,8 +12,6 @@ description:
   - With O(backup_secrets) it also holds the tokens that clients have.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._companion
   - binabik.brain._companion.system

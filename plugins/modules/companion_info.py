@@ -13,8 +13,6 @@ description:
   - It takes no lock and changes nothing.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._operations.status
 attributes:

@@ -12,8 +12,6 @@ description:
   - The data from before is set aside. If the system does not run on the restored data, it gets its own back.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
   - binabik.brain._companion
   - binabik.brain._companion.system
