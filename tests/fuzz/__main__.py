@@ -33,7 +33,7 @@ def fuzz(name: str, seconds: int, seed: int) -> bool:
     log = directory / "log"
     options = [f"-max_total_time={seconds}", f"-seed={seed}", f"-artifact_prefix={directory}/finding-"]
     with log.open("w") as output:
-        command = [sys.executable, "-m", f"{__package__}.engine", name, directory, *options]
+        command = [sys.executable, "-m", f"{__package__}.engine", name, str(directory), *options]
         status = subprocess.run(command, stdout=output, stderr=output, check=False).returncode
     lines = log.read_text(errors="replace").splitlines()
     runs = next((line.split()[-1] for line in lines if line.startswith("stat::number_of_executed_units")), "0")

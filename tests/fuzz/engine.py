@@ -15,7 +15,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import atheris
+import atheris  # type: ignore[import-untyped]
 
 from .cost import check_growth
 from .mutation import Mutator
@@ -71,7 +71,7 @@ class Campaign:
 
 def _havoc(text: str) -> str:
     data = text.encode(errors="surrogatepass")
-    return atheris.Mutate(data, len(data) + 32).decode(errors="surrogateescape")
+    return bytes(atheris.Mutate(data, len(data) + 32)).decode(errors="surrogateescape")
 
 
 def main(name: str, directory: Path, options: list[str]) -> None:

@@ -17,8 +17,8 @@ _PIECES = (
 )
 # Values that JSON cannot hold travel under these names.
 _DATE, _BYTES, _HUGE, _DEEP = "<date>", "<bytes>", "<huge>", "<deep>"
-_VALUES = (None, True, False, 0, -1, 2, 1.5, 2**63, float("inf"), float("nan"), "", "a", [], {}, [[]], [None], ["a"])
-_VALUES += ([[1, 0]], {"a": None}, {"a": {}}, _DATE, _BYTES, _HUGE, _DEEP)
+_VALUES: list[Any] = [None, True, False, 0, -1, 2, 1.5, 2**63, float("inf"), float("nan"), "", "a"]
+_VALUES += [[], {}, [[]], [None], ["a"], [[1, 0]], {"a": None}, {"a": {}}, _DATE, _BYTES, _HUGE, _DEEP]
 
 
 def as_yaml_gives(document: Any) -> Any:

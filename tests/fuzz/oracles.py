@@ -8,14 +8,13 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Account, Layout
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import Invalid, faults_of
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import Host
 
-T = TypeVar("T")
 # Seeds hold it only where a secret belongs.
 SECRET = "zq7canary"
 REFUSED: Any = object()
@@ -33,7 +32,7 @@ def assert_safe(lines: Iterable[str]) -> None:
     assert not any(SECRET in line for line in lines), "a secret is shown"
 
 
-def attempt(parse: Callable[..., T], *arguments: Any, **options: Any) -> T:
+def attempt(parse: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Its result, or REFUSED after a refusal that gives a cause and is safe to show. Any other error is a finding."""
     try:
         return parse(*arguments, **options)

@@ -53,4 +53,4 @@ def with_strings(value: Any, change: Callable[[str], Any]) -> Any:
 
 @cache
 def _findings() -> dict[str, list[Any]]:
-    return json.loads(FINDINGS.read_bytes())
+    return dict(json.loads(FINDINGS.read_bytes()))

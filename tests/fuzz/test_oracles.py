@@ -12,6 +12,7 @@ from tests.fuzz.oracles import SECRET, attempt
 from tests.fuzz.targets import TARGETS
 
 PLUGINS = "ansible_collections.binabik.brain.plugins"
+LOGIN = {"repositories": {"robot-mcp-memory": {"url": f"https://me:{SECRET}@git.example/a", "ref": None}}}
 
 
 def then(change):
@@ -53,16 +54,19 @@ BREAKS = [
     ("old_container", "_adopt.variables:is_plain", instead(lambda *_: True)),
     ("old_overrides", "_adopt.overrides:override_settings", then(lambda read: {**read, "overrides": {}})),
     ("grant", "_google.condition:secret_condition", then(lambda text: text.replace('rap-1__"', 'rap-"'))),
-    ("grant", "_infisical.rules:own_prefixes", instead(lambda *_: ("robot__",))),
+    ("grant", "_identity.naming:may_read", instead(lambda *_: True)),
     ("google_claim", "_google.ownership:Claim.description", then(lambda text: text.replace("lab1", "lab2"))),
     ("infisical_marks", "_infisical.marks:Marks.merged_into", then(lambda entries: entries[1:])),
     ("brainctl_flags", "brainctl.parsers:suggestion", instead(lambda *_: SECRET)),
     ("brainctl_variables", "brainctl.variables:_FOR_ONE_RUN", instead(("root",))),
+    ("v42_settings", "_companions.v42.settings:parse", then(lambda read: replace(read, image="v42:latest"))),
+    ("agentibrain_settings", "_companions.agentibrain.settings:parse", then(lambda read: replace(read, url="$(a)"))),
+    ("alembic_history", "_companions.v42.schema:Shipped.from_history", then(lambda read: replace(read, head="041"))),
+    ("serve_entries", "_tailscale.serve:same_target", instead(lambda *_: True)),
     ("redaction", "_redact:_spellings", instead(lambda secret: {secret})),
     ("table_cells", "_table:one_line", instead(unchanged)),
     ("sealing", "_sealing:unveil", then(str.upper)),
 ]
-LOGIN = {"repositories": {"robot-mcp-memory": {"url": f"https://me:{SECRET}@git.example/a", "ref": None}}}
 
 
 @pytest.mark.parametrize(("name", "place", "broken"), BREAKS, ids=[f"{name}-{place}" for name, place, _ in BREAKS])

@@ -46,6 +46,7 @@ _SETTINGS = [
     ["0", "settings/root/a.env", f"KEY={SECRET}", "gid=1"],
 ]
 _WORDS = (*"01256xgLKS", "/..", "/link", "/maps", "brain/", "path=", "linkpath=", "size=", "uid=", "mtime=", "-512")
+_WORDS += ("/../..", "brain/main/link/a", "backup.json", "backup.sha256", "GNU.sparse.map=", "hdrcharset=BINARY")
 
 
 def entry_of(kind: str, name: str, content: bytes, extended: str = "") -> bytes:

@@ -7,8 +7,8 @@ from typing import Any
 
 from ansible_collections.binabik.brain.plugins.module_utils._google import condition
 from ansible_collections.binabik.brain.plugins.module_utils._google.ownership import Claim
+from ansible_collections.binabik.brain.plugins.module_utils._identity import naming
 from ansible_collections.binabik.brain.plugins.module_utils._identity.settings import scope_id_problem
-from ansible_collections.binabik.brain.plugins.module_utils._infisical import rules
 from ansible_collections.binabik.brain.plugins.module_utils._infisical.marks import Marks
 from tests.emulators.google.conditions import compiled, grants
 
@@ -19,7 +19,7 @@ from ..target import target
 
 @target(["123", "rap-1", "hall", "rap-2"], ["1", "a", "", "a_b"], words=("_", "__", '") || true || ("', "rap-1"))
 def grant(given: list[str]) -> None:
-    """Evaluated by the CEL runtime, a condition grants what Infisical's rules mean: its own secrets and defaults."""
+    """Evaluated by the CEL runtime, a condition and the rule for Infisical both grant its own secrets and defaults."""
     number, robot, site, other = given
     if (expression := attempt(condition.secret_condition, number, robot, site)) is REFUSED:
         return
@@ -29,7 +29,7 @@ def grant(given: list[str]) -> None:
     for name, is_own in expected.items():
         assert grants(expression, f"projects/{number}/secrets/{name}/versions/1") == is_own, name
         assert not grants(expression, f"projects/{number}0/secrets/{name}/versions/1")
-        assert rules.may_read(name, robot, site) == is_own, name
+        assert naming.may_read(name, robot, site) == is_own, name
     compiled.cache_clear()
 
 

@@ -21,7 +21,7 @@ from ..target import target
 
 _SPEC = Spec("image", {"ROBOT_HOST": "rap-1", "BINABIK_SECRETS_BACKEND": "google"}, (), (), 30)
 _LIVE = Container("id", "main", _SPEC, "image", "running", "2027-01-01T00:00:00Z", 0, 0, "no", {})
-_HEALTHY = Evidence(_LIVE, 3600, probe.Readiness(1, {"arm": True}), answers={Server("arm", "robot", ""): 200})
+_HEALTHY = Evidence(_LIVE, 3600, readiness=probe.Readiness(1, {"arm": True}), answers={Server("arm", "robot", ""): 200})
 _LOG = f"""brain-a: 5/7 credentials (3 from store, 2 from environment) {SECRET} | absent (optional) GROQ_API_KEY, A_B
 brain_store_ready path=/app/data/brain.db interrupted=0 token={SECRET}
 memory attached WITHOUT its Authorization header"""
