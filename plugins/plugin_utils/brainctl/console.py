@@ -18,6 +18,7 @@ DONE, FAILED, REFUSED, DEGRADED, BROKEN, INTERRUPTED = 0, 1, 2, 3, 4, 130
 _ON_THE_COMMAND_LINE = {
     "name them in brain_only too": "restart them with it (brainctl restart memory NAME...)",
     "-e brain_allow_cutoff=true": "--allow-cutoff",
+    "-e brain_restore_replace_settings=true": "--replace-settings",
     "with -e brain_only=": "by naming ",
     "-e brain_only=": "",
     "state: absent; its data stays": "its data stays",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import typing
 from collections.abc import Mapping
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     types = typing.get_type_hints(Instance)
     for key, setting in SETTINGS.items():
         form = _form(setting, types[key])
-        text = setting.doc.replace("%", "%%") + " Repeatable." * (form.get("action") == "append")
+        text = setting.doc.replace("%", "%%")
+        # An identity's fields are not declared as settings, and differ from the keys that people give.
+        if keys := [field.name for group in _groups_in(types[key]) for field in fields(group) if field.metadata]:
+            text += f" Keys: {', '.join(keys)}."
+        text += " Repeatable." * (form.get("action") == "append")
         if setting.default and isinstance(setting.default, str):
             text += f" Default: {setting.default}."
         group = replaced if key in REPLACED else carried
@@ -51,10 +55,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     carried.add_argument("--unset", action="append", default=[], metavar="KEY", help=text)
 
 
+def _groups_in(annotation: Any) -> list[Any]:
+    return [each for each in (annotation, *typing.get_args(annotation)) if is_dataclass(each)]
+
+
 def _form(setting: Setting, annotation: Any) -> dict[str, Any]:
     if annotation is bool:
         return {"action": argparse.BooleanOptionalAction}
-    if any(map(is_dataclass, (annotation, *typing.get_args(annotation)))):
+    if _groups_in(annotation):
         return {"action": "append", "type": _record, "metavar": "KEY=VALUE,..."}
     if isinstance(setting.default, Mapping):
         return {"action": "append", "type": _pair, "metavar": "KEY=VALUE"}
@@ -108,6 +116,10 @@ def merged(before: Mapping[str, Any], given: Mapping[str, Any], unset: list[str]
             result.pop(key, None)
         elif isinstance(result.get(key), Mapping):
             result[key] = {name: value for name, value in result[key].items() if name != inner}
+            if not result[key]:
+                del result[key]
+        elif key in result:
+            raise Refused([Fault("", "--unset", f"{key} has no keys to drop; unset it whole, and give what stays")])
     for key, value in given.items():
         if isinstance(value, Mapping):
             value = {**result.get(key, {}), **value}

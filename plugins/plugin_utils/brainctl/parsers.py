@@ -19,6 +19,8 @@ class Program(NamedTuple):
     # By command: its module in `commands`, which has `add_arguments` and `run`, and one line about it.
     commands: Mapping[str, tuple[str, str]]
     epilog: str = ""
+    # Docker's words for its commands. They are only suggested, since none means quite the same.
+    lookalikes: Mapping[str, str] = {}
 
 
 _EPILOG = """examples:
@@ -56,6 +58,7 @@ BRAINCTL = Program(
         "completion": ("completion", "print the completion script for bash or zsh"),
     },
     _EPILOG,
+    {"run": "up", "start": "restart", "stop": "down", "rm": "down", "list": "ls", "inspect": "status"},
 )
 PROVISION_IDENTITY = Program(
     "provision-identity",
@@ -112,7 +115,8 @@ def _exit_without_command(program: Program, word: str) -> NoReturn:
     elif word in ("", "help", "-h", "--help"):
         parser.print_help(sys.stdout if word else sys.stderr)
     else:
-        parser.error(f"unknown command {word.partition('=')[0]!r}; {suggestion(word, program.commands)}")
+        hint = suggestion(program.lookalikes.get(word, word), program.commands)
+        parser.error(f"unknown command {word.partition('=')[0]!r}; {hint}")
     parser.exit(0 if word else REFUSED)
 
 

@@ -143,6 +143,7 @@ def test_up_says_what_site_will_revert_and_a_longer_timeout_is_not_among_it(host
     site = {"instances": [instance], "manifests": {"a": manifest}, "env": {"A": "1"}, "secret_env": {"B": "2"}}
     site["instance_secrets"] = {"a": {"C": "3"}}
     host.converge(**site)
+    assert "Warning: an inventory wrote" in brainctl(host, "export").ok().err
     brainctl(host, "restart", "a", BRAIN_STOP_TIMEOUT=90).ok()
     assert host.inspect("a")["Config"]["StopTimeout"] == 90
     plan = host.converge(check=True, **site)
@@ -234,6 +235,10 @@ def test_memory_logs_status_backup_and_down(host, robot):
     assert host.rows("a") == 5
     brainctl(host, "restore", archive, "a").ok()
     assert host.rows("a") == 3
+    (manifest := host.root / "robots/other.yaml").write_text("servers: []\n")
+    archive = brainctl(host, "backup", "--json").ok().json["path"]
+    manifest.write_text("servers: []  # edited\n")
+    assert "; --replace-settings replaces it" in brainctl(host, "restore", archive, "--dry-run").ok().out
 
     assert "a: no recall" in brainctl(host, "memory", "down").ok().err
     assert brainctl(host, "ls", "--json").json["instances"]["memory"]["state"] == "down"

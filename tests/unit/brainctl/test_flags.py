@@ -69,6 +69,17 @@ def test_a_new_setting_gets_a_flag_and_help_and_carries_over(monkeypatch):
     assert flags.merged(settings("--gpu-count", "2"), {}, []) == {"gpu_count": 2}
 
 
+def test_help_names_the_keys_of_a_group():
+    text = " ".join(parser_of(BRAINCTL, "up").format_help().split())
+    assert "Keys: source, target, read_only." in text and "Keys: memory, cpus." in text
+
+
+def test_unset_leaves_no_empty_mapping_and_refuses_a_part_of_a_list():
+    assert flags.merged({"env": {"A": "1"}}, {}, ["env.A"]) == {}
+    with pytest.raises(Refused, match="unset it whole"):
+        flags.merged({"mounts": [{"source": "/a", "target": "/b"}]}, {}, ["mounts./b"])
+
+
 def test_up_replaces_the_old_flags_and_carries_the_rest():
     before = {"robot": "a", "models": False, "primary": True, "port": 8100, "bind": "0.0.0.0", "hold": True}
     before.update(env={"A": "1", "B": "2", "C": "3"}, limits={"memory": "1g"}, image="pinned:1", name="main")

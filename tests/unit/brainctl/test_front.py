@@ -36,6 +36,8 @@ def test_every_command_has_help_and_those_that_change_have_a_dry_run(command):
     [
         ("", "commands:"),
         ("updat", "did you mean update?"),
+        ("stop main", "did you mean down?"),
+        ("memory", "required: up|down|logs|build"),
         ("up", "required: NAME"),
         ("up a --robots rap-1", "unknown option --robots; did you mean --robot?"),
         ("up a --set steps", "--set: must be KEY=VALUE"),

@@ -26,4 +26,6 @@ def run(call: Invocation) -> int:
     if call.console.as_json:
         return call.console.result([], found.as_dict())
     print(render_inventory(call.args.host or socket.gethostname(), found.settings), end="", flush=True)
-    return call.console.result([], {}, [f"{each.subject}: {each.problem}; {each.fix}" for each in found.findings])
+    # A finding about the whole host has no subject.
+    warnings = [f"{each.subject}: {each.problem}; {each.fix}".removeprefix(": ") for each in found.findings]
+    return call.console.result([], {}, warnings)
