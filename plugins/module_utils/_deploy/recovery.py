@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from .._docker.engine import EngineError
-from .._docker.spec import RESTART_POLICY
+from .._docker.spec import RESTART_POLICY, Container
 from .._errors import BrainError
 from .._files.scraps import half_moved_clones
 from .._images.git import Git
 from .._images.mending import mend
 from .._images.settings import Sources
+from .._parallel import in_parallel
+from .._plan.memory import Door
 from .._settings.contract import MEMORY
 from .._state.records import Intent
 from .gate import NotReady
@@ -29,11 +30,9 @@ def recover(session: Session, intents: dict[str, Intent]) -> dict[str, str]:
     """What was done for each instance. Memory goes first, so that brains find it when they start."""
     # So do the directories that brains share, which no instance's name can be taken for.
     done = {name: _recover(session, intent) for name, intent in intents.items() if name == MEMORY or "." in name}
-    brains = [intent for name, intent in intents.items() if name not in done]
-    with ThreadPoolExecutor(session.host.parallel) as pool:
-        done.update(
-            zip((intent.name for intent in brains), pool.map(lambda each: _recover(session, each), brains), strict=True)
-        )
+    brains = [name for name in intents if name not in done]
+    recovered = in_parallel(lambda name: _recover(session, intents[name]), brains, session.host.parallel)
+    done.update(zip(brains, recovered, strict=True))
     with suppress(BrainError, OSError):  # The next deploy prunes again, and says why it cannot.
         prune(session)
     for clone in half_moved_clones(session.layout):
@@ -53,7 +52,7 @@ def _recover(session: Session, intent: Intent) -> str:
         raise BrainError(f"{old.name} was replaced and has been started again by hand; stop it, and run again")
     may_serve = intent.phase == STARTING and new and new.has_run and not (old and old.is_up)
     # The new container may have served for days since, so one that works is never rewound.
-    if intent.phase == COMMITTING or (may_serve and _works(swap)):
+    if intent.phase == COMMITTING or (may_serve and not _memory_went_back(swap, new, old) and _works(swap)):
         swap.commit()
         return "an interrupted deploy was finished"
     swap.put_back()
@@ -77,11 +76,20 @@ def _resume(swap: Swap) -> str:
     outcome = swap.outcome
     if outcome.result != DONE:
         return f"an interrupted restore was undone: {outcome.error}"
-    message = "an interrupted restore was finished" + f"; the data before is in {outcome.set_aside}" * bool(
-        outcome.set_aside
-    )
+    message = "an interrupted restore was finished"
+    if outcome.set_aside:
+        message += f"; the data before is in {outcome.set_aside}"
     swap.session.journal.add(swap.intent.name, "restored", message)
     return message
+
+
+def _memory_went_back(swap: Swap, new: Container | None, old: Container | None) -> bool:
+    """Whether the swap was part of a token change that was undone. Its new container would look ready all the same."""
+    memory = swap.engine.inspect(swap.session.layout.container(MEMORY))
+    if not (memory and new and old and swap.intent.revive_old):
+        return False
+    door = Door(memory.spec)
+    return door.refuses(new.spec) and not door.refuses(old.spec)
 
 
 def _works(swap: Swap) -> bool:

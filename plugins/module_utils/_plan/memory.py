@@ -31,7 +31,7 @@ def uses_memory(brain: Spec | None) -> bool:
     return brain is not None and bool(brain.env.get("MEMORY_URL"))
 
 
-class _Door:
+class Door:
     """Which brains a memory container lets in."""
 
     def __init__(self, memory: Spec | None) -> None:
@@ -85,7 +85,7 @@ def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
             live and PREFIX_LABEL in live.spec.labels and all(each.memory == "none" for each in plan.host.present)
         )
         return Step(MEMORY, REMOVE if unwanted else UNCHANGED, ["no brain uses it"], live) if live else None
-    wish, before = memory_wish(plan, shared), _Door(live.spec if live else None)
+    wish, before = memory_wish(plan, shared), Door(live.spec if live else None)
     step = _serving_this_run(plan, decide(plan, MEMORY, wish), wish, before)
     _protect_clients(plan, step, before, asked="env:MEMORY_TOKEN" in wish.reselected)
     if step.result and not accepted_tokens(step.result):
@@ -95,7 +95,7 @@ def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
     return step
 
 
-def _serving_this_run(plan: Plan, step: Step, wish: Wish, before: _Door) -> Step:
+def _serving_this_run(plan: Plan, step: Step, wish: Wish, before: Door) -> Step:
     """A brain that this run starts needs a memory that lets it in, whether or not the run names memory."""
     live = step.live
     starting = [each for each in plan.steps if each.action in (*SWAPS, START) and uses_memory(each.result)]
@@ -112,11 +112,11 @@ def _serving_this_run(plan: Plan, step: Step, wish: Wish, before: _Door) -> Step
     return step
 
 
-def _protect_clients(plan: Plan, memory: Step, before: _Door, *, asked: bool) -> None:
+def _protect_clients(plan: Plan, memory: Step, before: Door, *, asked: bool) -> None:
     """`asked` says that the inventory wants a token without giving one, which no brain's own drift shows."""
     if memory.result is None or (memory.live and not is_managed(plan, MEMORY, memory.live)):
         return
-    after, held = _Door(memory.result), {instance.name for instance in plan.host.instances if instance.hold}
+    after, held = Door(memory.result), {instance.name for instance in plan.host.instances if instance.hold}
     cut_off = []
     for position, step in enumerate(plan.steps):
         if step.live is None or not after.refuses(step.live.spec) or step.action == REMOVE:

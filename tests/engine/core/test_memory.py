@@ -5,6 +5,9 @@ import json
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._host.session import Session
+from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from tests.support.commands import output_of
 from tests.support.killing import converge_until
 from tests.support.reports import actions, results
@@ -77,6 +80,19 @@ def test_a_token_change_is_undone_as_one_and_heals_after_a_kill(host, brains):
     converge_until(host.settings(**settings), "start", 2)
     assert actions(host.converge(**settings)) == {"b": "recreate"}
     assert lessons_status(host, old) == 401
+    assert_attached(host, "a", "b")
+
+
+def test_a_kill_during_the_undo_leaves_no_brain_with_the_token_that_was_given_up(host, brains):
+    a, b = brains("a", "b", memory="admin", env={"STANDIN_RETRY": "0.2"})
+    host.converge(instances=[a, b])
+    ids = host.ids()
+    settings = host.settings(instances=[a, {**b, "overrides": {"no_such_key": 1}}], secret_env={"MEMORY_TOKEN": ADMIN})
+    # The new containers of b and of memory have gone, and that of a still serves.
+    converge_until(settings, "remove", 2)
+    with Session(parse_host(settings), Request()) as session:
+        assert session.healed == dict.fromkeys(["memory", "a"], "an interrupted deploy was undone")
+    assert host.ids() == ids
     assert_attached(host, "a", "b")
 
 
