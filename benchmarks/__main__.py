@@ -13,6 +13,7 @@ from types import ModuleType
 from . import rows
 from .harness import Bench, Options
 from .peers.registry import PEERS
+from .peers.tool import Missing
 from .workload import STEPS
 
 
@@ -44,7 +45,10 @@ def main() -> int:
     )
     try:
         for name in given.rows:
-            known[name].run(bench)
+            try:
+                known[name].run(bench)
+            except Missing as reason:
+                bench.note(f"the row {name} is missing: {reason}")
     finally:
         print("", *bench.results.lines(), sep="\n")
         if given.json:

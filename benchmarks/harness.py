@@ -83,12 +83,12 @@ class Bench:
             rounds.append([seconds(action) for action in actions])
         return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
-    def beside_ping(self, action: Action) -> tuple[float, float]:
-        """The median times of an action and of the ping floor, a playbook with one `ping` task."""
+    def beside_ping(self, action: Action, inventory: Path | None = None) -> tuple[float, float]:
+        """The median times of an action and of the ping floor, a playbook with one `ping` task, by default local."""
         with tempfile.TemporaryDirectory() as name:
             directory = Path(name)
             (directory / "ping.yml").write_text(PING)
-            command = playbook_command(directory / "ping.yml", write_inventory(directory, {}))
+            command = playbook_command(directory / "ping.yml", inventory or write_inventory(directory, {}))
             run(command, directory)
             own, floor = self.medians(action, lambda: run(command, directory))
         return own, floor

@@ -7,12 +7,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from .harness import JUDGED_SIZE
+from .race import LABELS
 from .results import Figure, Target
 
 DOCS = Path(__file__).parent.parent / "docs"
 _CHARTED = ("nothing to do", "create all", "change all", "median outage")
 _CHARTED_TOOLS = ("site", "compose", "pyinfra", "stock")
 _PLACES = ("local", "ssh")
+# The page's table for each first word of a figure.
+_TABLES = {**dict.fromkeys(LABELS.values(), "peers"), "over SSH": "fleet", "backup": "stores", "build": "builds"}
 
 
 def _markdown(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
@@ -57,12 +60,13 @@ def main(paths: list[str]) -> None:
         for each in run["targets"]
     ]
     judged = (target.cells() for target in targets if (target.must, target.aim) != (None, None))
-    stores = [each for each in figures if each.what.startswith("backup:")]
+    tables: dict[str, list[Figure]] = {}
+    for each in figures:
+        topic = each.what.partition(":")[0]
+        tables.setdefault(each.who if each.who in _PLACES else _TABLES.get(topic, "others"), []).append(each)
     blocks = {
         "targets": _markdown(["Comparison", "Measured", "Must", "Aim", "Verdict"], judged),
-        "peers": _by_size([each for each in figures if each.who not in _PLACES and each not in stores], name_who=True),
-        "stores": _by_size(stores, name_who=True),
-        **{place: _by_size([each for each in figures if each.who == place], name_who=False) for place in _PLACES},
+        **{name: _by_size(found, name_who=name not in _PLACES) for name, found in tables.items()},
     }
     page = DOCS / "performance.md"
     pattern = re.compile(r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

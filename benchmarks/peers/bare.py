@@ -16,6 +16,7 @@ _AT_ONCE = 8
 class BareApi(Tool):
     name = "bare-api"
     steps = ("create", "all")
+    over_ssh = False
 
     def __init__(self) -> None:
         self._applied: dict[str, dict[str, Any]] = {}
@@ -50,5 +51,5 @@ class BareApi(Tool):
             with ThreadPoolExecutor(_AT_ONCE) as pool:
                 list(pool.map(replace, changed))
 
-        changed = [brain for brain in workload.containers() if self._applied.get(brain["name"]) != brain]
+        changed = [brain for brain in workload.containers(workload.brains) if self._applied.get(brain["name"]) != brain]
         return apply

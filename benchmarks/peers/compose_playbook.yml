@@ -5,7 +5,7 @@
   tasks:
     - name: Copy the Compose file
       ansible.builtin.copy:
-        src: "{{ source }}/compose.yaml"
+        src: "{{ source }}"
         dest: "{{ project }}/compose.yaml"
         mode: "0600"
 

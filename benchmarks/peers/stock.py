@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from tests.support.playbooks import write_inventory
-
 from ..harness import Action, run
 from ..workload import STOP_TIMEOUT, Workload
 from . import install
@@ -19,12 +17,8 @@ class Stock(Tool):
 
     def prepare(self, workload: Workload) -> Action:
         workload.give_shared_files()
-        directory = workload.host.directory
-        variables = {
-            "ansible_python_interpreter": self._bin / "python",
-            "brains": workload.containers(),
-            "stop_timeout": STOP_TIMEOUT,
-        }
-        inventory = write_inventory(directory, variables)
+        common = {"stop_timeout": STOP_TIMEOUT}
+        python = {"ansible_python_interpreter": self._bin / "python"} if workload.is_local else {}
+        inventory = workload.inventory(lambda brains: {**common, **python, "brains": workload.containers(brains)})
         command = [self._bin / "ansible-playbook", "-i", inventory, Path(__file__).with_name("stock.yml")]
-        return lambda: run(command, directory)
+        return lambda: run(command, workload.directory)

@@ -1,25 +1,29 @@
 """What the benchmarks need from a tool, and the collection as one."""
 
-from tests.support.playbooks import playbook_command, write_inventory
+from abc import ABC, abstractmethod
+from typing import Any
+
+from tests.support.playbooks import playbook_command
 
 from ..harness import Action, run
-from ..workload import Workload
+from ..workload import Brain, Workload
 
 
 class Missing(Exception):
     """A peer cannot be had on this machine."""
 
 
-class Tool:
+class Tool(ABC):
     """Constructing a peer installs it, or raises Missing."""
 
     name: str
     version = ""
     steps: tuple[str, ...] = ("create", "noop", "one", "all")
+    over_ssh = True
 
+    @abstractmethod
     def prepare(self, workload: Workload) -> Action:
         """Write the tool's input, and return the part to time."""
-        raise NotImplementedError
 
 
 class Site(Tool):
@@ -31,9 +35,12 @@ class Site(Tool):
 
 def playbook(workload: Workload, name: str, *args: str) -> Action:
     """One of the collection's playbooks, on the workload's inventory."""
-    host = workload.host
-    variables = host.variables(**workload.settings())
-    # Tests shorten this wait. Users get the default, so that is what is timed.
-    del variables["brain_settle_time"]
-    command = playbook_command(name, write_inventory(host.directory, variables), *args)
-    return lambda: run(command, host.directory)
+
+    def variables(brains: list[Brain]) -> dict[str, Any]:
+        found: dict[str, Any] = workload.host.variables(**workload.settings(brains))
+        # Tests shorten this wait. Users get the default, so that is what is timed.
+        del found["brain_settle_time"]
+        return found
+
+    command = playbook_command(name, workload.inventory(variables), *args)
+    return lambda: run(command, workload.directory)

@@ -1,13 +1,19 @@
-"""`site`, `audit` and `rotate` on a host whose brains each have an identity on the Google emulator."""
+"""`site`, `audit`, `rotate` and `provision` on a host whose brains each have an identity on the Google emulator."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tests.support.relay import relay
 from tests.support.sandbox import Sandbox
 
-from ..harness import JUDGED_SIZE, Bench, seconds
+from .. import harness
+from ..harness import Bench, seconds
 from ..peers.tool import playbook
-from ..workload import Workload
+from ..workload import Brain, Workload
+
+# Google advises at most 100 conditional bindings in a policy.
+_MOST_IDENTITIES = 100
 
 
 class _WithIdentities(Workload):
@@ -15,8 +21,8 @@ class _WithIdentities(Workload):
         super().__init__(host, size)
         self._identity = identity
 
-    def settings(self) -> dict[str, Any]:
-        plain = super().settings()
+    def settings(self, brains: Sequence[Brain]) -> dict[str, Any]:
+        plain = super().settings(brains)
         # A brain with an identity would otherwise get an operator key that the workload does not know.
         own = {name: {**secrets, **plain["secret_env"]} for name, secrets in plain["instance_secrets"].items()}
         instances = [{**instance, "identity": self._identity} for instance in plain["instances"]]
@@ -35,11 +41,16 @@ def _audit(workload: Workload, token: tuple[str, ...]) -> None:
 
 
 def run(bench: Bench) -> None:
+    for size in bench.options.sizes:
+        if size <= _MOST_IDENTITIES:
+            _measure(bench, size)
+
+
+def _measure(bench: Bench, size: int) -> None:
     # gRPC's threads would be a cost to the other rows.
     from tests.emulators.google.fixtures import identity_settings
     from tests.emulators.google.server import google_emulator
 
-    size = min(max(bench.options.sizes), JUDGED_SIZE)
     with google_emulator() as cloud, bench.sandbox(size) as host, relay(host.shared, cloud.rest_url):
         workload = _WithIdentities(host, size, identity_settings(cloud))
         token = ("-e", f"brain_operator_token={cloud.token}")
@@ -51,6 +62,23 @@ def run(bench: Bench) -> None:
         workload.verify([], before)
         rotation = seconds(playbook(workload, "rotate", "-e", "brain_rotate=identities", *token))
         workload.verify(workload.brains, before)
+        commands = host.shared / "brainctl" / host.prefix / "bin"
+        environ = {"BINABIK_GOOGLE_URL": cloud.url, "BINABIK_OPERATOR_TOKEN": cloud.token}
+        robot = [
+            "provision",
+            "--robot-id",
+            "rap-9",
+            "--project-id",
+            cloud.project,
+            "--env-file",
+            host.directory / "r1.env",
+        ]
+        for who, command in {
+            "brainctl provision": [commands / "brainctl", "provision", "b0"],
+            "provision-identity": [commands / "provision-identity", *robot],
+        }.items():
+            action = partial(harness.run, command, host.directory, environ)
+            bench.figure("identities: one new key", size, who, seconds(action))
     bench.figure("identities: nothing to do", size, "site", own)
     bench.figure("identities: nothing to do", size, "site with a token", checked)
     bench.figure("identities: nothing to do", size, "ping", floor)

@@ -1,13 +1,14 @@
 """`status` with every robot unreachable."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from ansible_collections.binabik.brain.plugins.module_utils._deploy.probe import TIMEOUT
 
 from ..harness import Bench
 from ..peers.tool import playbook
-from ..workload import Workload
+from ..workload import Brain, Workload
 
 _MANIFEST: dict[str, Any] = {
     "servers": [
@@ -20,8 +21,8 @@ _MANIFEST: dict[str, Any] = {
 class _SeparateRobots(Workload):
     """Brains that share a URL share its probe, so each gets URLs of its own, as it would with a robot of its own."""
 
-    def settings(self) -> dict[str, Any]:
-        return {**super().settings(), "manifests": {"bench": _MANIFEST}}
+    def settings(self, brains: Sequence[Brain]) -> dict[str, Any]:
+        return {**super().settings(brains), "manifests": {"bench": _MANIFEST}}
 
 
 def run(bench: Bench) -> None:
