@@ -55,6 +55,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._companions.agentibrain.vault import NeedsScaffold
 from ..module_utils._companions.kinds import AGENTIBRAIN
 from ..module_utils._companions.systems import CONVERGE_OPTIONS, opened

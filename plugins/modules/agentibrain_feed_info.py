@@ -49,6 +49,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._companions.agentibrain.system import token_in_use
 from ..module_utils._companions.kinds import AGENTIBRAIN
 from ..module_utils._companions.systems import opened

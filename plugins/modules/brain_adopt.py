@@ -61,6 +61,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._adopt.takeover import adopt
 from ..module_utils._module import HOST_OPTIONS, Call, run
 

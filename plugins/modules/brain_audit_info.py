@@ -55,6 +55,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._audit.host import host_findings
 from ..module_utils._module import HOST_OPTIONS, Call, run
 

@@ -58,6 +58,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._commands.install import install
 from ..module_utils._commands.packing import unpack
 from ..module_utils._module import HOST_OPTIONS, Call, run

@@ -15,8 +15,6 @@ description:
   - The keys of an instance, of O(memory) and of O(contract) are in the collection's inventory reference.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
   - binabik.brain._host
 attributes:
   check_mode:
@@ -85,6 +83,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._commands.stamp import installed_stamp
 from ..module_utils._host.converge import converge
 from ..module_utils._host.readiness import layout_of

@@ -72,6 +72,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._module import HOST_OPTIONS, Call, run
 from ..module_utils._status.options import OPTIONS, parse_options
 from ..module_utils._status.render import render

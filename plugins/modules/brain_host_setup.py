@@ -91,6 +91,7 @@ user:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._errors import BrainError
 from ..module_utils._prepare.prepare import Wishes, prepare
 from ..module_utils._settings.host import parse_host

@@ -77,6 +77,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._identity.host import HostKeeper
 from ..module_utils._identity.remote import answer
 from ..module_utils._module import HOST_OPTIONS, Call, run

@@ -103,6 +103,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
 from ..module_utils._rekey.kinds import KINDS
 from ..module_utils._rekey.rotation import finish, hand_over, rotate

@@ -49,6 +49,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._backup.options import RestoreOptions
 from ..module_utils._backup.restore import restore
 from ..module_utils._host.session import Session

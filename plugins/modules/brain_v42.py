@@ -55,6 +55,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._companions.kinds import V42
 from ..module_utils._companions.systems import CONVERGE_OPTIONS, opened
 from ..module_utils._module import HOST_OPTIONS, Call, result_of, run

@@ -45,6 +45,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._backup.options import BackupOptions
 from ..module_utils._companions.archives import back_up
 from ..module_utils._companions.systems import SYSTEM_OPTIONS, opened

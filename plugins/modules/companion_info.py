@@ -59,6 +59,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import _boot  # noqa: F401
 from ..module_utils._companions.kinds import SYSTEMS
 from ..module_utils._companions.systems import opened
 from ..module_utils._module import HOST_OPTIONS, Call, run

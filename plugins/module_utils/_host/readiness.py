@@ -30,9 +30,12 @@ def layout_of(host: Host) -> Layout:
         raise Unprepared([f"there is no account {host.user}"]) from None
 
 
-def missing_libraries() -> list[str]:
+def missing_libraries(*, docker: bool = True) -> list[str]:
+    """The SDK is slow to import, so work on files alone leaves it out."""
     missing = []
     for module, package in LIBRARIES.items():
+        if module == "docker" and not docker:
+            continue
         try:
             importlib.import_module(module)
         except ImportError as error:

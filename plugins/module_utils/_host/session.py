@@ -77,7 +77,7 @@ class Session:
             raise BrainError(f"{error.strerror} under {error.filename or self.layout.shared}; make room, and run again")
 
     def _require_prepared(self) -> None:
-        reasons = missing_libraries()
+        reasons = missing_libraries(docker=self._needs_engine)
         if self._needs_engine and not reasons:
             try:
                 self.engine.connect()
