@@ -1,4 +1,4 @@
-"""A brain host's trouble must not hide the companions' status."""
+"""A brain host's trouble must not keep a playbook from the companions."""
 
 import json
 import sys
@@ -31,3 +31,17 @@ def test_the_companions_are_reported_and_the_run_still_fails(host, reachable):
     verdict = run.output.partition("Give the verdict")[2]
     assert ("never-started is broken" if reachable else "No route to host") in verdict
     assert (host.directory / "sandbox.json").exists() == reachable
+
+
+def test_the_companions_backup_is_tried_although_every_brain_host_is_down(host):
+    (ssh := host.directory / "ssh").write_text(NO_ROUTE)
+    ssh.chmod(0o755)
+    kernel = {**host.variables(), "ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    kernel.update(brain_v42_image="brain-v42:1", brain_v42_state="absent")
+    (companions := host.directory / "companions.json").write_text(
+        json.dumps({"brain_v42_hosts": {"hosts": {"other": kernel}}})
+    )
+    brains = {**host.variables(), "ansible_connection": "ssh", "ansible_ssh_executable": str(ssh)}
+    run = run_playbook(host.directory, "backup", brains, "-i", str(companions))
+    assert (run.rc, "TASK [Back up brain-v42]" in run.output) == (2, True), run.output
+    assert "No route to host" in run.output.partition("Give the verdict")[2]
