@@ -29,11 +29,9 @@ def refresh_commands(action: HostAction, result: dict[str, Any]) -> None:
     if found is None or found == stamp_of(sources(), bin_dir_of(action)):
         return
     done = install_commands(action)
-    warnings = [
-        *done.get("warnings", ()),
-        *[f"brainctl was not installed: {done.get('msg')}"] * ("actions" not in done),
-    ]
-    result["warnings"] = [*result.get("warnings", ()), *warnings]
+    result["warnings"] = [*result.get("warnings", ()), *done.get("warnings", ())]
+    if "actions" not in done:
+        result["warnings"].append(f"brainctl was not installed: {done.get('msg')}")
     if done.get("changed"):
         line = f"install {done['path']}: {'another version is there' if found else 'not set up yet'}"
         result.update(

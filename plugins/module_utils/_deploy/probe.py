@@ -6,7 +6,7 @@ import http.client
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import urlsplit, urlunsplit
 
 from .._docker.spec import Spec
 from .._errors import BrainError
@@ -45,9 +45,7 @@ def get(
         kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
         connection = kind(address or parts.hostname or "", parts.port or kind.default_port, timeout=timeout)
         try:
-            connection.request(
-                "GET", (parts.path or "/") + f"?{parts.query}" * bool(parts.query), headers=headers or {}
-            )
+            connection.request("GET", urlunsplit(("", "", parts.path or "/", parts.query, "")), headers=headers or {})
             with connection.getresponse() as reply:
                 return reply.status, reply.read(_MAX_BODY) if read_body else b""
         finally:
@@ -88,6 +86,6 @@ def server_status(url: str, brain: Spec, gateway: str, timeout: float = TIMEOUT)
     except ValueError:
         raise NoAnswer("its URL is invalid") from None
     address = {host.lower(): address for host, address in brain.hosts.items()}.get(name)
-    return get(url, address=gateway if address == "host-gateway" or name == GATEWAY_NAME else address, timeout=timeout)[
-        0
-    ]
+    if address == "host-gateway" or name == GATEWAY_NAME:
+        address = gateway
+    return get(url, address=address, timeout=timeout)[0]

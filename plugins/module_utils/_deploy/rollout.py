@@ -181,5 +181,5 @@ class Rollout:
             start_alone(session, live.id, store_of(self.plan, step) or str(session.layout.store(step.name)))
             Gate(engine, session.host, step.name, live.id).pass_through()
         what = {REMOVE: "removed", START: "started", REPAIR: "repaired"}[step.action]
-        session.journal.add(step.name, what + " after a kill" * outcome.killed, ", ".join(step.causes))
+        session.journal.add(step.name, f"{what} after a kill" if outcome.killed else what, ", ".join(step.causes))
         outcome.result = DONE

@@ -58,15 +58,11 @@ class Swap:
         if not (step.wish and step.record and (source := store_of(plan, step))):
             raise ValueError(f"the step for {step.name} is no swap")
         store, live, host = Path(source).resolve(), step.live, session.host
-        rewind = ""
-        if step.new_image or live is None:
-            rewind = (
-                stores.EMPTY
-                if not plan.observed.disk.has_entries(store) and not live
-                else stores.SNAPSHOT * step.new_image
-            )
-        if seed := plan.request.seeds.get(step.name, ""):
-            rewind = stores.SNAPSHOT
+        seed = plan.request.seeds.get(step.name, "")
+        if not (seed or live or plan.observed.disk.has_entries(store)):
+            rewind = stores.EMPTY
+        else:
+            rewind = stores.SNAPSHOT if seed or step.new_image else ""
         if rewind == stores.SNAPSHOT:
             stores.require_room(session.helpers, live.image_id if live else step.record.image_id, store, host.parallel)
         intent = Intent(

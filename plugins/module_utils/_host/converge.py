@@ -101,7 +101,9 @@ def _remember(session: Session, plan: Plan) -> None:
         for name, record in state.instances.items():
             if name not in listed or not listed[name].present:
                 record.inventory = dict(listed[name].declared) if name in listed else None
-    if session.request.from_inventory or not state.settings:
+    # An inventory may leave every setting at its default.
+    has_inventory = any(record.inventory for record in state.instances.values())
+    if session.request.from_inventory or not (state.settings or has_inventory):
         state.settings = dict(session.host.declared)
 
 

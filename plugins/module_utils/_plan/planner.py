@@ -74,11 +74,8 @@ def _fill(plan: Plan) -> None:
     _check_names_and_images(plan)
     _keep_secrets_out_of_git(plan)
     plan.serve = plan_serve(plan, resulting_specs(plan))
-    if (
-        host.only
-        and not plan.request.from_inventory
-        and {*host.only} <= listed - {each.name for each in host.present} - {MEMORY}
-    ):
+    absent = {instance.name for instance in host.instances if not instance.present}
+    if host.only and absent.issuperset(host.only) and not plan.request.from_inventory:
         _only_remove(plan)
 
 

@@ -140,3 +140,11 @@ def test_an_older_hosts_folders_move_under_the_data_directory(host, brains):
     assert (host.shared / "brain/a/metrics/kept").read_text() == str(old[0])
     assert [directory.exists() for directory in old] == [False, True, False, True]
     assert "b: its old metrics and missions were not moved" in report.warnings[0]
+
+
+def test_a_command_stores_no_host_settings_where_an_inventory_left_them_at_their_defaults(host, brains):
+    host.converge(instances=brains("a"))
+    path = host.shared / "state" / host.prefix / "state.json"
+    path.write_text(json.dumps({**json.loads(path.read_text()), "settings": {}}))
+    host.converge(request={"from_inventory": False}, instances=brains("a"), parallel=3)
+    assert json.loads(path.read_text())["settings"] == {}
