@@ -13,16 +13,15 @@
       register: restore_result
       when: brain_restore_system is not defined
 
-    - name: Restore onto a new machine
+    # Not in a block, whose condition the role's reset_connection would inherit and warn about.
+    - name: Prepare a new machine
+      ansible.builtin.include_role:
+        name: binabik.brain.host
       when: restore_result.lacks is defined
-      block:
-        - name: Prepare the machine
-          ansible.builtin.include_role:
-            name: binabik.brain.host
 
-        - name: Restore the archive
-          binabik.brain.brain_restore:
-          when: not ansible_check_mode
+    - name: Restore the archive onto it
+      binabik.brain.brain_restore:
+      when: restore_result.lacks is defined and not ansible_check_mode
 
 - name: Restore a companion memory system
   ansible.builtin.import_playbook: companions/restore.yml

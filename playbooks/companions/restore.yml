@@ -17,14 +17,13 @@
         report_lacks: true
       register: companion_restored
 
-    - name: Restore onto a new machine
+    # Not in a block, whose condition the role's reset_connection would inherit and warn about.
+    - name: Prepare a new machine
+      ansible.builtin.include_role:
+        name: binabik.brain.host
       when: companion_restored.lacks is truthy
-      block:
-        - name: Prepare the machine
-          ansible.builtin.include_role:
-            name: binabik.brain.host
 
-        - name: Restore the archive
-          binabik.brain.companion_restore:
-            system: "{{ brain_restore_system }}"
-          when: not ansible_check_mode
+    - name: Restore the archive onto it
+      binabik.brain.companion_restore:
+        system: "{{ brain_restore_system }}"
+      when: companion_restored.lacks is truthy and not ansible_check_mode

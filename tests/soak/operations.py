@@ -50,6 +50,14 @@ def _token(rig, mark, _):
     return Work(["site", f"-ebrain_only={','.join(names)}"], ["restart", *names], {"memory": token}, "MEMORY_TOKEN")
 
 
+def _bad_token(rig, mark, _):
+    """The last brain of the change fails, so that memory and the canary have to go back."""
+    work, second = _token(rig, mark, _), rig.instances["second"]
+    second["overrides"] = {"no_such_key": 1}
+    work.retract = lambda: second.pop("overrides")
+    return work
+
+
 def _update(rig, mark, switches):
     rig.release({MARK: mark, **switches})
     return Work(["update"], ["update", "--yes"], {} if switches else dict.fromkeys(("main", "second"), mark))
@@ -70,6 +78,8 @@ class Operation(NamedTuple):
     steps: int
     bad: bool = False
     has_command: bool = True
+    # Whether the same command, run again, has to leave every brain whole.
+    repeatable: bool = True
 
     def work(self, rig, mark, flaw):
         return self.prepare(rig, mark, BAD_SWITCHES[flaw] if self.bad else {})
@@ -80,6 +90,7 @@ OPERATIONS = {
     "deploy bad image": Operation(_image, 3, 30, bad=True),
     "deploy settings": Operation(_settings, 2, 13),
     "deploy token": Operation(_token, 3, 36),
+    "deploy bad token": Operation(_bad_token, 2, 60, has_command=False, repeatable=False),
     "update": Operation(_update, 3, 72),
     "update bad image": Operation(_update, 2, 55, bad=True),
     "rotate key": Operation(_rotate("operator_key", "main", "second", "solo"), 1, 41, has_command=False),

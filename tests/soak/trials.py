@@ -62,7 +62,7 @@ def draw(seed, number):
         step=1 + int(dice.random() * operation.steps),
         interface="brainctl" if dice.random() > _PLAYBOOK_SHARE and operation.has_command else "playbook",
         # Docker 20.10 itself leaves every container stopped after a crash, and only site is about all of them.
-        then="site" if dice.random() < _SITE_SHARE or way == "crash" else "again",
+        then="site" if dice.random() < _SITE_SHARE or way == "crash" or not operation.repeatable else "again",
         flaw=dice.choice(list(BAD_SWITCHES)),
     )
 

@@ -109,7 +109,7 @@ def _remember(session: Session, plan: Plan) -> None:
 
 def preview_empty_host(host: Host, request: Request) -> Report:
     """The plan for a machine that cannot be looked at yet, taking it to be empty. It runs on the controller."""
-    user = host.user or "brain_user"
+    user = host.user or "<user>"
     layout = Layout(host, Account(user, 0, 0, Path(f"/home/{user}")))
     images = frozenset({host.memory.image, *map(host.image_of, host.present)})
     addresses = {robot: ["pending"] for each in host.present if (robot := each.robot)}

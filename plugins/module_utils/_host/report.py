@@ -107,7 +107,7 @@ def build_report(plan: Plan, specs: Mapping[str, Spec], outcomes: Mapping[str, O
     urls = urls_of(specs, plan.observed.tailnet, plan.serve.wanted, predicted=report.check)
     report.rows = [_row(step, specs.get(step.name), urls, outcomes.get(step.name)) for step in plan.steps]
     report.warnings = plan.warnings.lines()
-    report.notes = plan.notes.lines() + _reading_notes(report.rows)
+    report.notes = plan.notes.lines() + _reading_notes(report.rows, specs)
     for row in report.rows:
         if row.killed:
             report.warnings.append(f"{row.name}: had to be killed and may have lost data; raise its stop_timeout")
@@ -128,11 +128,14 @@ def _aftermath(row: Row) -> str:
     return state + (f" What the new container wrote is in {row.set_aside}." if row.set_aside else "")
 
 
-def _reading_notes(rows: list[Row]) -> list[str]:
+def _reading_notes(rows: list[Row], specs: Mapping[str, Spec]) -> list[str]:
     notes = []
     if stale := [row.name for row in rows if row.action == model.STALE]:
         notes.append(f"Stale containers keep running as they are until named: -e brain_only={','.join(stale[:12])}")
-    if local := [row for row in rows if row.url.startswith("http://127.") and row.name != MEMORY]:
+    new = (
+        row for row in rows if row.action == model.CREATE and row.name != MEMORY and row.url.startswith("http://127.")
+    )
+    if local := [row for row in new if all(each.address.startswith("127.") for each in specs[row.name].ports)]:
         port = local[0].port
         notes.append(f"A 127.0.0.1 URL opens on the host alone. From elsewhere: ssh -L {port}:127.0.0.1:{port} <host>")
     return notes

@@ -41,7 +41,7 @@ def plan_identities(plan: Plan) -> None:
             plan.refuse(Fault(name, "identity", f"{problem}; run site with an operator token for {identity.store}"))
         elif problem:
             plan.warnings.add(name, f"its identity {problem}")
-        elif not has_token and request.from_inventory:
+        elif not has_token and request.command == "site":
             plan.notes.add(name, "the store was not checked, since no operator token was given.")
 
 

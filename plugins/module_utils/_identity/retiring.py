@@ -55,8 +55,13 @@ def disable_former(slot: Slot, holdings: Holdings, check: bool) -> None:
             for credential_id in ids:
                 slot.store.disable(account, credential_id)
         slot.record.former.remove(former)
-        slot.changes.append(f"disable this host's credentials for its former account {was.account}")
+        slot.changes.append(f"{_verb(slot)} this host's credentials for its former account {was.account}")
         slot.steps.append(f"If nothing else uses {was.address}, remove it with {was.store}_identity.")
+
+
+def _verb(slot: Slot) -> str:
+    """Only Google can enable a credential again."""
+    return "disable" if slot.identity.store == "google" else "revoke"
 
 
 def _disable(slot: Slot, credential_id: str, check: bool) -> None:
@@ -67,4 +72,4 @@ def _disable(slot: Slot, credential_id: str, check: bool) -> None:
         slot.store.disable(slot.account, credential_id)
     if info:
         slot.listed[credential_id] = replace(info, disabled=True)
-        slot.changes.append(f"disable credential {credential_id}")
+        slot.changes.append(f"{_verb(slot)} credential {credential_id}")

@@ -112,7 +112,6 @@ def plan_shared_env(plan: Plan) -> EnvDraft:
             problem = "is missing, yet brains run with its keys; put it back, or create an empty one to get new keys"
             plan.refuse(Fault("", str(draft.path), problem))
         _generate(plan, draft, "OPERATOR_KEY")
-    if draft.ledger.owner("OPERATOR_KEY") == GENERATED:
         plan.notes.add("", f"The generated operator key is OPERATOR_KEY in {draft.path}.")
     if not draft.values.get("MEMORY_TOKEN") and _needs_memory_token(plan):
         _generate(plan, draft, "MEMORY_TOKEN")
@@ -135,7 +134,6 @@ def plan_instance_env(plan: Plan, instance: Instance) -> EnvDraft:
     is_new = name not in plan.observed.fleet.containers and plan.host.selects(name)
     if instance.identity and is_new and not draft.values.get("OPERATOR_KEY"):
         _generate(plan, draft, "OPERATOR_KEY")
-    if draft.ledger.owner("OPERATOR_KEY") == GENERATED:
         plan.notes.add(name, "has its own generated OPERATOR_KEY, in its secrets file.")
     if instance.secrets_file and draft.readable and not draft.ledger.file_exists and not draft.values:
         plan.refuse(Fault(name, "secrets_file", f"{path} does not exist; create it, or remove the setting"))

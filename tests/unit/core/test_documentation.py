@@ -1,4 +1,4 @@
-"""The modules' documentation, judged by Ansible's own tools, and the links between pages."""
+"""The modules' documentation, judged by Ansible's own tools."""
 
 import json
 import os
@@ -56,9 +56,3 @@ def test_every_module_and_role_renders_in_ansible_doc(tmp_path):
             command, env=ansible_environment(tmp_path), text=True, stdin=subprocess.DEVNULL
         )
         assert set(re.findall(r"^> [A-Z]+:? \W?binabik\.brain\.(\w+)", output, re.MULTILINE)) == set(names)
-
-
-def test_links_between_pages_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())]
-    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []

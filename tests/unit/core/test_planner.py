@@ -309,3 +309,14 @@ def test_secrets_are_kept_out_of_a_root_that_is_a_checkout(sim):
     sim.write(".git/info/exclude", "mine")
     sim.apply(instances=[A])
     assert (sim.root / ".git/info/exclude").read_text().split() == ["mine", ".*.tmp", "/brain.env", "/secrets"]
+
+
+def test_notes_on_getting_in_come_once_and_only_where_they_are_true(sim):
+    def notes(plan):
+        return "\n".join(build_report(plan, resulting_specs(plan), {}).notes)
+
+    assert "host alone" not in notes(sim.plan(instances=[{**A, "bind": "0.0.0.0"}]))
+    first = notes(sim.apply(instances=[A]))
+    assert "generated operator key" in first and "host alone" in first
+    second = notes(sim.apply(instances=[A]))
+    assert "generated operator key" not in second and "host alone" not in second
