@@ -23,8 +23,8 @@ MAX_ENTRIES = 2_000_000
 MAX_SETTINGS_BYTES = 64 * 2**20
 BLOCK = 4096
 _PART = re.compile(r"brain/\w[\w-]*|memory|pricing|recoveries|settings|vault|database", re.ASCII)
-# Room for a path and a link's target.
-_LONGEST_DESCRIPTION = 2**14
+# Room for a path and a link's target. An older tarfile takes quadratic time over more.
+_LONGEST_DESCRIPTION = 9 * 2**10
 _SEAL_BYTES = len(seal(hashlib.sha256().hexdigest()))
 
 

@@ -10,6 +10,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from .._errors import BrainError
 from .._redact import one_line
+from .._settings.fields import shown_key
 
 # Settings are at most 32 levels deep, and lie a few levels down.
 _MAX_DEPTH = 48
@@ -57,7 +58,7 @@ def shaped(value: Any, kind: Any) -> Any:
     if isinstance(value, dict) and is_dataclass(kind) and callable(kind):
         kinds, required = _fields(kind)
         if odd := (value.keys() - kinds.keys()) | (required - value.keys()):
-            raise Damaged(min(odd))
+            raise Damaged(shown_key(min(odd)))
         return kind(**{key: _under(key, item, kinds[key]) for key, item in value.items()})
     raise Damaged
 

@@ -75,7 +75,7 @@ def number(low: float, high: float) -> Parser[float]:
 
 
 def byte_size(raw: object) -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", word_of(raw).lower())
+    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", word_of(raw).lower())
     size = int(float(match[1]) * _SIZE_UNITS[match[2] or ""]) if match else 0
     if size < 6 * 2**20:
         raise Invalid("must be a size of at least 6m, such as 512m or 2g")

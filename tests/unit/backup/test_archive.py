@@ -215,3 +215,10 @@ def test_a_key_file_is_found_again_when_the_old_root_was_not_ascii():
         remember(session, {"root": "/home/josé", "instances": {"main": old}}, ["main"])
     (identities,) = session.state.features.values()
     assert identities["records"] == {"main": {"file": f"{layout.secrets}/a.json"}}
+
+
+def test_the_longest_path_and_link_are_within_the_limit(tmp_path):
+    names = ["memory" + f"/{'a' * 254}" * depth for depth in range(17)]
+    entries = [*(entry_of("5", name, b"") for name in names), entry_of("2", f"{names[-1]}/link", b"b" * 4095)]
+    (tmp_path / "made.tar").write_bytes(sealed(HEADER, b"".join(entries)))
+    assert verify(tmp_path / "made.tar").sizes == {"memory": 18 * 4096}
