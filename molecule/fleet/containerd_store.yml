@@ -21,6 +21,15 @@
       binabik.brain.brain_update:
       register: updated
 
+    - name: Build over its tag by hand, which must not cost the brains their image
+      ansible.builtin.shell: |
+        set -e
+        docker build --tag binabik-brain - <<END
+        FROM standin-brain:1
+        END
+        docker tag $(docker inspect --format {% raw %}'{{.Image}}'{% endraw %} brain-main) binabik-brain
+      changed_when: true
+
     - name: Take every name from the image, so that the engine really builds it again
       ansible.builtin.shell: >-
         docker rmi --force $(docker image inspect --format {% raw %}'{{join .RepoTags " "}}'{% endraw %} binabik-brain)

@@ -15,7 +15,7 @@ from .._errors import BrainError
 from .._plan.model import Plan, Step
 from .._plan.stores import other_writers, store_of
 from .._settings.contract import MEMORY
-from .._state.records import Intent
+from .._state.records import Intent, Record
 from . import probe, stores
 from .candidates import Candidates
 from .gate import Gate
@@ -64,7 +64,7 @@ class Swap:
         else:
             rewind = stores.SNAPSHOT if seed or step.new_image else ""
         if rewind == stores.SNAPSHOT:
-            stores.require_room(session.helpers, live.image_id if live else step.record.image_id, store, host.parallel)
+            stores.require_room(session.helpers, _image_for_helper(session, live, step.record), store, host.parallel)
         intent = Intent(
             name=step.name,
             phase=STOPPING,
@@ -108,9 +108,8 @@ class Swap:
 
     @property
     def _helper_image(self) -> str:
-        """The old image where there is one, since it is known to run."""
         old = self.engine.inspect(self.intent.old) if self.intent.old else None
-        return old.image_id if old else self.intent.record.image_id
+        return _image_for_helper(self.session, old, self.intent.record)
 
     def enter(self, phase: str) -> None:
         self.intent.phase = phase
@@ -238,3 +237,8 @@ class Swap:
                     raise
                 time.sleep(1)
         return None
+
+
+def _image_for_helper(session: Session, old: Container | None, new: Record) -> str:
+    """The old image is known to run, but the containerd store may have dropped it from under its container."""
+    return old.image_id if old and session.engine.image(old.image_id) else new.image_id

@@ -28,7 +28,8 @@ def test_building_the_same_sources_twice_restarts_nothing(site, builder, has_bui
 
     # With no tag and no record of it, the engine really builds again.
     for reference in (site.image, site.memory_image):
-        site.api.remove_image(reference, force=True)
+        for name in site.api.inspect_image(reference)["RepoTags"]:
+            site.api.remove_image(name, force=True)
     assert f"build {site.memory_image}" in site.build().changes
     assert not site.update().actions()
     assert site.host.ids() == containers
