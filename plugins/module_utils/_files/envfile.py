@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import BrainError
-from .._settings.environment import is_variable_name, needs_quotes
+from .._settings.environment import check_blanks, is_variable_name, needs_quotes
 from .._settings.fields import Invalid, Problems
 from .disk import Disk
 
@@ -37,6 +37,7 @@ class EnvFile:
             return cls()
         from dotenv.parser import parse_stream
 
+        _check_lines(text)
         lines: list[Line] = []
         problems: Problems = []
         for binding in parse_stream(io.StringIO(text, newline=None)):
@@ -44,14 +45,17 @@ class EnvFile:
             written = binding.original.string
             gap = written[: len(written) - len(written.lstrip())].rpartition("\n")
             number = binding.original.line + gap[0].count("\n") + len(gap[1])
-            assigns = binding.value is not None and is_variable_name(binding.key)
-            if binding.error or (binding.key is not None and not assigns):
-                problems.append((f"line {number}", "is not KEY=value; correct it, or start it with #"))
-            if len(problems) == _MOST_PROBLEMS:
-                break
             blank = gap[0] + gap[1]
             # The distributions' dotenv takes the comment in `KEY= # comment` for the value.
             value = "" if re.match(r"[^=]*=[^\S\n]+#", written[len(blank) :]) else binding.value or ""
+            assigns = binding.value is not None and is_variable_name(binding.key)
+            if binding.error or (binding.key is not None and not assigns):
+                problems.append((f"line {number}", "is not KEY=value; correct it, or start it with #"))
+            elif value.endswith("\\") and re.match(r"[^=]*=\s*['\"]", written):
+                # The distributions' dotenv would read on to the next quote, so an edit further down could change it.
+                problems.append((f"line {number}", "has a quoted value that ends in a backslash; remove the quotes"))
+            if len(problems) == _MOST_PROBLEMS:
+                break
             lines += [Line(blank), Line(written[len(blank) :], binding.key, value)]
         if problems:
             raise Invalid(problems)
@@ -79,13 +83,22 @@ class EnvFile:
         return text + ("\n" if added and text and not text.endswith("\n") else "") + added
 
 
+def _check_lines(text: str) -> None:
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        try:
+            check_blanks(line)
+        except Invalid as invalid:
+            raise Invalid(invalid.under(f"line {number}")) from None
+
+
 def _assignment(key: str, value: str | None) -> str:
     if value is None:
         return ""
     if "\n" in value or "\r" in value:
         # Only a file can hold such a value. Written bare, its second line would be an assignment of its own.
         value = '"' + value.translate(str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})) + '"'
-    elif needs_quotes(value):
+    # Quotes cannot hold a last backslash. The inventory refuses such a value, so it was read bare from a file.
+    elif needs_quotes(value) and not value.endswith("\\"):
         value = "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
     return f"{key}={value}\n"
 

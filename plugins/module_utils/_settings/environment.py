@@ -34,6 +34,8 @@ _PUBLIC_NAME = re.compile(
     r"|MEMORY_URL|RVC_OVERRIDES"
 )
 _BEARER = re.compile(r"[!-~]+")
+_MOST_BLANKS = 1000
+_LONG_GAP = re.compile(rf"(?<![^\S\r\n])[^\S\r\n]{{{_MOST_BLANKS + 1}}}")
 
 variable_name = values.matching(r"[A-Za-z_][\w.-]*", "a variable name: letters, digits and _")
 
@@ -92,6 +94,12 @@ def check_value(key: str, value: str) -> None:
         robot_tokens(value)
 
 
+def check_blanks(line: str) -> None:
+    """The distributions' dotenv takes quadratic time over a run of blanks."""
+    if _LONG_GAP.search(line):
+        raise Invalid(f"has more than the limit of {_MOST_BLANKS} blanks in a row")
+
+
 def needs_quotes(value: str) -> bool:
     """Whether an env file has to quote the value, which `docker run --env-file` would then misread."""
     return value != value.strip() or value.startswith(("'", '"', "#")) or bool(re.search(r"\s#", value))
@@ -104,6 +112,7 @@ def _value(raw: object) -> str:
         raise Invalid("must be text; put it in quotes, since YAML reads 0755 and 1.10 as other numbers")
     if re.search(r"[\r\n]", raw):
         raise Invalid("must be one line; trim it, or mount a file instead")
+    check_blanks(raw)
     if needs_quotes(raw) and raw.endswith("\\"):
         raise Invalid("needs quotes and ends in a backslash, which an env file cannot hold")
     return str(raw)

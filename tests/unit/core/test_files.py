@@ -58,6 +58,17 @@ def test_a_value_of_several_lines_is_written_as_one_assignment():
     assert EnvFile().edited({"A": 'x\nB="1"\r'}) == 'A="x\\nB=\\"1\\"\\r"\n'
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("B='x\\\\'", "a quoted value that ends in a backslash"), (f"B=x{' ' * 1001}y", "more than the limit of 1000")],
+    ids=["backslash", "blanks"],
+)
+def test_what_a_hosts_older_dotenv_cannot_read_safely_is_refused_by_line(line, cause):
+    assert EnvFile.parse(f"A=x{' ' * 1000}\\\n").values == {"A": f"x{' ' * 1000}\\"}
+    with pytest.raises(Invalid, match=f"^line 2 has {cause}"):
+        EnvFile.parse(f"A=1\r\n{line}\n")
+
+
 def test_a_comment_outlives_a_value_that_is_full_of_its_mark():
     assert EnvFile.parse("A='# #' # why # so\n").edited({"A": "b"}) == "A=b\n# why # so\n"
 

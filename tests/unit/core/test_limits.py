@@ -49,6 +49,7 @@ SIZED = {
     "variables": (1000, lambda n: {"env": keyed(n, "a")}),
     "servers": (1000, lambda n: {"manifests": {"a": {"servers": [{"name": k, "url": "${A}"} for k in keyed(n, 0)]}}}),
     "value": (60_000, lambda n: {"env": {"A": "a" * n}}),
+    "blanks": (1000, lambda n: {"env": {"A": " " * n}}),
     "text": (4096, lambda n: brain(profile="a" * n)),
 }
 
