@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..module_utils._errors import BrainError, Fault, Refused
-from ..module_utils._redact import printable
+from ..module_utils._redact import one_line
 from ..module_utils._sealing import unveil
 from ..plugin_utils._action import HostAction
 
@@ -57,13 +57,13 @@ class ActionModule(HostAction):
         result["report"] = [
             *(f"robot {one['id']}: update its env file" for one in visited),
             *(f"robot {robot_id}: relaunch its stack" for robot_id in planned),
-            *(printable(f"robot {visit['item']['id']}: {line}") for visit in visits for line in _account_of(visit)),
+            *(one_line(f"robot {visit['item']['id']}: {line}") for visit in visits for line in _account_of(visit)),
             *(f"robot {robot_id} is done" for robot_id in result["done"]),
             *result["to_do"].values(),
             *([_NEXT] if result["to_do"] else []),
         ]
         missed = [f"robot {visit['item']['id']}: {visit.get('msg')}" for visit in visits if _missed(visit)]
-        if problems := [*rotation.get("errors", ()), *rotation.get("to_edit", ()), *map(printable, missed)]:
+        if problems := [*rotation.get("errors", ()), *rotation.get("to_edit", ()), *map(one_line, missed)]:
             result.update(
                 failed=True, msg="\n".join(["The rotation is not complete.", *(f"- {one}" for one in problems)])
             )

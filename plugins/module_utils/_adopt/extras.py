@@ -60,8 +60,10 @@ def extras_of(live: Container, image: Image | None) -> list[str]:
     if host_config.get("Binds"):
         changed = _ENGINE_DEFAULTS.items()
         found += [option for key, (option, usual) in changed if (host_config.get(key) or usual) != usual]
-    found += ["--ipc"] * (host_config.get("IpcMode") not in (None, "", "private", "shareable"))
-    found += ["--hostname"] * (not live.id.startswith(config.get("Hostname", "")) and "host" not in live.spec.networks)
+    if host_config.get("IpcMode") not in (None, "", "private", "shareable"):
+        found.append("--ipc")
+    if not live.id.startswith(config.get("Hostname", "")) and "host" not in live.spec.networks:
+        found.append("--hostname")
     found += [f"the network {network}" for network in live.spec.networks if network != "bridge"]
     found += [
         f"the unnamed {mount['Type']} at {mount['Destination']}"

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
 
-from .._errors import BrainError
+from .._errors import Fault, Refused
 from .._files.jsonfile import Damaged, load_stored, shaped
 from .._redact import one_line
 from .worker import CHUNK, HEADER, SEAL, members, part_of, seal
@@ -72,9 +72,9 @@ def verify(path: Path) -> Archive:
             _check_seal(file)
             return _read_entries(file, Archive(path, header))
     except OSError as error:
-        raise BrainError(f"cannot read {path}: {error.strerror}. Nothing was changed.") from error
+        raise Refused([Fault("", "", f"cannot read {path}: {error.strerror}")]) from error
     except (_Unfit, tarfile.TarError) as error:
-        raise BrainError(f"{path} cannot be restored: {one_line(str(error))}. Nothing was changed.") from error
+        raise Refused([Fault("", "", f"{path} cannot be restored: {error}")]) from error
 
 
 def _entries(file: BinaryIO) -> Iterator[tarfile.TarInfo]:

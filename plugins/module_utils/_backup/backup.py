@@ -60,7 +60,7 @@ def back_up(host: Host, request: Request, *, directory: str = "", secrets: bool 
         if inside := next((path for path in paths.values() if place.is_relative_to(path)), None):
             raise BrainError(f"{place} is inside {inside}, which is being backed up; choose another directory")
         collected = settings.Collected() if host.only else settings.collect(session, secrets=secrets)
-        result = Backup(request.check, unused_name(place, label), parts=[*paths, *[SETTINGS] * (not host.only)])
+        result = Backup(request.check, unused_name(place, label), parts=[*paths] if host.only else [*paths, SETTINGS])
         if collected.withheld:
             result.notes.append(f"Left out, since secrets were not asked for: {', '.join(collected.withheld)}.")
         if secrets and not host.only:

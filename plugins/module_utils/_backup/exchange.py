@@ -58,7 +58,7 @@ class Exchange:
     def finish(self, why: str) -> None:
         resume(self._swap)
         if self.outcome.result == DONE:
-            self.session.journal.add(self.part, "restored" + " after a kill" * self.outcome.killed, why)
+            self.session.journal.add(self.part, "restored after a kill" if self.outcome.killed else "restored", why)
 
     def confirm(self) -> None:
         """An engine that restarts leaves stopped a container that it started while it was shutting down."""

@@ -80,10 +80,11 @@ def find_archive(host: Host, archive: str, taken_on: str = "", system: str = "")
     found = verify((layout.resolve(archive) if "/" in archive else layout.shared / "backups" / archive).resolve())
     origin = one_line(found.header["host"])
     if taken_on and origin != taken_on:
-        raise BrainError(f"the archive is {origin}'s; to restore it onto {taken_on}, run with --limit {taken_on}")
+        remedy = f"to restore it onto {taken_on}, run with --limit {taken_on}"
+        raise Refused([Fault("", "", f"the archive is {origin}'s; {remedy}")])
     if (held := one_line(str(found.header.get("system", "")))) != system:
         remedy = f"give -e brain_restore_system={held}" if held else "leave out brain_restore_system"
-        raise BrainError(f"the archive is a backup of {held or 'brains'}; {remedy}. Nothing was changed.")
+        raise Refused([Fault("", "", f"the archive is a backup of {held or 'brains'}; {remedy}")])
     return found
 
 

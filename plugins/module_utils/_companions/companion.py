@@ -14,7 +14,7 @@ from .._docker.spec import Container
 from .._errors import BrainError
 from .._host.report import Report
 from .._host.session import Session
-from .._redact import printable
+from .._redact import one_line
 from .._status.model import ALIVE, BROKEN, DEGRADED
 from .health import Health, Signal
 from .keyring import Keyring
@@ -44,7 +44,7 @@ class Source:
 
     @property
     def title(self) -> str:
-        return printable(f"the backup of {self.header['host']}, taken {self.header['taken']}")
+        return one_line(f"the backup of {self.header['host']}, taken {self.header['taken']}")
 
 
 class Companion(ABC):

@@ -75,7 +75,7 @@ def readiness(brain: Spec, timeout: float = TIMEOUT) -> Readiness:
         if reply["status"] != "ready":
             raise NoAnswer("/api/readyz does not say ready")
         return Readiness(reply.get("tools_connected"), dict(reply.get("mcp_servers") or {}))
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise NoAnswer("/api/readyz does not answer like a brain") from None
 
 

@@ -12,7 +12,7 @@ from .._plan import model
 from .._plan.https import urls_of
 from .._plan.model import Plan, Step
 from .._plan.ports import front_binding
-from .._redact import printable
+from .._redact import one_line
 from .._settings.contract import MEMORY
 from .._table import table
 from .._wording import name_some
@@ -87,7 +87,7 @@ class Report:
         for row in self.rows:
             lines += [f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)] if row.log else []
         lines += [f"Note: {note}" for note in self.notes]
-        return [printable(line) for line in lines]
+        return [one_line(line) for line in lines]
 
     def as_dict(self) -> dict[str, Any]:
         return {"instances": {row.name: vars(row) for row in self.rows}, "actions": self.actions(), "lacks": self.lacks}

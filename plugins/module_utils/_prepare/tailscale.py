@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._errors import BrainError
-from .._redact import printable
+from .._redact import one_line
 from .._tailscale.localapi import LocalApi
 from .steps import Step
 
@@ -25,6 +25,6 @@ def _set_operator(api: LocalApi, user: str) -> None:
     status, text, _ = api.call("PATCH", "prefs", {"OperatorUser": user, "OperatorUserSet": True})
     if status != 200:
         raise BrainError(
-            f"tailscaled refused to make {user} its operator: {printable(text.strip())}. Set the operator in its "
+            f"tailscaled refused to make {user} its operator: {one_line(text.strip())}. Set the operator in its "
             'configuration, or set brain_tailscale_socket to "" to do without HTTPS.'
         )

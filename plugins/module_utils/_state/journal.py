@@ -30,7 +30,7 @@ class Journal:
             # A full disk can leave half a line, which must not swallow this one.
             size = os.fstat(file.fileno()).st_size
             torn = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * torn + line.encode() + b"\n")
+            file.write((f"\n{line}\n" if torn else f"{line}\n").encode())
 
     def entries(self) -> Iterator[dict[str, Any]]:
         """A line that is torn or damaged is passed over."""

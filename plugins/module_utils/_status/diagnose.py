@@ -89,6 +89,8 @@ def _judge_last_stop(row: BrainStatus, evidence: Evidence, signs: Signs) -> None
         row.findings += [] if row.container == "looping" else [found("crashed", count=live.restart_count)]
     elif signs.interrupted is None:
         row.last_stop = unreadable("no boot line in its log")
+    elif evidence.restored:
+        row.last_stop = "restored"
     elif signs.interrupted:
         row.last_stop = "interrupted"
         row.findings.append(found("stop_interrupted"))

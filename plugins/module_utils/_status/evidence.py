@@ -43,6 +43,8 @@ class Evidence:
     memory: Answer | None = None
     sends_token: bool = False
     signs: Signs | str = field(default_factory=Signs)
+    # Whether this start was on a backup, which is copied while the store is open and so looks like a crash.
+    restored: bool = False
 
 
 class Prober:

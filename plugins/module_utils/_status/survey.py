@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from .._backup.parts import instance_of
 from .._deploy.probe import TIMEOUT
 from .._docker.engine import EngineError
 from .._docker.spec import Container
@@ -22,10 +23,12 @@ from .._plan.request import Request
 from .._settings.contract import GATEWAY_NAME, MEMORY
 from .._settings.host import Host
 from .._settings.values import is_ip_address
+from .._state.journal import Journal
 from .diagnose import diagnose
-from .evidence import Prober
+from .evidence import Evidence, Prober
 from .findings import found
 from .model import BROKEN, BrainStatus, HostStatus
+from .signs import Signs
 
 _LOG_LINES = 8
 
@@ -44,6 +47,7 @@ def survey(
         names = _names(host, observed, only)
         containers = {name: live for name, live in observed.fleet.containers.items() if name in names}
         evidence = Prober(session.engine, host, observed.fleet, timeout).gather(containers)
+        _note_restores(evidence, session.journal)
         addresses = _addresses(observed, containers)
         rows = {
             name: diagnose(name, evidence[name], addresses)
@@ -71,6 +75,17 @@ def _names(host: Host, observed: Observed, only: Collection[str]) -> list[str]:
         raise BrainError(f"this host has no brain {unknown}; {suggestion(unknown, known)}")
     wanted = only or host.only or known
     return [name for name in known if name in wanted]
+
+
+def _note_restores(evidence: Mapping[str, Evidence], journal: Journal) -> None:
+    """A restore writes its line once the brain is ready, so a line after the start is about that start."""
+    doubted = {
+        name: each for name, each in evidence.items() if isinstance(each.signs, Signs) and each.signs.interrupted
+    }
+    for entry in journal.entries() if doubted else ():
+        name = instance_of(entry["subject"]) or entry["subject"]
+        if entry["what"].startswith("restored") and name in doubted:
+            doubted[name].restored = entry["when"].removesuffix("Z") >= doubted[name].live.started_at[:19]
 
 
 def _addresses(observed: Observed, containers: Mapping[str, Container]) -> dict[str, list[str]]:

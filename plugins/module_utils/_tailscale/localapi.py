@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import BrainError
-from .._redact import printable
+from .._redact import one_line
 
 Config = dict[str, Any]
 _ATTEMPTS = 6
@@ -67,7 +67,7 @@ class LocalApi:
     def get(self, route: str) -> tuple[Config, str]:
         status, text, etag = self.call("GET", route)
         if status != 200:
-            raise BrainError(f"tailscaled refused to give its {route}: {printable(text.strip())}")
+            raise BrainError(f"tailscaled refused to give its {route}: {one_line(text.strip())}")
         return json.loads(text) or {}, etag
 
     def observe(self, user: str) -> Tailnet | None:
@@ -107,7 +107,7 @@ class LocalApi:
                 break
             time.sleep(0.05 * 2**attempt)
         remedy = "; run with become, or as Tailscale's operator" if status in (401, 403) else ""
-        raise BrainError(f"tailscaled refused to change Serve: {printable(text.strip())}{remedy}")
+        raise BrainError(f"tailscaled refused to change Serve: {one_line(text.strip())}{remedy}")
 
 
 def _addresses(nodes: list[Config], tailnet: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from ...module_utils._errors import suggestion
+from ...module_utils._redact import one_line
 from .console import REFUSED
 
 
@@ -74,7 +75,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(name, usage, description, formatter_class=formatter, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(REFUSED, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+        self.exit(REFUSED, f"{self.prog}: {one_line(message)}\nSee `{self.prog} --help`.\n")
 
 
 def parse(program: Program, words: Sequence[str]) -> argparse.Namespace:

@@ -3,6 +3,7 @@
 import shutil
 import stat
 import tarfile
+import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._host.session import
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import Record
+from ansible_collections.binabik.brain.plugins.module_utils._status.survey import survey
 from tests.support.waiting import wait_for
 from tests.support.web import call
 
@@ -97,6 +99,22 @@ def test_a_backup_under_constant_writes_restores_on_a_new_host(new_host, robot):
         assert new.env("main")["OPERATOR_KEY"] == key
         assert "the red one is fragile" in str(lessons(new))
         assert (new.shared / "pricing/pricing.yaml").read_text() == "models: {mine: 1}\n"
+
+
+def test_status_does_not_take_a_restored_store_for_a_crash(shared):
+    host, settings, backup = shared
+
+    def last_stop():
+        (row,) = survey(parse_host(host.settings(**settings)), ["main"]).brains
+        return row.last_stop, "stop_interrupted" in [finding.code for finding in row.findings]
+
+    bring_back(host, backup.path, settings={**settings, "only": ["main"]})
+    assert last_stop() == ("restored", False)
+    time.sleep(1)  # The journal counts whole seconds.
+    host.container("main").kill()
+    host.container("main").wait()
+    host.converge(**settings)
+    assert last_stop() == ("interrupted", True)
 
 
 def test_secrets_stay_out_unless_asked_for(shared):

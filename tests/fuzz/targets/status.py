@@ -16,6 +16,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._status.render impor
 from ansible_collections.binabik.brain.plugins.module_utils._status.servers import Server
 from ansible_collections.binabik.brain.plugins.module_utils._status.signs import STORE_TROUBLES, signs_in
 
+from ..mutation import as_json_file
 from ..oracles import REFUSED, SECRET, assert_safe, attempt
 from ..target import target
 
@@ -44,7 +45,7 @@ def brain_log(text: str) -> None:
 
 @target({"status": "ready", "tools_connected": 6, "mcp_servers": {"arm": True, "grasp": False}}, reshape=True)
 def readiness(reply: dict[str, Any]) -> None:
-    with mock.patch.object(probe, "get_own", lambda *_, **__: (200, json.dumps(reply).encode())):
+    with mock.patch.object(probe, "get_own", lambda *_, **__: (200, as_json_file(reply))):
         answer = attempt(probe.readiness, _SPEC)
     if answer is not REFUSED:
         assert reply["status"] == "ready"

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from ansible_collections.binabik.brain.plugins.module_utils._backup import worker
 from ansible_collections.binabik.brain.plugins.module_utils._backup.archive import FORMAT, verify
 from ansible_collections.binabik.brain.plugins.module_utils._backup.records import remember
-from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
+from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import State
 from tests.fuzz.oracles import empty_host
 from tests.fuzz.targets.archives import entry_of, sealed
@@ -148,7 +148,7 @@ def test_any_cut_or_changed_byte_is_refused(whole, data):
     flipped = content[:place] + bytes([content[place] ^ data.draw(st.integers(1, 255))]) + content[place + 1 :]
     for spoiled in (content[:place], flipped, content + b"\0"):
         whole.with_name("spoiled.tar").write_bytes(spoiled)
-        with pytest.raises(BrainError, match=r"cannot be restored.*Nothing was changed"):
+        with pytest.raises(Refused, match="cannot be restored"):
             verify(whole.with_name("spoiled.tar"))
 
 
@@ -204,7 +204,7 @@ def test_a_sealed_archive_still_cannot_write_outside_its_parts(tmp_path, entries
 )
 def test_a_sealed_archive_that_could_not_be_restored_whole_is_refused_first(tmp_path, header, entry, cause):
     (tmp_path / "made.tar").write_bytes(sealed(HEADER | header, entry_of("5", "memory", b"") + entry))
-    with pytest.raises(BrainError, match=f"{cause}.*Nothing was changed"):
+    with pytest.raises(Refused, match=cause):
         verify(tmp_path / "made.tar")
 
 
