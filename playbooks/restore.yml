@@ -13,7 +13,6 @@
       register: restore_result
       when: brain_restore_system is not defined
 
-    # Not in a block, whose condition the role's reset_connection would inherit and warn about.
     - name: Prepare a new machine
       ansible.builtin.include_role:
         name: binabik.brain.host

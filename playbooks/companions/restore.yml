@@ -17,7 +17,6 @@
         report_lacks: true
       register: companion_restored
 
-    # Not in a block, whose condition the role's reset_connection would inherit and warn about.
     - name: Prepare a new machine
       ansible.builtin.include_role:
         name: binabik.brain.host

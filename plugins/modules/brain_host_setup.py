@@ -79,7 +79,7 @@ needs_root:
   type: bool
 session_access:
   description:
-    - Whether the account's session reached an engine. If not, it has to log in again once the host is prepared.
+    - Whether the account's session reached an engine. If not, the connection is closed, so that it logs in again.
     - Null in the session of root or of another account.
   returned: success
   type: bool

@@ -46,9 +46,9 @@ def install(host: Host, request: Request, sources: Mapping[str, str], bin_dir: s
         }
         for link, target in _links(layout, bin_dir).items():
             if os.path.lexists(link) and not _is_ours(link):
-                result.warnings += [f"{link} is not ours, and was left; the new one is {target}"] * (
-                    link.resolve() != (layout.root / link.name).resolve()
-                )
+                # A link to the old script leads to the new command once that is redirected.
+                if link.resolve() != (layout.root / link.name).resolve():
+                    result.warnings.append(f"{link} is not ours, and was left; the new one is {target}")
             elif not link.is_symlink() or link.readlink() != target:
                 yield f"link {link}", partial(_link, link, target, account)
         # The launcher has the stamp, so it comes last.
@@ -100,7 +100,7 @@ def _links(layout: Layout, bin_dir: str | None) -> dict[Path, Path]:
     if bin_dir is not None or layout.host.prefix != Host.prefix:
         return {layout.resolve(bin_dir) / name: source / name for name in scripts.ENTRY_POINTS} if bin_dir else {}
     local = layout.account.home / ".local"
-    directories = [local / "bin", *[SYSTEM_BIN] * (os.geteuid() == 0)]
+    directories = [local / "bin", SYSTEM_BIN] if os.geteuid() == 0 else [local / "bin"]
     links = {directory / name: source / name for directory in directories for name in scripts.ENTRY_POINTS}
     return {**links, local / "share/bash-completion/completions/brainctl": source / _COMPLETION}
 

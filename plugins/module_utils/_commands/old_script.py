@@ -62,13 +62,14 @@ class OldScript:
         lines = [line for line in attributes.read_text().splitlines() if line != rule] if attributes.exists() else []
         make_directory(info, self._account)
         if head:
+            lines.append(rule)
             write_file(info / _FILTER, head, self._account, 0o644)
             self._git("config", f"filter.{_FILTER}.smudge", f'cat "$(git rev-parse --git-path info/{_FILTER})" -')
             self._git("config", f"filter.{_FILTER}.clean", f"sed '1{{N;/{REDIRECTED}/d;}}'")
         else:
             self._git("config", "--remove-section", f"filter.{_FILTER}", may_fail=True)
             (info / _FILTER).unlink(missing_ok=True)
-        write_file(attributes, "".join(f"{line}\n" for line in lines + [rule] * bool(head)), self._account, 0o644)
+        write_file(attributes, "".join(f"{line}\n" for line in lines), self._account, 0o644)
 
     def _git(self, *words: str, may_fail: bool = False) -> str:
         # As the checkout's owner: git refuses anyone else, and root would leave an index that the owner cannot write.

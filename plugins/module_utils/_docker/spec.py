@@ -97,7 +97,10 @@ class Spec:
         """Everything but the image. The values include secrets: show only the names."""
         return {
             **{f"env:{key}": value for key, value in self.env.items()},
-            **{f"mount:{mount.target}": mount.source + ":ro" * mount.read_only for mount in self.mounts},
+            **{
+                f"mount:{mount.target}": f"{mount.source}:ro" if mount.read_only else mount.source
+                for mount in self.mounts
+            },
             **{f"host:{name}": address for name, address in self.hosts.items()},
             **{f"label:{key}": value for key, value in self.labels.items() if key in BRAIN_LABELS and value},
             "ports": ", ".join(f"{binding.address or '*'}:{binding.port}" for binding in sorted(self.ports)),

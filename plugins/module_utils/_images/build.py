@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._errors import BrainError
+from .._errors import Fault, Refused
 from .._host.session import Session
 from .._settings.contract import MEMORY
 from .pins import pins_in_force, set_pins
@@ -30,7 +30,8 @@ def build(
     chosen = [reference for reference, target in supply.targets.items() if target in wanted]
     if not chosen and not only_lacking:
         expected = " or ".join(str(session.layout.src / USUAL[target].repositories[0]) for target in targets)
-        raise BrainError(f"there is nothing to build; name the repositories in brain_sources, or clone {expected}")
+        problem = f"there is nothing to build; name the repositories in brain_sources, or clone {expected}"
+        raise Refused([Fault("", "", problem)])
     for candidate in supply.candidates(chosen, pull=False):
         asked = lacks.get(supply.targets[candidate.reference]) == CHANGED
         if doubt := _doubt(supply, candidate, asked=asked):

@@ -25,8 +25,9 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     staging, temporary = build_context(session.layout), f"{tags.KEPT}:{prefix}.new"
     stamps = {labels.CONTEXT: context.digest, **{labels.SOURCE + name: at for name, at in context.commits.items()}}
     command = ["docker", "build", "--force-rm", f"--tag={temporary}", f"--file={staging / context.dockerfile}"]
-    command += [*(f"--label={key}={value}" for key, value in stamps.items()), *["--no-cache"] * (not cache)]
-    command += [f"--add-host={debris.mark(prefix)}"]
+    command += [*(f"--label={key}={value}" for key, value in stamps.items()), f"--add-host={debris.mark(prefix)}"]
+    if not cache:
+        command.append("--no-cache")
     log: deque[str] = deque(maxlen=_LOG_LINES)
 
     def on_line(line: str) -> None:

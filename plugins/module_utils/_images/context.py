@@ -83,7 +83,7 @@ def gather(recipe: Recipe, checkouts: Mapping[str, Checkout], layout: Layout) ->
             if identity := checkout.incoming[path] if path in checkout.incoming else _identify(root / path):
                 context.files.update(dict.fromkeys(places, File(*identity, root / path)))
         if checkout.commit:
-            context.commits[name] = checkout.commit + "-dirty" * differs
+            context.commits[name] = f"{checkout.commit}-dirty" if differs else checkout.commit
     if context.dockerfile not in context.files:
         where = checkouts[recipe.dockerfile.partition("/")[0]].path / context.dockerfile
         raise BrainError(f"{where} is missing, or git ignores it; name the right dockerfile in brain_sources")
@@ -110,7 +110,7 @@ def _walk(root: Path) -> Iterator[tuple[str, bool]]:
 
 def _places(recipe: Recipe, repository: str, path: str) -> list[str]:
     """Where a repository's file goes in the context."""
-    places = [f"{repository}/{path}"] * (repository in recipe.folders)
+    places = [f"{repository}/{path}"] if repository in recipe.folders else []
     if repository == recipe.context or _matches(f"{repository}/{path}", (recipe.dockerfile, *recipe.files)):
         places.append(path)
     return places

@@ -60,7 +60,9 @@ class Supply:
         return cloned and not registry.names_registry(reference_of(self.session.host, target))
 
     def _check_references(self) -> None:
-        problems = ["memory and the brains need images of different names"] * (len(self.targets) < len(self.recipes))
+        problems = []
+        if len(self.targets) < len(self.recipes):
+            problems.append("memory and the brains need images of different names")
         for reference in self.targets:
             if "@" in reference:
                 problems.append(f"cannot build {reference}; name the image by a tag")
@@ -160,9 +162,10 @@ class Supply:
         self.report.images[reference] = image.id if image else None
         if candidate.is_new:
             self.report.changes[f"tag {reference}"] = [tags.short(image.id) if image else "the new image"]
-            self.report.pending_images += [reference] * session.request.check
-        if candidate.is_new and image and not session.request.check:
-            point(session, reference, image.id, "it is the newest")
+            if session.request.check:
+                self.report.pending_images.append(reference)
+            elif image:
+                point(session, reference, image.id, "it is the newest")
         if self.pushes and reference in self.targets and not (image and registry.has(self.engine, reference, image.id)):
             self.report.changes[f"push {reference}"] = ["for the other hosts"]
             if not session.request.check:

@@ -93,9 +93,10 @@ class _Assignment:
         automatic = [each.name for each in listed if each.https and not each.primary and not each.https_port]
         holder = self.owned.get(443, ("", ""))[0]
         awaited = any(each.primary or each.https_port == 443 for each in host.present)
-        for name in [holder] if holder in automatic else automatic[:1] * (not awaited):
-            if self._take(name, 443):
-                automatic.remove(name)
+        if holder not in automatic:
+            holder = automatic[0] if automatic and not awaited else ""
+        if holder and self._take(holder, 443):
+            automatic.remove(holder)
         for name in automatic + displaced:
             # tailscaled listens on what it serves, which collides with a port published on every address.
             if self.bindings[name].address not in WILDCARDS and not self._take(name, self.bindings[name].port):

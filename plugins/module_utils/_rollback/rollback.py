@@ -25,7 +25,8 @@ def rollback(session: Session, *, to: str = "", snapshot: bool = False) -> Repor
     """`to` starts the id of a kept image. With `snapshot`, each store also goes back to when that image last had it."""
     host, request, state = session.host, session.request, session.state
     if not host.only:
-        raise BrainError("name the brains to roll back" + ", as in -e brain_only=main" * request.from_inventory)
+        example = ", as in -e brain_only=main" if request.from_inventory else ""
+        raise BrainError(f"name the brains to roll back{example}")
     references, pins = references_of(host), pins_in_force(state)
     chosen, notes = _choose_all(session, [name for name in host.only if name in references], to, snapshot)
     if not chosen:
@@ -39,7 +40,9 @@ def rollback(session: Session, *, to: str = "", snapshot: bool = False) -> Repor
     deploy = replace(
         request,
         images={name: earlier.image_id for name, earlier in chosen.items()},
-        restart={name: f"back to {earlier}" + " and its snapshot" * snapshot for name, earlier in chosen.items()},
+        restart={
+            name: f"back to {earlier}{' and its snapshot' if snapshot else ''}" for name, earlier in chosen.items()
+        },
         seeds={name: earlier.snapshot for name, earlier in chosen.items() if snapshot},
     )
     session.retarget(replace(host, only=tuple(chosen)), deploy)

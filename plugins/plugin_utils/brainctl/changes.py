@@ -17,7 +17,7 @@ from ...module_utils._plan.model import CHANGES, SWAPS
 from ...module_utils._settings.contract import MEMORY
 from ...module_utils._settings.host import parse_host
 from ...module_utils._wording import name_some
-from .console import DONE, INTERRUPTED
+from .console import DONE, DRY_RUN, INTERRUPTED
 from .invocation import Invocation
 
 Brains = dict[str, dict[str, Any]]
@@ -115,6 +115,6 @@ def show(call: Invocation, report: Report, names: Iterable[str] | None = None) -
         report.notes = [note for note in report.notes if "brain_only" not in note]
     if report.lacks and not report.check:
         report.errors.append("nothing was changed; run the site playbook on this host first")
-    lines = [*report.lines(), *["This was a dry run, and changed nothing."] * report.check]
+    lines = [*report.lines(), DRY_RUN] if report.check else report.lines()
     data = {**report.as_dict(), "changed": report.changed, "dry_run": report.check, "notes": report.notes}
     return call.console.result(lines, data, report.warnings, report.errors, INTERRUPTED if call.interrupted else DONE)

@@ -13,6 +13,7 @@ from ...module_utils._errors import BrainError
 from ...module_utils._redact import printable
 
 DONE, FAILED, REFUSED, DEGRADED, BROKEN, INTERRUPTED = 0, 1, 2, 3, 4, 130
+DRY_RUN = "This was a dry run, and changed nothing."
 
 # The engine words its remedies for people who run playbooks.
 _ON_THE_COMMAND_LINE = {

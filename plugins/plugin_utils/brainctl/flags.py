@@ -39,7 +39,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         # An identity's fields are not declared as settings, and differ from the keys that people give.
         if keys := [field.name for group in _groups_in(types[key]) for field in fields(group) if field.metadata]:
             text += f" Keys: {', '.join(keys)}."
-        text += " Repeatable." * (form.get("action") == "append")
+        if form.get("action") == "append":
+            text += " Repeatable."
         if setting.default and isinstance(setting.default, str):
             text += f" Default: {setting.default}."
         group = replaced if key in REPLACED else carried

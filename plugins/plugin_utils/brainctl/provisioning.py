@@ -21,6 +21,7 @@ from ...module_utils._identity.holdings import Keeper
 from ...module_utils._identity.job import Job
 from ...module_utils._identity.provision import provision
 from ...module_utils._identity.settings import Identity, parse_identity
+from .console import DRY_RUN
 from .invocation import Invocation
 from .parsers import add_change_options
 
@@ -78,10 +79,11 @@ def carry_out(call: Invocation, identity: Identity, keeper: Keeper, *, deploy: b
     call.console.progress(name, f"{identity.account} in {identity.project}, for robot id {identity.robot_id}")
     rotate = not args.no_rotate and _is_provisioned(keeper, name)
     job = Job([identity], authority, check=call.dry_run, rotate=rotate, deploy=deploy)
-    outcome = provision(replace(job, take_over=[name] * args.take_over), keeper)
+    outcome = provision(replace(job, take_over=[name] if args.take_over else []), keeper)
     files = [f"{name}: its settings are in {each['secrets_file']}" for each in outcome.identities.values()]
     lines = [*(outcome.changes or ["Nothing to do."]), *files * _is_provisioned(keeper, name), *outcome.steps]
-    lines += ["This was a dry run, and changed nothing."] * call.dry_run
+    if call.dry_run:
+        lines.append(DRY_RUN)
     data = {"changed": bool(outcome.changes), "dry_run": call.dry_run, "actions": outcome.changes}
     data.update(identities=outcome.identities, steps=outcome.steps)
     return call.console.result(lines, data, outcome.warnings, outcome.failures)

@@ -38,7 +38,9 @@ def after_up(state: State, layout: Layout, name: str) -> list[str]:
         else f"env {', '.join(sorted({variable for variable, _ in now[key].items() ^ then[key].items()}))}"
         for key in differing
     ]
-    return [f"{name}: the inventory manages it, so {_next_run(declared)} reverts: {'; '.join(changes)}"] * bool(changes)
+    if not changes:
+        return []
+    return [f"{name}: the inventory manages it, so {_next_run(declared)} reverts: {'; '.join(changes)}"]
 
 
 def after_down(state: State, name: str) -> list[str]:
@@ -53,7 +55,7 @@ def _declared(state: State, name: str) -> dict[str, Any] | None:
 
 
 def _next_run(declared: Mapping[str, Any]) -> str:
-    return "the next site run" + " that names it" * values.boolean(declared.get("hold", False))
+    return "the next site run that names it" if values.boolean(declared.get("hold", False)) else "the next site run"
 
 
 def _meaning(layout: Layout, host: Host, instance: Instance) -> dict[str, Any]:

@@ -26,10 +26,5 @@
     msg: "{{ host_survey.steps }}"
   when: host_survey.steps is truthy
 
-# reset_connection takes no condition of its own.
-- name: Log in again if the docker group is new
-  ansible.builtin.include_tasks: reconnect.yml
-  when: host_survey.session_access is false and not ansible_check_mode
-
 - name: Install the commands
   ansible.builtin.import_tasks: brainctl.yml

@@ -57,7 +57,8 @@ def _rows(session: Session) -> dict[str, dict[str, Any]]:
         record = session.state.instances.get(name, Record())
         rows[name] = _row(found.get(name), record, front_binding(specs[name]) if name in specs else None)
         rows[name].update(url=urls.get(name, ""), primary=rows[name]["primary"] or entries.get(443, [""])[0] == name)
-        rows[name]["status"] += ", deploy not finished" * (name in session.unfinished)
+        if name in session.unfinished:
+            rows[name]["status"] += ", deploy not finished"
     return rows
 
 

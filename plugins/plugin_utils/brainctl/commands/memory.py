@@ -41,6 +41,6 @@ def run(call: Invocation) -> int:
     def describe(session: Session, brains: Brains) -> Change:
         users = [name for name, settings in brains.items() if settings.get("memory") != "none" and action == "down"]
         warning = f"{name_some(users)}: no recall or teaching until `brainctl memory up`"
-        return Change(brains, [MEMORY], {"memory": action == "up"}, [warning] * bool(users))
+        return Change(brains, [MEMORY], {"memory": action == "up"}, [warning] if users else [])
 
     return make_change(call, describe)

@@ -111,5 +111,6 @@ def _demote(session: Session, brains: Brains, name: str) -> list[str]:
     for other, settings in brains.items():
         if other != name and values.boolean(settings.pop("primary", False)):
             managed = (session.state.instances[other].inventory or {}).get("primary")
-            warnings.append(f"{other}: no longer the primary" + ", until the next site run" * bool(managed))
+            until = ", until the next site run" if managed else ""
+            warnings.append(f"{other}: no longer the primary{until}")
     return warnings
