@@ -37,7 +37,10 @@ def rotate_until(host, cloud, variables, method, skipped):
 
     cloud.script(method, *[None] * skipped, kill)
     command = playbook_command("rotate", write_inventory(host.directory, variables))
-    run = subprocess.Popen(command, env=ansible_environment(host.directory), stdin=subprocess.DEVNULL)
+    # Ansible refuses a stream that an earlier test's library has made non-blocking.
+    with (host.directory / "killed.log").open("w") as log:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+        run = subprocess.Popen(command, env=ansible_environment(host.directory), **streams)
     return run.wait()
 
 
