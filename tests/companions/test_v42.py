@@ -7,6 +7,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._companions.v42.clie
 from ansible_collections.binabik.brain.plugins.module_utils._errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
 from tests.companions.sites import site_on
+from tests.support.waiting import wait_for
 from tests.support.web import call
 
 pytestmark = pytest.mark.engine
@@ -118,3 +119,16 @@ def test_the_optional_parts_come_and_go(site, tags):
     site.converge()
     assert sorted(site.sandbox.ids()) == ["v42.mcp", "v42.postgres"]
     assert len(list((site.sandbox.shared / "brain_v42" / "mounted").iterdir())) == 1
+
+
+def test_a_database_whose_image_is_gone_is_still_backed_up(site, tags):
+    """As the containerd store leaves one after a build or a load by hand."""
+    tag = site.sandbox.variant(tags["postgres"])
+    site.converge(postgres_image=tag)
+    # The classic store lets go of it only while the container is stopped.
+    (postgres := site.container("postgres")).stop(timeout=60)
+    site.sandbox.client.api.remove_image(postgres.attrs["Image"], force=True)
+    site.sandbox.variant(tags["postgres"], tag=tag)
+    postgres.start()
+    wait_for(lambda: postgres.exec_run("pg_isready -h 127.0.0.1").exit_code == 0, "PostgreSQL")
+    assert site.back_up().stat().st_size > 0

@@ -165,5 +165,5 @@ class Postgres:
         env["PGPASSWORD"] = self._keyring.get(OWNER_PASSWORD)
         server, mounts = self._container(), (Mount(str(file.parent), str(file.parent)),)
         user = f"{account.uid}:{account.gid}"
-        with toolbox(stack.session, server.image_id, f"container:{server.id}", mounts=mounts, user=user) as box:
+        with toolbox(stack.session, stack.image_of(server), f"container:{server.id}", mounts=mounts, user=user) as box:
             execute(stack.engine, box, what, *command, env=env)

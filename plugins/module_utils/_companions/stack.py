@@ -82,9 +82,13 @@ class Stack:
         """Whether the container has the content that the reference has now."""
         return same_image(self.image(reference), self.image(container.image_id))
 
+    def image_of(self, container: Container) -> str:
+        """The containerd store drops a container's image when a build takes its tag, and then only that tag is left."""
+        return container.image_id if self.image(container.image_id) else container.spec.image
+
     def usable_image(self, reference: str, service: str) -> str:
         """The wanted image or, until that is pulled, the one that the service has."""
-        return reference if self.image(reference) else self.live[service].image_id
+        return reference if self.image(reference) else self.image_of(self.live[service])
 
     def spec(self, service: Service) -> Spec:
         return service.spec(self.network, self.session.host.stop_timeout)

@@ -69,7 +69,7 @@ class Clients:
         if not (work and server):
             return
         known = {row["id"] for row in rows}
-        with toolbox(stack.session, server.image_id, stack.network) as box:
+        with toolbox(stack.session, stack.image_of(server), stack.network) as box:
             for client, old in work.items():
                 # A run that dies from here on may leave a credential that nobody holds, or an old one valid.
                 self._mark(client.name, unfinished=True)
