@@ -84,7 +84,8 @@ class SpreadWorkload(Workload):
 
     def deliver(self) -> None:
         def own(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-            return entry.replace(uid=USER_ID, gid=USER_ID, uname="", gname="")
+            entry.uid, entry.gid, entry.uname, entry.gname = USER_ID, USER_ID, "", ""
+            return entry
 
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w") as archive:

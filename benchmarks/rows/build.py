@@ -30,7 +30,8 @@ def run(bench: Bench) -> None:
 
 
 def _measure(bench: Bench, host: Sandbox, files: int, image: str, floor_image: str) -> None:
-    forge, dice = Forge(host.directory / "forge", host.images.brain), random.Random(files)
+    # New content each time, or an earlier run's layers would be in the cache.
+    forge, dice = Forge(host.directory / "forge", host.images.brain), random.Random(host.prefix)
     tree = forge.directory / VOICE
     write(tree, {f"package{n % 100}/file{n}.py": dice.randbytes(_FILE_BYTES // 2).hex() for n in range(files)})
     git(tree, "add", "--all")

@@ -64,15 +64,7 @@ def _measure(bench: Bench, size: int) -> None:
         workload.verify(workload.brains, before)
         commands = host.shared / "brainctl" / host.prefix / "bin"
         environ = {"BINABIK_GOOGLE_URL": cloud.url, "BINABIK_OPERATOR_TOKEN": cloud.token}
-        robot = [
-            "provision",
-            "--robot-id",
-            "rap-9",
-            "--project-id",
-            cloud.project,
-            "--env-file",
-            host.directory / "r1.env",
-        ]
+        robot = ["provision", "--robot-id", "rap-9", "--project-id", cloud.project, "--directory", host.directory]
         for who, command in {
             "brainctl provision": [commands / "brainctl", "provision", "b0"],
             "provision-identity": [commands / "provision-identity", *robot],

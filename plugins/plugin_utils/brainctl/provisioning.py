@@ -81,7 +81,11 @@ def carry_out(call: Invocation, identity: Identity, keeper: Keeper, *, deploy: b
     job = Job([identity], authority, check=call.dry_run, rotate=rotate, deploy=deploy)
     outcome = provision(replace(job, take_over=[name] if args.take_over else []), keeper)
     files = [f"{name}: its settings are in {each['secrets_file']}" for each in outcome.identities.values()]
-    lines = [*(outcome.changes or ["Nothing to do."]), *files * _is_provisioned(keeper, name), *outcome.steps]
+    lines = [
+        *(outcome.changes or ["Nothing to do."]),
+        *(files if _is_provisioned(keeper, name) else ()),
+        *outcome.steps,
+    ]
     if call.dry_run:
         lines.append(DRY_RUN)
     data = {"changed": bool(outcome.changes), "dry_run": call.dry_run, "actions": outcome.changes}
