@@ -70,7 +70,11 @@ def main(paths: list[str]) -> None:
     }
     page = DOCS / "performance.md"
     pattern = re.compile(r"(<!-- measured: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    page.write_text(pattern.sub(lambda found: f"{found[1]}{blocks[found[2]]}\n{found[3]}", page.read_text()))
+
+    def filled(found: re.Match[str]) -> str:
+        return f"{found[1]}{blocks[found[2]]}\n{found[3]}" if found[2] in blocks else found[0]
+
+    page.write_text(pattern.sub(filled, page.read_text()))
     (DOCS / "performance.svg").write_text(_chart(figures))
 
 
