@@ -27,7 +27,7 @@ demo-down: $(ready) ## Remove the demo
 test: $(ready) ## Run the linters, pytest and molecule; ARGS=pytest picks parts
 	@$(python) -m scripts.check $(ARGS)
 
-lint: $(ready) ## Run ruff, mypy and ansible-lint
+lint: $(ready) ## Run ruff, import-linter, mypy and ansible-lint
 	@$(python) -m scripts.check lint
 
 bench: $(ready) ## Run the benchmarks; ARGS=--help lists their options

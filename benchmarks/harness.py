@@ -12,7 +12,7 @@ from pathlib import Path
 
 import docker
 
-from tests.standins.images import Images, build
+from tests.equipment.standins.images import Images, build
 from tests.support.playbooks import ansible_environment, playbook_command, write_inventory
 from tests.support.sandbox import Sandbox
 

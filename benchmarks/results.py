@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 
-from ansible_collections.binabik.brain.plugins.module_utils._table import table
+from ansible_collections.binabik.brain.plugins.module_utils._base.text import table
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tests.lab.hosts import USER_ID, Host, Lab
+from tests.equipment.lab.hosts import USER_ID, Host, Lab
 from tests.support.sandbox import Sandbox
 
 from .harness import Bench

@@ -15,7 +15,7 @@ import yaml
 from docker.models.containers import Container
 
 from scripts.machine import ROOT, engine_answers, playbook, prepare
-from tests.standins.images import Images, build
+from tests.equipment.standins.images import Images, build
 from tests.support.ports import private_ports
 from tests.support.sandbox import address_of
 from tests.support.waiting import wait_for

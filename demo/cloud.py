@@ -37,7 +37,7 @@ def start_cloud(home: Path) -> dict[str, Any]:
 
 
 def _serve(variables: Path) -> None:
-    from tests.emulators.google.server import google_emulator
+    from tests.equipment.emulators.google.server import google_emulator
 
     shared = variables.parent / "shared"
     with google_emulator() as cloud, ExitStack() as relays:

@@ -51,6 +51,7 @@ def lint_parts() -> list[Part]:
     return [
         Part("ruff check", ["ruff", "check"]),
         Part("ruff format", ["ruff", "format", "--check"]),
+        Part("import layers", ["lint-imports", "--no-cache"]),
         Part("mypy", ["mypy"]),
         Part("mypy tools", ["mypy", "--follow-imports=silent", *(f"--package={name}" for name in TYPED_TOOLS)]),
         Part("ansible-lint", ["ansible-lint", "--offline"]),
@@ -133,9 +134,9 @@ def main() -> int:
         else:
             hosts.append(part)
     if engine:
-        first = [Part("stand-in images", [sys.executable, "-m", "tests.standins.images"])]
+        first = [Part("stand-in images", [sys.executable, "-m", "tests.equipment.standins.images"])]
         if shutil.which("micromamba") and {"pytest", "molecule"} & set(groups):
-            first.append(Part("companion images", [sys.executable, "-m", "tests.companions.images"]))
+            first.append(Part("companion images", [sys.executable, "-m", "tests.equipment.companions.images"]))
 
     parts = [*first, *lint, *hosts, *tests]
     print(f"Running {', '.join(part.name for part in parts)}. Output goes to {LOGS.relative_to(ROOT)}/.", flush=True)

@@ -10,8 +10,8 @@ import docker
 import hypothesis
 import pytest
 
-from tests.standins.images import build
-from tests.standins.tailscale import FakeTailscale, Node
+from tests.equipment.standins.images import build
+from tests.equipment.standins.tailscale import FakeTailscale, Node
 from tests.support.parts import missing
 from tests.support.sandbox import Sandbox
 

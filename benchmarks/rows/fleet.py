@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from functools import partial
 
-from tests.lab.hosts import Lab
+from tests.equipment.lab.hosts import Lab
 
 from ..harness import Bench
 from ..race import LABELS, race

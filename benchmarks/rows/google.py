@@ -4,10 +4,12 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
-from ansible_collections.binabik.brain.plugins.module_utils import _parallel
-from ansible_collections.binabik.brain.plugins.module_utils._identity.directory import DirectoryKeeper
-from ansible_collections.binabik.brain.plugins.module_utils._identity.job import Job
-from ansible_collections.binabik.brain.plugins.module_utils._identity.provision import provision
+from ansible_collections.binabik.brain.plugins.module_utils._base import parallel
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.directory_storage import (
+    DirectoryStorage,
+)
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.job import Job
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.provision import provision
 
 from ..harness import JUDGED_SIZE, Bench, seconds
 
@@ -17,7 +19,7 @@ _STEPS = ("create", "nothing to do")
 
 def run(bench: Bench) -> None:
     ours = _measure()
-    with patch.object(_parallel, "_AT_ONCE", 1):
+    with patch.object(parallel, "_AT_ONCE", 1):
         one_by_one = _measure()
     for step, (own, _), (serial, _) in zip(_STEPS, ours, one_by_one, strict=True):
         bench.figure(f"Google, {step}", JUDGED_SIZE, "provisioning", own)
@@ -33,15 +35,15 @@ def run(bench: Bench) -> None:
 def _measure() -> list[tuple[float, list[str]]]:
     """The time and the calls of each step: accounts, grants, and keys that are proven and written."""
     # gRPC's threads would be a cost to the other rows.
-    from tests.emulators.google.fixtures import identity
-    from tests.emulators.google.server import google_emulator
+    from tests.equipment.emulators.google.fixtures import identity
+    from tests.equipment.emulators.google.server import google_emulator
 
     with google_emulator() as cloud, tempfile.TemporaryDirectory() as directory:
         cloud.latency = _LATENCY
         job = Job([identity(cloud, f"n{number}") for number in range(JUDGED_SIZE)], {"google": {"token": cloud.token}})
 
         def converge() -> None:
-            if failures := provision(job, DirectoryKeeper(Path(directory))).failures:
+            if failures := provision(job, DirectoryStorage(Path(directory))).failures:
                 raise RuntimeError("\n".join(failures))
 
         measured = []

@@ -48,8 +48,8 @@ def run(bench: Bench) -> None:
 
 def _measure(bench: Bench, size: int) -> None:
     # gRPC's threads would be a cost to the other rows.
-    from tests.emulators.google.fixtures import identity_settings
-    from tests.emulators.google.server import google_emulator
+    from tests.equipment.emulators.google.fixtures import identity_settings
+    from tests.equipment.emulators.google.server import google_emulator
 
     with google_emulator() as cloud, bench.sandbox(size) as host, relay(host.shared, cloud.rest_url):
         workload = _WithIdentities(host, size, identity_settings(cloud))

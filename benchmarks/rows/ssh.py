@@ -4,7 +4,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from tests.lab.hosts import Lab
+from tests.equipment.lab.hosts import Lab
 
 from .. import harness
 from ..harness import Bench

@@ -12,7 +12,7 @@
 
     - name: Give them the stand-in images
       ansible.builtin.command:
-        argv: ["{{ ansible_playbook_python }}", -m, tests.companions.images, --lab, "{{ lab_scenario }}", old, new]
+        argv: ["{{ ansible_playbook_python }}", -m, tests.equipment.companions.images, --lab, "{{ lab_scenario }}", old, new]
         chdir: "{{ lab_project }}"
       changed_when: true
 

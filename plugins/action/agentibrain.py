@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._companions.agentibrain.settings import parse
-from ..module_utils._companions.agentibrain.vault import MARKER, Scaffold, read_scaffold
-from ..module_utils._errors import BrainError
-from ..module_utils._redact import printable
+from ..module_utils._base.errors import BrainError
+from ..module_utils._base.redact import printable
+from ..module_utils._operations.companions.agentibrain.vault import MARKER, Scaffold, read_scaffold
+from ..module_utils._settings.agentibrain import parse
 from ..plugin_utils._companion import ConvergeAction
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..module_utils._companions.agentibrain.settings import parse
-from ..module_utils._companions.kinds import AGENTIBRAIN
-from ..module_utils._companions.service import url_of
-from ..module_utils._errors import BrainError
+from ..module_utils._base.errors import BrainError
+from ..module_utils._operations.companions.service import url_of
+from ..module_utils._settings.agentibrain import parse
+from ..module_utils._settings.companions import AGENTIBRAIN
 from ..plugin_utils._companion import CompanionAction, declared
 from ..plugin_utils._variables import brain_variables
 

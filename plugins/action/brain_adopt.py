@@ -5,9 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._adopt.inventory import as_variables, render
-from ..module_utils._adopt.variables_file import default_path, write_variables
-from ..module_utils._errors import BrainError, Fault, Refused, suggestion
+from ..module_utils._base.errors import BrainError, Fault, Refused, suggestion
+from ..module_utils._operations.adopt.inventory import as_variables, default_path, render, write_variables
 from ..module_utils._settings.contract import MEMORY
 from ..plugin_utils._action import HostAction
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils._audit.flow import audit_host
-from ..module_utils._audit.model import Finding
-from ..module_utils._audit.report import host_report
-from ..module_utils._identity.remote import RemoteKeeper
-from ..module_utils._module import HOST_SETTINGS
+from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ..module_utils._operations.audit.identities import audit_host
+from ..module_utils._operations.audit.report import AuditFinding, host_report
+from ..module_utils._operations.identity.remote import RemoteStorage
 from ..module_utils._settings import values
 from ..module_utils._settings.fields import read_value
 from ..plugin_utils._credentials import CredentialAction, authority_of
@@ -30,10 +29,10 @@ class ActionModule(CredentialAction):
             return result
         tenants = [instance.identity for instance in self.host.present if instance.identity]
         if not (names := [tenant.name for tenant in tenants if self.host.selects(tenant.name)]):
-            return {**result, **host_report([], [Finding(**finding) for finding in result["findings"]])}
+            return {**result, **host_report([], [AuditFinding(**finding) for finding in result["findings"]])}
         request = {
             "tenants": list(map(asdict, tenants)),
-            "holdings": asdict(RemoteKeeper(self.ask).read(names)),
+            "holdings": asdict(RemoteStorage(self.ask).read(names)),
             "authority": authority,
             "max_age": max_age,
             "findings": result["findings"],

@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._audit.report import document
+from ..module_utils._operations.audit.report import document
 from ..plugin_utils._variables import plain
 
 _OPTIONS = {"path": {"type": "path", "required": True}, "registered": {"type": "str", "required": True}}

@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._backup.archive import verify
-from ..module_utils._backup.options import BackupOptions
-from ..module_utils._errors import BrainError
+from ..module_utils._base.errors import BrainError
+from ..module_utils._operations.backup.archive import verify
+from ..module_utils._settings.backup import BackupOptions
 from ..module_utils._settings.fields import names_of, read_options
 from ..plugin_utils._action import HostAction
 

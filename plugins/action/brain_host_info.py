@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._status.options import OPTIONS, parse_options
+from ..module_utils._settings.status import OPTIONS, parse_options
 from ..plugin_utils._action import HostAction
 
 

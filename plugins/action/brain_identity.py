@@ -8,13 +8,11 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 from ansible.utils.display import Display
 
-from ..module_utils._identity import flows
-from ..module_utils._identity.authority import wants_provisioning
-from ..module_utils._identity.holdings import Holdings
-from ..module_utils._identity.job import Job, Outcome
-from ..module_utils._identity.remote import RemoteKeeper
-from ..module_utils._identity.selection import rotation_job, site_job
-from ..module_utils._identity.variables import VARIABLES, parse_variables
+from ..module_utils._operations.identity import remote
+from ..module_utils._operations.identity.credentials import HostCredentials
+from ..module_utils._operations.identity.job import Job, Outcome, rotation_job, site_job, wants_provisioning
+from ..module_utils._operations.identity.remote import RemoteStorage
+from ..module_utils._settings.rotation import ROTATION_OPTIONS, parse_rotation_options
 from ..plugin_utils._credentials import CredentialAction, HostUnprepared, authority_of
 from ..plugin_utils._worker import in_fresh_process
 
@@ -25,7 +23,7 @@ class ActionModule(CredentialAction):
     def work(self) -> dict[str, Any]:
         if keys := self.arguments.get("find_copies"):
             return self._find_copies(keys)
-        given = parse_variables(self.variables(VARIABLES))
+        given = parse_rotation_options(self.variables(ROTATION_OPTIONS))
         job = Job([], authority_of(self), check=self._task.check_mode, take_over=given.identity_take_over)
         left_out = Outcome()
         if boolean(self.arguments.get("rotate", False)):
@@ -37,7 +35,7 @@ class ActionModule(CredentialAction):
         result: dict[str, Any] = {"changed": False, "changes": [], "delivered": [], "unfinished": False}
         if job.identities or job.absent:
             request = {"job": asdict(job), "holdings": asdict(holdings)}
-            result = in_fresh_process(flows.provision_host, request, self.ask)
+            result = in_fresh_process(remote.provision_host, request, self.ask)
         result["notices"] = [*result.get("notices", []), *left_out.warnings]
         if left_out.failures:
             result.update(failed=True, msg="\n".join(filter(None, [result.get("msg"), *left_out.failures])))
@@ -48,14 +46,14 @@ class ActionModule(CredentialAction):
             report.append("No credential was due for rotation.")
         return {**result, "pending_identities": result["delivered"], "report": report}
 
-    def _read(self) -> Holdings:
+    def _read(self) -> HostCredentials:
         names = [instance.name for instance in self.host.instances if self.host.selects(instance.name)]
         try:
-            return RemoteKeeper(self.ask).read(names)
+            return RemoteStorage(self.ask).read(names)
         except HostUnprepared:
             if not self._task.check_mode:
                 raise
-            return Holdings.empty(names)
+            return HostCredentials.empty(names)
 
     def _find_copies(self, keys: list[str]) -> dict[str, Any]:
         copies = self.ask({"step": "copies", "keys": keys})

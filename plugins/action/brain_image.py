@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._images.planning import reference_of
+from ..module_utils._plan.images import reference_of
 from ..plugin_utils._building import BuildingAction
 
 

@@ -6,9 +6,9 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
-from ..module_utils._errors import BrainError, Fault, Refused
-from ..module_utils._redact import one_line
-from ..module_utils._sealing import unveil
+from ..module_utils._ansible.sealing import unmask_reply
+from ..module_utils._base.errors import BrainError, Fault, Refused
+from ..module_utils._base.redact import one_line
 from ..plugin_utils._action import HostAction
 
 _GROUP = "brain_robots"
@@ -32,7 +32,7 @@ class ActionModule(HostAction):
             raise BrainError("step hand_over returns secrets, so its task must have no_log: true")
         pad = secrets.token_hex(32)
         result = self.call(self.module, {**self.arguments, "pad": pad})
-        return result if result.get("failed") else {**result, "parcels": unveil(result["parcels"], pad)}
+        return result if result.get("failed") else {**result, "parcels": unmask_reply(result["parcels"], pad)}
 
     def _rotate(self) -> dict[str, Any]:
         hosts = self._robot_hosts()

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..module_utils._companions.kinds import KINDS as COMPANION_SECRETS
-from ..module_utils._errors import Fault, Refused, suggestion
-from ..module_utils._identity.authority import REMEDIES
-from ..module_utils._identity.declared import Placed, place_secrets
-from ..module_utils._identity.variables import VARIABLES, Variables, parse_variables
-from ..module_utils._rekey.kinds import KINDS as HOST_SECRETS
+from ..module_utils._base.errors import Fault, Refused, suggestion
+from ..module_utils._operations.identity.job import REMEDIES
+from ..module_utils._operations.identity.provider_keys import Placed, place_secrets
+from ..module_utils._settings.companions import KINDS as COMPANION_SECRETS
+from ..module_utils._settings.rotation import KINDS as HOST_SECRETS
+from ..module_utils._settings.rotation import ROTATION_OPTIONS, RotationOptions, parse_rotation_options
 from ..plugin_utils._credentials import authority_of
 from ..plugin_utils._store_secrets import StoreSecretsAction
 
@@ -21,7 +21,7 @@ _KEYS = "brain_rotate_provider_keys"
 
 class ActionModule(StoreSecretsAction):
     def work(self) -> dict[str, Any]:
-        given = parse_variables(self.variables(VARIABLES))
+        given = parse_rotation_options(self.variables(ROTATION_OPTIONS))
         entries = self.variables(["rotate_provider_keys"]).get("rotate_provider_keys")
         if faults := [*_request_faults(given, bool(entries)), *self._companion_faults(given)]:
             raise Refused(faults)
@@ -36,7 +36,7 @@ class ActionModule(StoreSecretsAction):
             "host_secrets": [kind for kind in given.rotate if kind in HOST_SECRETS],
         }
 
-    def _companion_faults(self, given: Variables) -> Iterator[Fault]:
+    def _companion_faults(self, given: RotationOptions) -> Iterator[Fault]:
         """Their play would otherwise do nothing, and say nothing."""
         for word in (word for word in given.rotate if word in COMPANION_SECRETS):
             group = "brain_v42_hosts" if word.startswith("brain_v42") else "agentibrain_hosts"
@@ -52,7 +52,7 @@ class ActionModule(StoreSecretsAction):
             yield Fault("", name, "belongs to the inventory; change its value in brain_store_secrets, and run site")
 
 
-def _request_faults(given: Variables, has_keys: bool) -> Iterator[Fault]:
+def _request_faults(given: RotationOptions, has_keys: bool) -> Iterator[Fault]:
     if not given.rotate:
         yield Fault("", "brain_rotate", f"is required: one or more of {', '.join(_KINDS)}")
     for word in sorted(set(given.rotate) - set(_KINDS)):

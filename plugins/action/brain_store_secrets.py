@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._identity.variables import VARIABLES, parse_variables
+from ..module_utils._settings.rotation import ROTATION_OPTIONS, parse_rotation_options
 from ..plugin_utils._credentials import authority_of
 from ..plugin_utils._store_secrets import StoreSecretsAction
 
 
 class ActionModule(StoreSecretsAction):
     def work(self) -> dict[str, Any]:
-        given, stores = parse_variables(self.variables(VARIABLES)), authority_of(self)
+        given, stores = parse_rotation_options(self.variables(ROTATION_OPTIONS)), authority_of(self)
         placed = self.declared(self.task_vars["ansible_play_hosts_all"])
         if placed and self.host.only:
             named = {("robot", one.robot_id) for one in self.identities() if one.name in self.host.only}

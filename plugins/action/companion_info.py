@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._status.options import OPTIONS
+from ..module_utils._settings.status import OPTIONS
 from ..plugin_utils._companion import CompanionAction
 
 

@@ -39,7 +39,7 @@ _value:
 
 from collections.abc import Callable
 
-from ..module_utils._google.condition import secret_condition
+from ..module_utils._secret_backends.google.policy import secret_condition
 
 
 class FilterModule:

@@ -49,11 +49,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._companions.agentibrain.system import token_in_use
-from ..module_utils._companions.kinds import AGENTIBRAIN
-from ..module_utils._companions.systems import opened
-from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._operations.companions.agentibrain.system import token_in_use
+from ..module_utils._operations.companions.systems import opened
+from ..module_utils._settings.companions import AGENTIBRAIN
 
 
 def _read(call: Call) -> dict[str, Any]:

@@ -61,9 +61,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._adopt.takeover import adopt
-from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._operations.adopt.takeover import adopt
 
 
 def _adopt(call: Call) -> dict[str, Any]:

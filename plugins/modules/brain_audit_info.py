@@ -55,9 +55,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._audit.host import host_findings
-from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._operations.audit.host import host_findings
 
 
 def _audit(call: Call) -> dict[str, Any]:

@@ -58,10 +58,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._commands.install import install
-from ..module_utils._commands.packing import unpack
-from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._operations.install.install import install, unpack
 
 
 def _install(call: Call) -> dict[str, Any]:

@@ -83,11 +83,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._commands.stamp import installed_stamp
-from ..module_utils._host.converge import converge
-from ..module_utils._host.readiness import layout_of
-from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._deploy.converge import converge
+from ..module_utils._operations.install.stamp import installed_stamp
+from ..module_utils._session.prerequisites import layout_of
 
 
 def _converge(call: Call) -> dict[str, Any]:
@@ -100,9 +100,14 @@ def _converge(call: Call) -> dict[str, Any]:
         provision_first=params.get("provision_first", False),
     )
     report = converge(call.host, request)
-    if report.lacks and not report.check:
-        report.errors = [f"run the {role} role first: {'; '.join(why)}" for role, why in report.lacks.items()]
-    return {**result_of(report), "commands": None if report.lacks else installed_stamp(layout_of(call.host))}
+    if report.missing_prerequisites and not report.check:
+        report.errors = [
+            f"run the {role} role first: {'; '.join(why)}" for role, why in report.missing_prerequisites.items()
+        ]
+    return {
+        **result_of(report),
+        "commands": None if report.missing_prerequisites else installed_stamp(layout_of(call.host)),
+    }
 
 
 def main() -> None:

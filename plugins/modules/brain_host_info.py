@@ -72,11 +72,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._module import HOST_OPTIONS, Call, run
-from ..module_utils._status.options import OPTIONS, parse_options
-from ..module_utils._status.render import render
-from ..module_utils._status.survey import survey
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._operations.status.report import render
+from ..module_utils._operations.status.survey import survey
+from ..module_utils._settings.status import OPTIONS, parse_options
 
 
 def _probe(call: Call) -> dict[str, Any]:

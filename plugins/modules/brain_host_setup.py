@@ -91,10 +91,10 @@ user:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._errors import BrainError
-from ..module_utils._prepare.prepare import Wishes, prepare
-from ..module_utils._settings.host import parse_host
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._base.errors import BrainError
+from ..module_utils._operations.prepare.prepare import Requirements, prepare
+from ..module_utils._settings.validate import parse_host
 
 
 def main() -> None:
@@ -109,9 +109,9 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    wishes = Wishes(**{name: value for name, value in module.params.items() if name != "settings"})
+    requirements = Requirements(**{name: value for name, value in module.params.items() if name != "settings"})
     try:
-        result = prepare(parse_host(module.params["settings"]), wishes, check=module.check_mode)
+        result = prepare(parse_host(module.params["settings"]), requirements, check=module.check_mode)
     except BrainError as error:
         module.fail_json(msg=str(error))
     changed = result.applied or (module.check_mode and bool(result.steps))

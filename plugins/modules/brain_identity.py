@@ -77,18 +77,18 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._identity.host import HostKeeper
-from ..module_utils._identity.remote import answer
-from ..module_utils._module import HOST_OPTIONS, Call, run
-from ..module_utils._sealing import veil
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible.sealing import mask_reply
+from ..module_utils._operations.identity.host_storage import HostStorage
+from ..module_utils._operations.identity.remote import answer
 
 
 def _answer(call: Call) -> dict[str, Any]:
     """The action plugin leads, and asks for one step at a time."""
     question = call.params["question"]
-    keeper = HostKeeper(call.host, replace(call.request, command="rotate" if call.params["rotate"] else "site"))
-    return {"answer": veil(answer(keeper, question), question["pad"])}
+    keeper = HostStorage(call.host, replace(call.request, command="rotate" if call.params["rotate"] else "site"))
+    return {"answer": mask_reply(answer(keeper, question), question["pad"])}
 
 
 def main() -> None:

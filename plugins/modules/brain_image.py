@@ -68,10 +68,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._images.build import build
-from ..module_utils._images.options import BUILD_OPTIONS, session_for
-from ..module_utils._module import Call, result_of, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.build_module import BUILD_OPTIONS, session_for
+from ..module_utils._ansible.host_module import Call, result_of, run
+from ..module_utils._operations.images.build import build
 
 
 def _build(call: Call) -> dict[str, Any]:

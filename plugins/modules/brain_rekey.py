@@ -103,11 +103,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
-from ..module_utils._rekey.kinds import KINDS
-from ..module_utils._rekey.rotation import finish, hand_over, rotate
-from ..module_utils._sealing import veil
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._ansible.sealing import mask_reply, seal
+from ..module_utils._operations.rotation.rotation import finish, hand_over, rotate
+from ..module_utils._settings.rotation import KINDS
 
 
 def _rotate(call: Call) -> dict[str, Any]:
@@ -125,7 +125,8 @@ def _rotate(call: Call) -> dict[str, Any]:
 
 
 def _hand_over(call: Call) -> dict[str, Any]:
-    return {"parcels": veil(hand_over(call.host, call.request, call.params["robots"]), call.params["pad"])}
+    by_robot = hand_over(call.host, call.request, call.params["robots"])
+    return {"parcels": mask_reply({robot: seal(secrets) for robot, secrets in by_robot.items()}, call.params["pad"])}
 
 
 def _finish(call: Call) -> dict[str, Any]:

@@ -71,9 +71,9 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._errors import BrainError
-from ..module_utils._rekey.on_robot import update_robot
-from ..module_utils._sealing import unseal
+from ..module_utils._ansible.sealing import unseal
+from ..module_utils._base.errors import BrainError
+from ..module_utils._operations.rotation.on_robot import update_robot
 
 
 def main() -> None:

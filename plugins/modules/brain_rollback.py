@@ -52,10 +52,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._host.session import Session
-from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
-from ..module_utils._rollback.rollback import rollback
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._operations.images.rollback import rollback
+from ..module_utils._session.session import Session
 
 
 def _roll_back(call: Call) -> dict[str, Any]:

@@ -54,9 +54,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._host.secrets_file import write_secrets_file
-from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._operations.secrets_file import write_secrets_file
 
 
 def _write(call: Call) -> dict[str, Any]:

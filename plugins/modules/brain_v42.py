@@ -55,10 +55,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._companions.kinds import V42
-from ..module_utils._companions.systems import CONVERGE_OPTIONS, opened
-from ..module_utils._module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._operations.companions.systems import CONVERGE_OPTIONS, opened
+from ..module_utils._settings.companions import V42
 
 
 def _converge(call: Call) -> dict[str, Any]:

@@ -45,11 +45,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._backup.options import BackupOptions
-from ..module_utils._companions.archives import back_up
-from ..module_utils._companions.systems import SYSTEM_OPTIONS, opened
-from ..module_utils._module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._operations.companions.archives import back_up
+from ..module_utils._operations.companions.systems import SYSTEM_OPTIONS, opened
+from ..module_utils._settings.backup import BackupOptions
 from ..module_utils._settings.fields import names_of, read_options
 
 

@@ -59,11 +59,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _boot  # noqa: F401
-from ..module_utils._companions.kinds import SYSTEMS
-from ..module_utils._companions.systems import opened
-from ..module_utils._module import HOST_OPTIONS, Call, run
-from ..module_utils._status.options import parse_options
+from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._operations.companions.systems import opened
+from ..module_utils._settings.companions import SYSTEMS
+from ..module_utils._settings.status import parse_options
 
 
 def _probe(call: Call) -> dict[str, Any]:

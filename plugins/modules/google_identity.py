@@ -69,10 +69,8 @@ steps:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._google.options import GOOGLE_OPTIONS
-from ..module_utils._identity.converging import converge_identities
-from ..module_utils._identity.module import run
-from ..module_utils._identity.options import IDENTITY_OPTIONS
+from ..module_utils._ansible.secret_store_module import GOOGLE_OPTIONS, IDENTITY_OPTIONS, run
+from ..module_utils._operations.identity.standalone import converge_identities
 
 
 def main() -> None:

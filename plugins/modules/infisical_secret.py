@@ -50,11 +50,9 @@ replaced:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._identity.converging import converge_secrets
-from ..module_utils._identity.module import run
-from ..module_utils._identity.options import SECRET_OPTIONS
-from ..module_utils._infisical.options import INFISICAL_OPTIONS
-from ..module_utils._sealing import SEALED_OPTION
+from ..module_utils._ansible.sealing import SEALED_OPTION
+from ..module_utils._ansible.secret_store_module import INFISICAL_OPTIONS, SECRET_OPTIONS, run
+from ..module_utils._operations.identity.standalone import converge_secrets
 
 
 def main() -> None:

@@ -12,11 +12,12 @@ from typing import Any, ClassVar
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._errors import BrainError
-from ..module_utils._module import HOST_SETTINGS
-from ..module_utils._results import failure
-from ..module_utils._sealing import seal
-from ..module_utils._settings.host import Host, parse_host
+from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ..module_utils._ansible.results import failure
+from ..module_utils._ansible.sealing import seal
+from ..module_utils._base.errors import BrainError
+from ..module_utils._settings.host import Host
+from ..module_utils._settings.validate import parse_host
 from ._variables import plain
 
 _NO_INTERPRETER = 127

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._errors import BrainError, suggestion
+from ..module_utils._base.errors import BrainError, suggestion
 from ._action import HostAction
 
 

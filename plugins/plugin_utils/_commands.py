@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._commands.packing import pack
-from ..module_utils._commands.stamp import stamp_of
+from ..module_utils._operations.install.install import pack
+from ..module_utils._operations.install.stamp import stamp_of
 from ..module_utils._settings import values
 from ..module_utils._settings.fields import read_value
 from ._action import HostAction

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any, ClassVar
 
-from ..module_utils._companions.kinds import SYSTEMS
-from ..module_utils._companions.systems import SETTINGS
-from ..module_utils._errors import BrainError, suggestion
+from ..module_utils._base.errors import BrainError, suggestion
+from ..module_utils._operations.companions.systems import SETTINGS
+from ..module_utils._settings.companions import SYSTEMS
 from ..module_utils._settings.fields import names_of
 from ._action import HostAction
 from ._variables import plain
@@ -42,11 +42,11 @@ class ConvergeAction(CompanionAction):
         self.arguments["settings"] = self.settings(self.module)
         report_lacks = self.arguments.pop("report_lacks", False)
         result = self.converge()
-        if (lacks := result.get("lacks")) and report_lacks:
-            return {"changed": False, "lacks": lacks}
-        if lacks and self._task.check_mode:
+        if (missing_prerequisites := result.get("lacks")) and report_lacks:
+            return {"changed": False, "lacks": missing_prerequisites}
+        if missing_prerequisites and self._task.check_mode:
             actions = [f"install {self.module}: once the host is prepared"]
-            return {"changed": True, "lacks": lacks, "actions": actions, "report": actions}
+            return {"changed": True, "lacks": missing_prerequisites, "actions": actions, "report": actions}
         return result
 
     def converge(self) -> dict[str, Any]:

@@ -7,10 +7,10 @@ import secrets
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ..module_utils._errors import BrainError
-from ..module_utils._identity.authority import operator_authority, wants_provisioning
-from ..module_utils._module import HOST_SETTINGS
-from ..module_utils._sealing import unveil
+from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ..module_utils._ansible.sealing import unmask_reply
+from ..module_utils._base.errors import BrainError
+from ..module_utils._operations.identity.job import read_operator_auth, wants_provisioning
 from ._action import HostAction
 
 
@@ -28,7 +28,7 @@ def authority_of(action: HostAction) -> dict[str, dict[str, str]]:
         isinstance(infisical, Mapping) and infisical.keys() <= {"token", "client_id", "client_secret"}
     ):
         raise BrainError("brain_infisical_auth must be a mapping of token, or of client_id and client_secret")
-    return operator_authority(os.environ, token, infisical)
+    return read_operator_auth(os.environ, token, infisical)
 
 
 class CredentialAction(HostAction):
@@ -43,7 +43,7 @@ class CredentialAction(HostAction):
         if result.get("failed"):
             message = str(result.get("msg", "the host did not answer"))
             raise HostUnprepared(message) if result.get("lacks") else BrainError(message)
-        return unveil(result["answer"], pad)
+        return unmask_reply(result["answer"], pad)
 
 
 def identity_arguments(action: HostAction) -> dict[str, Any]:

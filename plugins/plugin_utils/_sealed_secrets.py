@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._sealing import seal
+from ..module_utils._ansible.sealing import seal
 from ._variables import plain
 
 

@@ -7,16 +7,15 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils._clock import DAY
-from ..module_utils._errors import Refused
-from ..module_utils._identity import flows
-from ..module_utils._identity.connect import Location
-from ..module_utils._identity.declared import Placed, place_secrets
-from ..module_utils._identity.results import changed
-from ..module_utils._identity.settings import Identity
-from ..module_utils._identity.store import Secret
-from ..module_utils._module import HOST_SETTINGS
-from ..module_utils._settings.host import parse_host
+from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ..module_utils._base.clock import DAY
+from ..module_utils._base.errors import Refused
+from ..module_utils._operations.identity import remote
+from ..module_utils._operations.identity.provider_keys import Placed, place_secrets
+from ..module_utils._operations.identity.results import changed
+from ..module_utils._secret_backends.interface import Location, Secret
+from ..module_utils._settings.identity import Identity
+from ..module_utils._settings.validate import parse_host
 from ._action import HostAction
 from ._credentials import authority_of
 from ._variables import brain_variables, plain
@@ -62,7 +61,7 @@ class StoreSecretsAction(HostAction):
             "check": self._task.check_mode,
             "grace": grace_days * DAY,
         }
-        results = in_fresh_process(flows.write_secrets, request) if batches else []
+        results = in_fresh_process(remote.write_secrets, request) if batches else []
         changes = [change for result in results for change in result["changes"]]
         replaced = [result["id"] for result in results if result["replaced"]]
         steps = [

@@ -8,8 +8,8 @@ from typing import Any
 
 from ansible.parsing.vault import EncryptedString
 
-from ..module_utils._errors import BrainError, Fault
-from ..module_utils._module import HOST_SETTINGS
+from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ..module_utils._base.errors import BrainError, Fault
 
 MAX_DEPTH = 32
 MAX_VALUES = 500_000

@@ -18,9 +18,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from ..module_utils._errors import BrainError
-from ..module_utils._identity.remote import Ask
-from ..module_utils._identity.waiting import PROGRESS
+from ..module_utils._base.errors import BrainError
+from ..module_utils._operations.identity.remote import Ask
+from ..module_utils._secret_backends.waiting import PROGRESS
 
 _COLLECTIONS = Path(__file__).parents[5]
 # Starts a line that is for the user. Ansible discards the standard error of what a task starts.

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError, Refused
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Account, Layout
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import Invalid, faults_of
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import Host

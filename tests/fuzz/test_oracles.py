@@ -6,7 +6,7 @@ from importlib import import_module
 
 import pytest
 
-from ansible_collections.binabik.brain.plugins.module_utils._errors import BrainError
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
 from tests.fuzz.cost import check_growth
 from tests.fuzz.oracles import SECRET, attempt
 from tests.fuzz.targets import TARGETS

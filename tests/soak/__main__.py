@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import docker
 
-from ansible_collections.binabik.brain.plugins.module_utils._table import table
-from tests.lab.hosts import ROOT
-from tests.lab.images import host_image
+from ansible_collections.binabik.brain.plugins.module_utils._base.text import table
+from tests.equipment.lab.hosts import ROOT
+from tests.equipment.lab.images import host_image
 from tests.soak.operations import OPERATIONS
 from tests.soak.rig import Rig
 from tests.soak.trials import FAULTS, Result, draw, play

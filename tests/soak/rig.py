@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.lab.hosts import Host, Lab
+from tests.equipment.lab.hosts import Host, Lab
 from tests.soak.inside import DISK, ENGINE_DISK, HOSTNAME, PORTS, SHARED
 from tests.support.commands import output_of
 from tests.support.forge import HOST, KIT, VOICE

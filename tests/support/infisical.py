@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
-from ansible_collections.binabik.brain.plugins.module_utils._identity.connect import Location
-from ansible_collections.binabik.brain.plugins.module_utils._identity.directory import DirectoryKeeper
-from ansible_collections.binabik.brain.plugins.module_utils._identity.holdings import Deployed
-from ansible_collections.binabik.brain.plugins.module_utils._identity.settings import parse_identity
-from ansible_collections.binabik.brain.plugins.module_utils._infisical.store import InfisicalStore
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.credentials import Deployed
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.directory_storage import (
+    DirectoryStorage,
+)
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.store import InfisicalStore
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.interface import Location
+from ansible_collections.binabik.brain.plugins.module_utils._settings.identity import parse_identity
 
 
 def identity(server, name="acme", robot_id="rap-1", **keys):
@@ -37,7 +39,7 @@ def grant_role(server, account, role, project="fleet"):
     roles.append({"role": role, "isTemporary": False})
 
 
-class OneBrain(DirectoryKeeper):
+class OneBrain(DirectoryStorage):
     """Real credential files, and in place of the container of `acme`, a copy of the entries it was started with."""
 
     def __init__(self, directory):

@@ -6,17 +6,17 @@ import signal
 import subprocess
 import sys
 
-from ansible_collections.binabik.brain.plugins.module_utils._deploy import stores
+from ansible_collections.binabik.brain.plugins.module_utils._deploy import snapshots
+from ansible_collections.binabik.brain.plugins.module_utils._deploy.converge import converge
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
-from ansible_collections.binabik.brain.plugins.module_utils._host.converge import converge
-from ansible_collections.binabik.brain.plugins.module_utils._host.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
-from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 
 STEPS = {
     **dict.fromkeys(("create", "set_restart_policy", "stop", "start", "remove", "rename"), Engine),
-    **dict.fromkeys(("take_snapshot", "rewind"), stores),
-    **dict.fromkeys(("save_intent", "save_record"), Session),
+    **dict.fromkeys(("take_snapshot", "rewind"), snapshots),
+    **dict.fromkeys(("save_swap", "save_record"), Session),
 }
 
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import docker
 
-from tests.standins.images import variant
-from tests.standins.rootfs import Archive
+from tests.equipment.standins.images import variant
+from tests.equipment.standins.rootfs import Archive
 from tests.support.playbooks import run_playbook
 from tests.support.ports import private_ports
 from tests.support.waiting import wait_for
@@ -88,9 +88,9 @@ class Sandbox:
 
     def converge(self, check=False, request=None, **settings):
         """Call the engine in this process. `request` holds further fields of its Request."""
-        from ansible_collections.binabik.brain.plugins.module_utils._host.converge import converge
+        from ansible_collections.binabik.brain.plugins.module_utils._deploy.converge import converge
         from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
-        from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+        from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 
         return converge(parse_host(self.settings(**settings)), Request(check=check, **(request or {})))
 

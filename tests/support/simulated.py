@@ -11,7 +11,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._files.layout import
 from ansible_collections.binabik.brain.plugins.module_utils._plan.model import CHANGES, REMOVE, SWAPS, Observed
 from ansible_collections.binabik.brain.plugins.module_utils._plan.planner import make_plan
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
-from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import State
 
 IMAGE_ENV = {"PATH": "/bin", "FROM_IMAGE": "default"}
@@ -77,7 +77,7 @@ class SimulatedHost:
             if step.action == REMOVE:
                 del self.fleet.containers[step.name]
             elif step.action in SWAPS:
-                request = step.wish.spec.create_request(plan.host.prefix, step.name)
+                request = step.desired.spec.create_request(plan.host.prefix, step.name)
                 reply = inspect_reply(request, step.name, str(next(self._ids)), step.record.image_id)
                 self.fleet.containers[step.name] = Container.from_inspect(reply)
         return plan

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from .._base.errors import BrainError
 from .._docker.spec import WILDCARDS, Spec
-from .._errors import BrainError
 from .._files.atomic import make_directory, write_file
 from .._plan.https import plan_serve, targets
 from .._plan.model import SWAPS, Plan, ServePlan
+from .._session.report import DONE, DOWN, Outcome
+from .._session.session import Session
 from .._tailscale import serve
 from .._tailscale.localapi import LocalApi
-from .outcome import DONE, DOWN, Outcome
 from .retention import prune
 from .rollout import Rollout
-
-if TYPE_CHECKING:
-    from .._host.session import Session
 
 
 def write_files(session: Session, plan: Plan) -> None:
@@ -91,9 +88,11 @@ def _edit_serve(session: Session, plan: Plan, change: ServePlan) -> None:
 
 
 def _write_copies(session: Session, plan: Plan) -> None:
-    wishes = (step.wish for step in plan.steps if step.wish and (step.action in SWAPS or step.live))
+    desired_brains = (step.desired for step in plan.steps if step.desired and (step.action in SWAPS or step.live))
     mounted = {mount.source for step in plan.steps if step.result for mount in step.result.mounts}
-    for path, content in {path: content for wish in wishes for path, content in wish.copies.items()}.items():
+    for path, content in {
+        path: content for desired in desired_brains for path, content in desired.copies.items()
+    }.items():
         if str(path) in mounted and not path.is_file():
             make_directory(path.parent, session.layout.account, 0o700)
             write_file(path, content, session.layout.account)

@@ -7,10 +7,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
+from .._base.errors import BrainError
 from .._docker.engine import Engine
 from .._docker.fleet import CANDIDATE
-from .._errors import BrainError
-from .._plan.model import Plan, Step
+from .._plan.model import ContainerStep, Plan
 
 
 class Candidates:
@@ -31,18 +31,18 @@ class Candidates:
                 if not future.cancelled():
                     self._engine.remove(future.result())
 
-    def create_ahead(self, steps: Iterable[Step]) -> None:
+    def create_ahead(self, steps: Iterable[ContainerStep]) -> None:
         self._ahead.update({step.name: self._pool.submit(self._create, step) for step in steps})
 
-    def take(self, step: Step) -> str:
+    def take(self, step: ContainerStep) -> str:
         """The id of the step's new container, which is the caller's to remove from here on."""
         future = self._ahead.pop(step.name, None)
         return self._create(step) if future is None or future.cancel() else future.result()
 
-    def _create(self, step: Step) -> str:
-        if not (step.wish and step.record):
+    def _create(self, step: ContainerStep) -> str:
+        if not (step.desired and step.record):
             raise ValueError(f"the step for {step.name} is no swap")
-        engine, plan, spec = self._engine, self._plan, step.wish.spec
+        engine, plan, spec = self._engine, self._plan, step.desired.spec
         name = plan.layout.container(step.name) + CANDIDATE
 
         def create(image: str) -> str:

@@ -7,9 +7,9 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from .._base.errors import BrainError
 from .._docker.engine import Engine
 from .._docker.spec import Container
-from .._errors import BrainError
 from .._plan.memory import accepted_tokens
 from .._settings.contract import MEMORY
 from .._settings.environment import uses_store

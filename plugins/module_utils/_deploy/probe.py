@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit, urlunsplit
 
+from .._base.errors import BrainError
 from .._docker.spec import Spec
-from .._errors import BrainError
 from .._plan.ports import front_binding
 from .._settings.contract import GATEWAY_NAME
 

@@ -3,56 +3,73 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from .._base.errors import BrainError
+from .._base.parallel import in_parallel
 from .._docker.engine import EngineError
+from .._docker.fleet import leftovers
 from .._docker.spec import RESTART_POLICY, Container
-from .._errors import BrainError
-from .._files.scraps import half_moved_clones
-from .._images.git import Git
-from .._images.mending import mend
-from .._images.settings import Sources
-from .._parallel import in_parallel
-from .._plan.memory import Door
+from .._files.atomic import rename
+from .._files.temp_files import remove_temp_files
+from .._plan.memory import MemoryAuth
+from .._session.report import DONE
+from .._session.session import Session
 from .._settings.contract import MEMORY
-from .._state.records import Intent
-from .gate import NotReady
-from .outcome import DONE
-from .resuming import RESUMING, resume
+from .._state.swaps import SwapRecord
+from . import snapshots
+from .containers import last_log_lines, start_alone
+from .gate import Gate, NotReady
 from .retention import prune
-from .swap import COMMITTING, STARTING, Swap
+from .swap import COMMITTING, STARTING, WAS_UP, Swap
 
-if TYPE_CHECKING:
-    from .._host.session import Session
+RESUMING = "resuming"
 
 
-def recover(session: Session, intents: dict[str, Intent]) -> dict[str, str]:
+def recover(session: Session) -> None:
+    """Call it before changing containers, and after the command's own validation. A second call does nothing."""
+    if not session.needs_recovery():
+        return
+    helpers, candidates = leftovers(session.containers(), session.host.prefix)
+    session.begin_changes()
+    for helper in helpers:
+        session.engine.remove(helper.id, force=True)
+    remove_temp_files(session.layout)
+    recorded = {swap_record.new for swap_record in session.unfinished.values()}
+    for candidate in (each for each in candidates if each.id not in recorded):
+        if candidate.active:
+            raise BrainError(f"{candidate.name} is being deployed from another brain_shared; use that one")
+        session.engine.remove(candidate.id)
+    session.recovered, session.unfinished = _recover_swaps(session, session.unfinished), {}
+
+
+def _recover_swaps(session: Session, swap_records: dict[str, SwapRecord]) -> dict[str, str]:
     """What was done for each instance. Memory goes first, so that brains find it when they start."""
     # So do the directories that brains share, which no instance's name can be taken for.
-    done = {name: _recover(session, intent) for name, intent in intents.items() if name == MEMORY or "." in name}
-    brains = [name for name in intents if name not in done]
-    recovered = in_parallel(lambda name: _recover(session, intents[name]), brains, session.host.parallel)
+    done = {
+        name: _recover(session, swap_record)
+        for name, swap_record in swap_records.items()
+        if name == MEMORY or "." in name
+    }
+    brains = [name for name in swap_records if name not in done]
+    recovered = in_parallel(lambda name: _recover(session, swap_records[name]), brains, session.host.parallel)
     done.update(zip(brains, recovered, strict=True))
     with suppress(BrainError, OSError):  # The next deploy prunes again, and says why it cannot.
         prune(session)
-    for clone in half_moved_clones(session.layout):
-        with suppress(BrainError, OSError):  # So does the next build.
-            mend(Git(session, Sources(), clone))
     return done
 
 
-def _recover(session: Session, intent: Intent) -> str:
-    swap, new = Swap(session, intent), session.engine.inspect(intent.new)
-    old = session.engine.inspect(intent.old) if intent.old else None
+def _recover(session: Session, swap_record: SwapRecord) -> str:
+    swap, new = Swap(session, swap_record), session.engine.inspect(swap_record.new)
+    old = session.engine.inspect(swap_record.old) if swap_record.old else None
     for container in filter(None, (new, old)):
         session.hide_secrets_of(container)
-    if intent.phase == RESUMING:
-        return _resume(swap)
-    if intent.phase == COMMITTING and old and old.is_up:
+    if swap_record.phase == RESUMING:
+        return _finish_restore(swap)
+    if swap_record.phase == COMMITTING and old and old.is_up:
         raise BrainError(f"{old.name} was replaced and has been started again by hand; stop it, and run again")
-    may_serve = intent.phase == STARTING and new and new.has_run and not (old and old.is_up)
+    may_serve = swap_record.phase == STARTING and new and new.has_run and not (old and old.is_up)
     # The new container may have served for days since, so one that works is never rewound.
-    if intent.phase == COMMITTING or (may_serve and not _memory_went_back(swap, new, old) and _works(swap)):
+    if swap_record.phase == COMMITTING or (may_serve and not _memory_went_back(swap, new, old) and _works(swap)):
         swap.commit()
         return "an interrupted deploy was finished"
     swap.put_back()
@@ -64,14 +81,14 @@ def _recover(session: Session, intent: Intent) -> str:
     except BrainError as error:
         # Its store is whole again, so this run's plan may take it from here: with another port, say.
         message += f", but the old container did not come back: {error}"
-        if intent.old and intent.revive_old:
-            session.engine.set_restart_policy(intent.old, RESTART_POLICY)
-    session.clear_intent(intent.name)
-    session.journal.add(intent.name, "undone", message)
+        if swap_record.old and swap_record.revive_old:
+            session.engine.set_restart_policy(swap_record.old, RESTART_POLICY)
+    session.clear_swap(swap_record.name)
+    session.journal.add(swap_record.name, "undone", message)
     return message
 
 
-def _resume(swap: Swap) -> str:
+def _finish_restore(swap: Swap) -> str:
     resume(swap)
     outcome = swap.outcome
     if outcome.result != DONE:
@@ -79,17 +96,17 @@ def _resume(swap: Swap) -> str:
     message = "an interrupted restore was finished"
     if outcome.set_aside:
         message += f"; the data before is in {outcome.set_aside}"
-    swap.session.journal.add(swap.intent.name, "restored", message)
+    swap.session.journal.add(swap.swap_record.name, "restored", message)
     return message
 
 
 def _memory_went_back(swap: Swap, new: Container | None, old: Container | None) -> bool:
     """Whether the swap was part of a token change that was undone. Its new container would look ready all the same."""
     memory = swap.engine.inspect(swap.session.layout.container(MEMORY))
-    if not (memory and new and old and swap.intent.revive_old):
+    if not (memory and new and old and swap.swap_record.revive_old):
         return False
-    door = Door(memory.spec)
-    return door.refuses(new.spec) and not door.refuses(old.spec)
+    memory_auth = MemoryAuth(memory.spec)
+    return memory_auth.refuses(new.spec) and not memory_auth.refuses(old.spec)
 
 
 def _works(swap: Swap) -> bool:
@@ -103,3 +120,31 @@ def _works(swap: Swap) -> bool:
             raise
         return False
     return True
+
+
+def resume(swap: Swap) -> None:
+    """Start it if it ran before. If it does not become ready, it gets its own data back. Any run can repeat this."""
+    session, swap_record, outcome = swap.session, swap.swap_record, swap.outcome
+    container = swap_record.old if swap_record.old and session.engine.inspect(swap_record.old) else None
+    try:
+        if swap_record.phase != RESUMING:
+            swap.enter(RESUMING)
+        if container:
+            session.engine.set_restart_policy(container, swap_record.old_restart_policy)
+        if container and swap_record.old_status in WAS_UP:
+            session.request.progress(swap_record.name, "starting")
+            start_alone(session, container, swap_record.store)
+            Gate(session.engine, session.host, swap_record.name, container).pass_through()
+    except BrainError as error:
+        if container:
+            outcome.log = last_log_lines(session, container)
+            swap.stop_old()
+        swap.undo(f"it does not run on the restored data: {error}")
+        return
+    before, aside = swap_record.beside_data(snapshots.SNAPSHOT), swap_record.beside_data("before-restore")
+    with suppress(OSError):
+        before.rmdir()  # An empty directory is not worth keeping.
+    if before.exists():
+        rename(before, aside)
+    outcome.result, outcome.set_aside = DONE, str(aside) if aside.exists() else ""
+    session.clear_swap(swap_record.name)

@@ -5,24 +5,21 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from .._docker import images as tags
 from .._docker.engine import Gone
-from .._files.scraps import partial_stores
-from .._images import debris, tags
-from .._images.pins import pins_in_force
-from .._images.section import stored
-from . import stores
-
-if TYPE_CHECKING:
-    from .._host.session import Session
+from .._docker.spec import PREFIX_LABEL
+from .._files.temp_files import build_note, partial_copies
+from .._session.session import Session
+from .._state.pins import pins_in_force
+from . import snapshots
 
 
 def prune(session: Session) -> None:
-    debris.clear(session)
+    remove_build_containers(session)
     mounted = {source for listed in session.engine.listing() for source in listed.reads}
     try:
-        _discard(session, partial_stores(session.layout, session.state.instances))
+        _discard(session, partial_copies(session.layout, session.state.instances))
         _prune_snapshots(session, mounted)
     finally:
         prune_images(session)
@@ -35,10 +32,10 @@ def prune(session: Session) -> None:
 def _prune_snapshots(session: Session, mounted: set[str]) -> None:
     for name, record in list(session.state.instances.items()):
         old = record.history[: -session.host.keep]
-        expired = [entry for entry in old if not any(Path(each).is_relative_to(entry["snapshot"]) for each in mounted)]
+        expired = [entry for entry in old if not any(Path(each).is_relative_to(entry.snapshot) for each in mounted)]
         if expired:
             # Half a snapshot must not keep the name of a whole one, or a rollback could take it.
-            doomed = [stores.demote(Path(entry["snapshot"])) for entry in expired]
+            doomed = [snapshots.demote(Path(entry.snapshot)) for entry in expired]
             session.save_record(name, replace(record, history=[each for each in record.history if each not in expired]))
             _discard(session, doomed)
 
@@ -48,14 +45,14 @@ def _discard(session: Session, directories: list[Path]) -> None:
     images = (each.image_id for each in session.state.instances.values() if each.image_id)
     if directories and (image := next(filter(session.engine.image, images), None)):
         for directory in directories:
-            stores.discard(session.helpers, image, directory)
+            snapshots.discard(session.helpers, image, directory)
 
 
 def prune_images(session: Session) -> None:
     """Tag the images that a rollback or a second try may need, and let go of those that we tagged before."""
     state, engine, prefix = session.state, session.engine, session.host.prefix
-    needed = {entry["image_id"] for record in state.instances.values() for entry in record.history}
-    needed.update(stored(state, "unproven").values(), (pin.image_id for pin in pins_in_force(state).values()))
+    needed = {entry.image_id for record in state.instances.values() for entry in record.history}
+    needed.update(state.features.images.unproven.values(), (pin.image_id for pin in pins_in_force(state).values()))
     # The containerd store drops even a running container's image, once a build or a load takes its only tag.
     in_use = map(engine.image, {record.image_id for record in state.instances.values()} - {""})
     needed.update(image.id for image in in_use if image and image.in_containerd)
@@ -67,3 +64,21 @@ def prune_images(session: Session) -> None:
     for tag, image_id in kept.items():
         if image_id not in needed:
             tags.release(engine, tag, image_id)
+
+
+def build_container_mark(prefix: str) -> str:
+    """A build cannot label them, but it can give them a line in their hosts file. No image or cache key has it."""
+    return f"{prefix}build.binabik.invalid:127.0.0.1"
+
+
+def remove_build_containers(session: Session) -> None:
+    engine, note = session.engine, build_note(session.layout)
+    if not note.exists():
+        return
+    for listed in (each for each in engine.listing() if PREFIX_LABEL not in each.labels):
+        with suppress(Gone), engine.api("inspect a container") as api:
+            if build_container_mark(session.host.prefix) in (
+                api.inspect_container(listed.id)["HostConfig"]["ExtraHosts"] or ()
+            ):
+                engine.remove(listed.id, force=True)
+    note.unlink()

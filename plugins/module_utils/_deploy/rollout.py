@@ -7,21 +7,19 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from .._base.errors import BrainError
+from .._base.parallel import in_parallel
 from .._docker.spec import RESTART_POLICY
-from .._errors import BrainError
-from .._parallel import in_parallel
-from .._plan.model import CHANGES, REMOVE, REPAIR, START, SWAPS, Plan, Step
-from .._plan.stores import store_of
+from .._plan.data_directories import data_directory_of
+from .._plan.model import CHANGES, REMOVE, REPAIR, START, SWAPS, ContainerStep, Plan
+from .._session.report import DONE, FAILED, Outcome
+from .._session.session import Session
 from .._settings.contract import MEMORY
 from .candidates import Candidates
+from .containers import last_log_lines, start_alone
 from .gate import Gate
-from .outcome import DONE, FAILED, Outcome
-from .swap import Swap, last_log_lines, start_alone
-
-if TYPE_CHECKING:
-    from .._host.session import Session
+from .swap import Swap
 
 _STAGGER = 0.15
 
@@ -63,7 +61,7 @@ class Rollout:
         interrupted = self.session.interrupted.is_set() and not self._transaction
         return interrupted or (self._failed.is_set() and not self.session.request.emergency)
 
-    def _change_memory(self, memory: list[Step], clients: list[Step]) -> None:
+    def _change_memory(self, memory: list[ContainerStep], clients: list[ContainerStep]) -> None:
         self._in_place([step for step in memory if step.action not in SWAPS])
         self._transaction = [] if clients and not self.session.request.emergency else None
         self._swap_together([step for step in memory if step.action in SWAPS])
@@ -75,7 +73,7 @@ class Rollout:
             passed[0].undo("undone with the token change that it was part of")
             self._each(lambda swap: swap.undo("undone with the token change that it was part of"), passed[1:])
 
-    def _canary_first(self, steps: list[Step]) -> None:
+    def _canary_first(self, steps: list[ContainerStep]) -> None:
         """Each image gets a canary. A brain that moves to it tries it harder than a new or unmoved one."""
         rest, canaries = list(steps), []
         for step in sorted(steps, key=lambda step: not (step.new_image and step.live)):
@@ -91,11 +89,11 @@ class Rollout:
             # New brains have no mission to lose, so they follow a canary as soon as it answers.
             self._swap_together(*canaries, rest)
 
-    def _swap_together(self, *groups: list[Step]) -> None:
+    def _swap_together(self, *groups: list[ContainerStep]) -> None:
         """Launch one group after another. A brain gives up its turn once it answers, so that settling delays nobody."""
         parallel = self.session.host.parallel
 
-        def launch(turn: tuple[int, Step]) -> Future[None] | None:
+        def launch(turn: tuple[int, ContainerStep]) -> Future[None] | None:
             position, step = turn
             # Brains that stop at one moment also start at one moment, and each is then down for longer.
             time.sleep(_STAGGER * position if step.live and position < parallel else 0)
@@ -106,7 +104,7 @@ class Rollout:
         for future in filter(None, launched):
             future.result()
 
-    def _launch(self, step: Step, settling: ThreadPoolExecutor) -> Future[None] | None:
+    def _launch(self, step: ContainerStep, settling: ThreadPoolExecutor) -> Future[None] | None:
         if self._halted:
             return None
         try:
@@ -133,12 +131,12 @@ class Rollout:
             swap.commit()
         except (BrainError, OSError) as error:
             self._fail(
-                swap.intent.name, BrainError(f"its new container serves, and the next run has to tidy up: {error}")
+                swap.swap_record.name, BrainError(f"its new container serves, and the next run has to tidy up: {error}")
             )
 
     def _undo(self, swap: Swap, error: Exception) -> None:
         self._failed.set()
-        swap.outcome.log = last_log_lines(self.session, swap.intent.new)
+        swap.outcome.log = last_log_lines(self.session, swap.swap_record.new)
         swap.undo(str(error))
 
     def _fail(self, name: str, error: Exception) -> None:
@@ -150,11 +148,11 @@ class Rollout:
     def _each(self, action: Callable[[Swap], None], swaps: Iterable[Swap]) -> None:
         in_parallel(action, swaps, self.session.host.parallel)
 
-    def _in_place(self, steps: list[Step], *, halting: bool = True) -> None:
+    def _in_place(self, steps: list[ContainerStep], *, halting: bool = True) -> None:
         """Start, repair or remove containers. Without `halting`, no failure keeps another brain down."""
         halted = self._halted if halting else self.session.interrupted.is_set()
 
-        def attempt(step: Step) -> None:
+        def attempt(step: ContainerStep) -> None:
             if halted or (halting and self._halted):
                 return
             try:
@@ -165,7 +163,7 @@ class Rollout:
 
         in_parallel(attempt, steps, self.session.host.parallel)
 
-    def _change_in_place(self, step: Step) -> None:
+    def _change_in_place(self, step: ContainerStep) -> None:
         session, engine, outcome = self.session, self.session.engine, self.outcomes[step.name]
         if (live := step.live) is None:
             raise ValueError(f"{step.name} has no container to {step.action}")
@@ -178,7 +176,9 @@ class Rollout:
         if step.action == START:
             if live.status == "restarting":
                 engine.stop(live.id, session.host.stop_timeout)  # Or it would sit out a back-off of up to a minute.
-            start_alone(session, live.id, store_of(self.plan, step) or str(session.layout.store(step.name)))
+            start_alone(
+                session, live.id, data_directory_of(self.plan, step) or str(session.layout.data_directory(step.name))
+            )
             Gate(engine, session.host, step.name, live.id).pass_through()
         what = {REMOVE: "removed", START: "started", REPAIR: "repaired"}[step.action]
         session.journal.add(step.name, f"{what} after a kill" if outcome.killed else what, ", ".join(step.causes))

@@ -6,66 +6,50 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from .._clock import now, unique_stamp
+from .._base.clock import now, unique_stamp
+from .._base.errors import BrainError
 from .._docker.fleet import CANDIDATE
 from .._docker.spec import Container
-from .._errors import BrainError
-from .._plan.model import Plan, Step
-from .._plan.stores import other_writers, store_of
+from .._plan.data_directories import data_directory_of
+from .._plan.model import ContainerStep, Plan
+from .._session.report import DONE, DOWN, FAILED, UNDONE, Outcome
+from .._session.session import Session
 from .._settings.contract import MEMORY
-from .._state.records import Intent, Record
-from . import probe, stores
+from .._state.records import EarlierImage, InstanceRecord
+from .._state.swaps import SwapRecord
+from . import probe, snapshots
 from .candidates import Candidates
+from .containers import start_alone
 from .gate import Gate
-from .outcome import DONE, DOWN, FAILED, UNDONE, Outcome
-
-if TYPE_CHECKING:
-    from .._host.session import Session
 
 STOPPING, STARTING, COMMITTING, UNDOING = "stopping", "starting", "committing", "undoing"
 WAS_UP = ("running", "paused", "restarting")
-LOG_LINES = 25
 _REVIVAL_ATTEMPTS = 3
 
 
-def start_alone(session: Session, container: str, store: str) -> None:
-    """Start a container, unless that would give its store a second writer."""
-    paths = {store, str(Path(store).resolve())}
-    if writers := other_writers(session.engine.listing(only_active=True, volume=sorted(paths)), paths, {container}):
-        raise BrainError(f"the running container {writers[0]} mounts {store}; stop it first")
-    session.engine.start(container)
-
-
-def last_log_lines(session: Session, container: str) -> list[str]:
-    with suppress(BrainError):
-        if (found := session.engine.inspect(container)) and found.has_run:
-            # A looping container's latest start may have printed nothing yet.
-            return session.engine.logs(found, tail=LOG_LINES, this_start=False)
-    return []
-
-
 class Swap:
-    def __init__(self, session: Session, intent: Intent, outcome: Outcome | None = None) -> None:
-        self.session, self.engine, self.intent = session, session.engine, intent
+    def __init__(self, session: Session, swap_record: SwapRecord, outcome: Outcome | None = None) -> None:
+        self.session, self.engine, self.swap_record = session, session.engine, swap_record
         self.outcome = outcome or Outcome()
         self.must_attach: dict[str, list[str]] = {}
 
     @classmethod
-    def prepare(cls, session: Session, plan: Plan, step: Step, candidates: Candidates, outcome: Outcome) -> Swap:
+    def prepare(
+        cls, session: Session, plan: Plan, step: ContainerStep, candidates: Candidates, outcome: Outcome
+    ) -> Swap:
         """Do all that can be done, and fail, while the old container still serves."""
-        if not (step.wish and step.record and (source := store_of(plan, step))):
+        if not (step.desired and step.record and (source := data_directory_of(plan, step))):
             raise ValueError(f"the step for {step.name} is no swap")
         store, live, host = Path(source).resolve(), step.live, session.host
         seed = plan.request.seeds.get(step.name, "")
         if not (seed or live or plan.observed.disk.has_entries(store)):
-            rewind = stores.EMPTY
+            rewind = snapshots.EMPTY
         else:
-            rewind = stores.SNAPSHOT if seed or step.new_image else ""
-        if rewind == stores.SNAPSHOT:
-            stores.require_room(session.helpers, _image_for_helper(session, live, step.record), store, host.parallel)
-        intent = Intent(
+            rewind = snapshots.SNAPSHOT if seed or step.new_image else ""
+        if rewind == snapshots.SNAPSHOT:
+            snapshots.require_room(session.helpers, _image_for_helper(session, live, step.record), store, host.parallel)
+        swap_record = SwapRecord(
             name=step.name,
             phase=STOPPING,
             new=candidates.take(step),
@@ -82,98 +66,102 @@ class Swap:
             seed=seed,
             revive_old=not session.request.emergency,
         )
-        swap = cls(session, intent, outcome)
+        swap = cls(session, swap_record, outcome)
         swap._remember_old_image(plan, step)
         if live and live.status == "running" and step.name != MEMORY:
-            extra = step.wish.spec.env.get("EXTRA_MCP_SERVERS", "").split(host.contract.servers_separator)
+            extra = step.desired.spec.env.get("EXTRA_MCP_SERVERS", "").split(host.contract.servers_separator)
             with suppress(probe.NoAnswer):
                 # The brain picks its own names for extra servers, so any of their URLs may be the one.
                 for server in probe.readiness(live.spec).attached:
                     swap.must_attach[server] = (
-                        [step.wish.servers[server]] if server in step.wish.servers else list(filter(None, extra))
+                        [step.desired.servers[server]] if server in step.desired.servers else list(filter(None, extra))
                     )
         return swap
 
-    def _remember_old_image(self, plan: Plan, step: Step) -> None:
+    def _remember_old_image(self, plan: Plan, step: ContainerStep) -> None:
         before = plan.record_of(step.name)
         old_id = step.live.image_id if step.live else before.image_id
-        if self.intent.rewind == stores.SNAPSHOT:
-            entry = {
-                "image": before.image or (step.live.spec.image if step.live else ""),
-                "image_id": old_id,
-                "snapshot": str(self.intent.beside_store(stores.SNAPSHOT)),
-                "replaced": now(),
-            }
-            self.intent.record = replace(self.intent.record, history=[*self.intent.record.history, entry])
+        if self.swap_record.rewind == snapshots.SNAPSHOT:
+            entry = EarlierImage(
+                image=before.image or (step.live.spec.image if step.live else ""),
+                image_id=old_id,
+                snapshot=str(self.swap_record.beside_data(snapshots.SNAPSHOT)),
+                replaced=now(),
+            )
+            self.swap_record.record = replace(
+                self.swap_record.record, history=[*self.swap_record.record.history, entry]
+            )
 
     @property
     def _helper_image(self) -> str:
-        old = self.engine.inspect(self.intent.old) if self.intent.old else None
-        return _image_for_helper(self.session, old, self.intent.record)
+        old = self.engine.inspect(self.swap_record.old) if self.swap_record.old else None
+        return _image_for_helper(self.session, old, self.swap_record.record)
 
     def enter(self, phase: str) -> None:
-        self.intent.phase = phase
-        self.session.save_intent(self.intent)
+        self.swap_record.phase = phase
+        self.session.save_swap(self.swap_record)
 
     def _say(self, message: str) -> None:
-        self.session.request.progress(self.intent.name, message)
+        self.session.request.progress(self.swap_record.name, message)
 
     def launch(self) -> Gate:
         """Stop the old container, and start the new one and wait until it answers."""
-        intent = self.intent
-        if intent.old or intent.moves or intent.rewind == stores.SNAPSHOT:
+        swap_record = self.swap_record
+        if swap_record.old or swap_record.moves or swap_record.rewind == snapshots.SNAPSHOT:
             self.enter(STOPPING)
         self.stop_old()
-        if intent.rewind == stores.SNAPSHOT:
+        if swap_record.rewind == snapshots.SNAPSHOT:
             self._say("taking a snapshot")
-            stores.take_snapshot(self.session.helpers, self._helper_image, intent)
-        if intent.seed:
-            stores.plant(self.session.helpers, self._helper_image, intent)
-        if intent.moves:
-            stores.move_folders(self.session.helpers, self._helper_image, self.session.layout.shared, intent.moves)
+            snapshots.take_snapshot(self.session.helpers, self._helper_image, swap_record)
+        if swap_record.seed:
+            snapshots.restore_snapshot(self.session.helpers, self._helper_image, swap_record)
+        if swap_record.moves:
+            snapshots.move_folders(
+                self.session.helpers, self._helper_image, self.session.layout.shared, swap_record.moves
+            )
         self.enter(STARTING)
         return self.start_new()
 
     def stop_old(self) -> None:
-        if self.intent.old:
+        if self.swap_record.old:
             self._say("stopping")
             # Or a reboot could start it beside the new one, or between two renames of its store.
-            self.engine.set_restart_policy(self.intent.old, "no")
-            self._stop(self.intent.old)
+            self.engine.set_restart_policy(self.swap_record.old, "no")
+            self._stop(self.swap_record.old)
 
     def start_new(self) -> Gate:
         self._say("starting")
-        start_alone(self.session, self.intent.new, self.intent.store)
-        gate = Gate(self.engine, self.session.host, self.intent.name, self.intent.new, self.must_attach)
+        start_alone(self.session, self.swap_record.new, self.swap_record.store)
+        gate = Gate(self.engine, self.session.host, self.swap_record.name, self.swap_record.new, self.must_attach)
         gate.wait()
         return gate
 
     def _stop(self, container: str) -> None:
-        new = self.engine.inspect(self.intent.new)
+        new = self.engine.inspect(self.swap_record.new)
         timeout = (new and new.spec.stop_timeout) or self.session.host.stop_timeout
-        if self.engine.stop(container, timeout) and container == self.intent.old:
+        if self.engine.stop(container, timeout) and container == self.swap_record.old:
             self.outcome.killed = True
-            self.session.journal.add(self.intent.name, "killed", "it did not stop within its stop timeout")
+            self.session.journal.add(self.swap_record.name, "killed", "it did not stop within its stop timeout")
 
     def commit(self) -> None:
         """Past the first line there is no way back, so a failure here is finished by the next run."""
-        intent, session = self.intent, self.session
+        swap_record, session = self.swap_record, self.session
         self.enter(COMMITTING)
-        if intent.old:
-            self.engine.remove(intent.old)
-        if (new := self.engine.inspect(intent.new)) and new.name.endswith(CANDIDATE):
-            self.engine.rename(intent.new, new.name.removesuffix(CANDIDATE))
+        if swap_record.old:
+            self.engine.remove(swap_record.old)
+        if (new := self.engine.inspect(swap_record.new)) and new.name.endswith(CANDIDATE):
+            self.engine.rename(swap_record.new, new.name.removesuffix(CANDIDATE))
         session.save_record(
-            intent.name, replace(intent.record, image_id=new.image_id if new else intent.record.image_id)
+            swap_record.name, replace(swap_record.record, image_id=new.image_id if new else swap_record.record.image_id)
         )
-        session.journal.add(intent.name, "recreated" if intent.old else "created", intent.why)
-        session.clear_intent(intent.name)
+        session.journal.add(swap_record.name, "recreated" if swap_record.old else "created", swap_record.why)
+        session.clear_swap(swap_record.name)
         self.outcome.result = DONE
         self._say("ready")
 
     def undo(self, reason: str) -> None:
         """Bring back the old container with its old store. If that fails, the intent stays for the next run."""
-        intent, outcome = self.intent, self.outcome
+        swap_record, outcome = self.swap_record, self.outcome
         outcome.error = reason
         self._say(f"undoing: {reason}")
         try:
@@ -182,56 +170,56 @@ class Swap:
         except (BrainError, OSError) as error:
             outcome.result, outcome.error = DOWN, f"{reason}; then the undo failed: {error}"
         else:
-            outcome.result = (UNDONE if intent.revive_old else DOWN) if intent.old else FAILED
-            self.session.clear_intent(intent.name)
+            outcome.result = (UNDONE if swap_record.revive_old else DOWN) if swap_record.old else FAILED
+            self.session.clear_swap(swap_record.name)
         with suppress(OSError):
-            self.session.journal.add(intent.name, outcome.result, outcome.error)
+            self.session.journal.add(swap_record.name, outcome.result, outcome.error)
 
     def put_back(self) -> None:
-        intent, helpers = self.intent, self.session.helpers
+        swap_record, helpers = self.swap_record, self.session.helpers
         # On a full disk the record cannot change. The candidate's removal says as much to the next run.
         with suppress(BrainError):
             self.enter(UNDOING)
-        new = self.engine.inspect(intent.new)
-        self._stop(intent.new)
-        self.engine.remove(intent.new)
+        new = self.engine.inspect(swap_record.new)
+        self._stop(swap_record.new)
+        self.engine.remove(swap_record.new)
         # Someone may have started the old one by hand since, and then the store is its own again.
-        old = self.engine.inspect(intent.old) if intent.old else None
+        old = self.engine.inspect(swap_record.old) if swap_record.old else None
         in_use = old is not None and (old.is_up or (self._was_restarted(old) and new is not None and not new.has_run))
-        if intent.moves and not in_use:
-            back = [[destination, source] for source, destination in intent.moves]
-            stores.move_folders(helpers, self._helper_image, self.session.layout.shared, back)
+        if swap_record.moves and not in_use:
+            back = [[destination, source] for source, destination in swap_record.moves]
+            snapshots.move_folders(helpers, self._helper_image, self.session.layout.shared, back)
         if not in_use:
-            self.outcome.set_aside = str(stores.rewind(intent, self.session.layout.account) or "")
+            self.outcome.set_aside = str(snapshots.rewind(swap_record, self.session.layout.account) or "")
         with suppress(BrainError):  # The next run looks for it.
-            stores.discard(helpers, self._helper_image, intent.beside_store("partial"))
+            snapshots.discard(helpers, self._helper_image, swap_record.beside_data("partial"))
 
     def _was_restarted(self, old: Container) -> bool:
-        return self.intent.old_started_at not in ("", old.started_at)
+        return self.swap_record.old_started_at not in ("", old.started_at)
 
     def revive(self) -> None:
-        intent = self.intent
-        if not intent.old or (old := self.engine.inspect(intent.old)) is None:
+        swap_record = self.swap_record
+        if not swap_record.old or (old := self.engine.inspect(swap_record.old)) is None:
             return
-        if not intent.revive_old:
-            self._stop(intent.old)
-            self.engine.remove(intent.old)
+        if not swap_record.revive_old:
+            self._stop(swap_record.old)
+            self.engine.remove(swap_record.old)
             return
-        if old.is_up and old.restart_policy == intent.old_restart_policy:
+        if old.is_up and old.restart_policy == swap_record.old_restart_policy:
             return  # It was never touched, or is back already.
         if not self._was_restarted(old):
             # The engine carries on with a stop whose client died, and a start in the meantime does nothing.
-            self._stop(intent.old)
-        if intent.old_status in WAS_UP:
-            self._start_old(intent.old)
-        self.engine.set_restart_policy(intent.old, intent.old_restart_policy)
-        if intent.old_status == "running":
-            Gate(self.engine, self.session.host, intent.name, intent.old).wait(any_identity=True)
+            self._stop(swap_record.old)
+        if swap_record.old_status in WAS_UP:
+            self._start_old(swap_record.old)
+        self.engine.set_restart_policy(swap_record.old, swap_record.old_restart_policy)
+        if swap_record.old_status == "running":
+            Gate(self.engine, self.session.host, swap_record.name, swap_record.old).wait(any_identity=True)
 
     def _start_old(self, old: str) -> None:
         for attempts_left in reversed(range(_REVIVAL_ATTEMPTS)):
             try:
-                return start_alone(self.session, old, self.intent.store)
+                return start_alone(self.session, old, self.swap_record.store)
             except BrainError:
                 if not attempts_left:
                     raise
@@ -239,6 +227,6 @@ class Swap:
         return None
 
 
-def _image_for_helper(session: Session, old: Container | None, new: Record) -> str:
+def _image_for_helper(session: Session, old: Container | None, new: InstanceRecord) -> str:
     """The old image is known to run, but the containerd store may have dropped it from under its container."""
     return old.image_id if old and session.engine.image(old.image_id) else new.image_id

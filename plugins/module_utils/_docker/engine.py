@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .._clock import epoch
-from .._errors import BrainError
-from .._redact import Redactor
+from .._base.clock import epoch
+from .._base.errors import BrainError
+from .._base.redact import Redactor
 from .spec import Binding, Container, Image, mounts_in
 
 _KILLED = 137

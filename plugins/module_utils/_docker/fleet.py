@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from .._errors import BrainError
-from .._parallel import in_parallel
+from .._base.errors import BrainError
+from .._base.parallel import in_parallel
 from .._settings.contract import MEMORY
 from .engine import Engine, Listed
 from .spec import BRAIN_LABELS, FORMAT_LABEL, HELPER_LABEL, LABEL_FORMAT, PREFIX_LABEL, Container, Image

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from .._errors import BrainError
+from .._base.errors import BrainError
 from .layout import Account
 
 

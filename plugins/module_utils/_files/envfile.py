@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._errors import BrainError
+from .._base.errors import BrainError
 from .._settings.environment import check_blanks, is_variable_name, needs_quotes
 from .._settings.fields import Invalid, Problems
 from .disk import Disk

@@ -8,8 +8,8 @@ from functools import cache
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
-from .._errors import BrainError
-from .._redact import one_line
+from .._base.errors import BrainError
+from .._base.redact import one_line
 from .._settings.fields import shown_key
 
 # Settings are at most 32 levels deep, and lie a few levels down.
@@ -43,7 +43,12 @@ def check_format(what: object, written_as: int, known: int) -> None:
 
 
 def shaped(value: Any, kind: Any) -> Any:
-    """The value as `kind`: a plain type, a list, a dict, a dataclass, or one of these or None. Raises `Damaged`."""
+    """The value as `kind`: a plain type, a list, a dict, a dataclass, or one of these or None. Raises `Damaged`.
+
+    A dataclass may have a method `damaged_fields`, which names the fields whose values no run would have written.
+    """
+    if kind is float:
+        return _finite_number(value)
     if type(value) is kind:
         return value
     if kind is Any:
@@ -56,11 +61,24 @@ def shaped(value: Any, kind: Any) -> Any:
     if origin is dict and isinstance(value, dict):
         return {key: _under(key, item, inner[1]) for key, item in value.items()}
     if isinstance(value, dict) and is_dataclass(kind) and callable(kind):
-        kinds, required = _fields(kind)
-        if odd := (value.keys() - kinds.keys()) | (required - value.keys()):
-            raise Damaged(shown_key(min(odd)))
-        return kind(**{key: _under(key, item, kinds[key]) for key, item in value.items()})
+        return _as_dataclass(value, kind)
     raise Damaged
+
+
+def _finite_number(value: Any) -> Any:
+    if type(value) not in (int, float) or not abs(value) < 1e12:
+        raise Damaged
+    return value
+
+
+def _as_dataclass(value: dict[str, Any], kind: Any) -> Any:
+    kinds, required = _fields(kind)
+    if odd := (value.keys() - kinds.keys()) | (required - value.keys()):
+        raise Damaged(shown_key(min(odd)))
+    built = kind(**{key: _under(key, item, kinds[key]) for key, item in value.items()})
+    for name in built.damaged_fields() if hasattr(built, "damaged_fields") else ():
+        raise Damaged(name)
+    return built
 
 
 def _under(key: object, value: Any, kind: Any) -> Any:

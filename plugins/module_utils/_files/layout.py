@@ -73,7 +73,7 @@ class Layout:
         return self.secrets / f"{MEMORY}.env"
 
     @cached_property
-    def stores(self) -> Path:
+    def brain_data(self) -> Path:
         return self.shared / "brain"
 
     @cached_property
@@ -96,13 +96,21 @@ class Layout:
     @property
     def directories(self) -> dict[Path, int]:
         """The directories that every host has, with their modes."""
-        public = (self.root, self.env_file.parent, self.robots, self.shared, self.stores, self.pricing, self.recoveries)
+        public = (
+            self.root,
+            self.env_file.parent,
+            self.robots,
+            self.shared,
+            self.brain_data,
+            self.pricing,
+            self.recoveries,
+        )
         return {**dict.fromkeys(public, 0o755), self.secrets: 0o700, self.state: 0o700}
 
-    def store(self, name: str) -> Path:
+    def data_directory(self, name: str) -> Path:
         if name == MEMORY:
             return self.resolve(self.host.memory.data) if self.host.memory.data else self.shared / MEMORY
-        return self.stores / name
+        return self.brain_data / name
 
     def secrets_file(self, instance: Instance) -> Path:
         return self.resolve(instance.secrets_file) if instance.secrets_file else self.secrets / f"{instance.name}.env"

@@ -6,11 +6,11 @@ from .._settings.environment import uses_store
 from .._settings.instance import REASONERS, Instance
 from .._settings.overrides import overrides_of, shutdown_seconds
 from .env_files import EnvDraft
-from .model import CREATE, SWAPS, Plan, Step, Wish
+from .model import CREATE, SWAPS, ContainerStep, DesiredContainer, Plan
 
 
-def advise(plan: Plan, instance: Instance, step: Step, wish: Wish) -> None:
-    name, env, contract = instance.name, wish.spec.env, plan.host.contract
+def advise(plan: Plan, instance: Instance, step: ContainerStep, desired: DesiredContainer) -> None:
+    name, env, contract = instance.name, desired.spec.env, plan.host.contract
     overrides = {key.lstrip("+"): value for key, value in overrides_of(instance, contract).items()}
     off = {
         reasoner

@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from .._base.errors import Fault
 from .._docker.spec import VOLUME, Binding, Spec
-from .._errors import Fault
 from .._files.yamlfile import dump_yaml
 from .._settings import contract as fixed
 from .._settings.environment import DERIVED, KEY_PATH, MEMORY_KEYS, TENANT_KEYS, is_secret, robot_tokens
@@ -18,7 +18,7 @@ from .._settings.overrides import overrides_of, profiles_target
 from .._settings.values import is_ip_address
 from .env_files import EnvDraft
 from .manifests import Manifest, Manifests, canonical
-from .model import Plan, Wish
+from .model import DesiredContainer, Plan
 
 MAX_ENVIRONMENT_BYTES = 2**20
 
@@ -42,7 +42,7 @@ def _exists(plan: Plan, path: Path) -> bool:
         return True  # In a directory that only root can enter. The engine will refuse it if it is missing.
 
 
-class BrainWishes:
+class DesiredBrains:
     """Builds each brain's `Wish` from the host's shared parts."""
 
     def __init__(self, plan: Plan, shared: EnvDraft, manifests: Manifests) -> None:
@@ -58,13 +58,13 @@ class BrainWishes:
             plan.refuse(Fault("", "MEMORY_ROBOT_TOKENS", "gives a robot the admin token; give it one of its own"))
         self.rendered: dict[str, bytes] = {}
 
-    def wish(self, instance: Instance, own: EnvDraft, port: int) -> Wish | None:
+    def desired(self, instance: Instance, own: EnvDraft, port: int) -> DesiredContainer | None:
         """None if the instance has a fault, which is added to the plan."""
         return _Builder(self, instance, own).build(port)
 
 
 class _Builder:
-    def __init__(self, host_wide: BrainWishes, instance: Instance, own: EnvDraft) -> None:
+    def __init__(self, host_wide: DesiredBrains, instance: Instance, own: EnvDraft) -> None:
         self.host_wide, self.instance, self.plan = host_wide, instance, host_wide.plan
         self.layout, self.contract = self.plan.layout, self.plan.host.contract
         self.record = self.plan.record_of(instance.name)
@@ -78,7 +78,9 @@ class _Builder:
         self.env = {**host_wide.env, **layered}
         if self.env.get("BINABIK_SECRETS_BACKEND") == "":
             del self.env["BINABIK_SECRETS_BACKEND"]  # A brain takes it unset, and exits on a blank.
-        self.ambient = {f"env:{key}" for key in host_wide.hand_written - layered.keys() - DERIVED.keys()} | {"image"}
+        self.external_aspects = {f"env:{key}" for key in host_wide.hand_written - layered.keys() - DERIVED.keys()} | {
+            "image"
+        }
         self.reselected: set[str] = set()
         self.hosts: dict[str, str] = {}
         self.mounts: list[Mount] = []
@@ -88,7 +90,7 @@ class _Builder:
         self.address: str | None = None
         self.faults: list[Fault] = []
 
-    def build(self, port: int) -> Wish | None:
+    def build(self, port: int) -> DesiredContainer | None:
         instance, layout = self.instance, self.layout
         self._try("manifest", self._robot_and_manifest)
         self._try("profiles_file", self._profiles)
@@ -108,7 +110,9 @@ class _Builder:
             labels={**labels, "brain.memory_scope": instance.memory},
             limits=instance.limits,
         )
-        return Wish(spec, self.ambient, self.reselected, self.copies, self.servers, self.titles, self.address)
+        return DesiredContainer(
+            spec, self.external_aspects, self.reselected, self.copies, self.servers, self.titles, self.address
+        )
 
     def _try(self, key: str, part: Callable[[], None]) -> None:
         try:
@@ -131,8 +135,8 @@ class _Builder:
             from_robot = ("env:ROBOT_HOST", "env:ROBOT_ID", "label:brain.robot", "label:brain.robot_id")
             live = self.plan.observed.fleet.containers.get(instance.name)
             if live and live.spec.env.get("ROBOT_HOST") != self.env["ROBOT_HOST"]:
-                self.ambient.update(f"host:{name}" for name in self.hosts)
-            self.ambient.update(from_robot)
+                self.external_aspects.update(f"host:{name}" for name in self.hosts)
+            self.external_aspects.update(from_robot)
         if instance.servers:
             self.env["EXTRA_MCP_SERVERS"] = self.contract.servers_separator.join(instance.servers)
         if overrides := overrides_of(instance, self.contract):
@@ -178,7 +182,7 @@ class _Builder:
         for setting, key in TENANT_KEYS.items():
             if (value := getattr(instance, setting)) is not None:
                 self.env[key] = value
-                self.ambient.discard(f"env:{key}")
+                self.external_aspects.discard(f"env:{key}")
         self.env["MEMORY_URL"] = f"http://{fixed.GATEWAY_NAME}:{self.plan.host.memory.port}/sse"
         admin_token = shared.values.get("MEMORY_TOKEN", "")
         source, token = ("MEMORY_TOKEN", admin_token)
@@ -198,7 +202,7 @@ class _Builder:
             self.env["MEMORY_AUTH_TOKEN"] = token
             self.titles["env:MEMORY_AUTH_TOKEN"] = "memory token"
         if source in self.host_wide.hand_written:
-            self.ambient.add("env:MEMORY_AUTH_TOKEN")
+            self.external_aspects.add("env:MEMORY_AUTH_TOKEN")
 
     def _manifest(self, manifest: Manifest, *, has_robot: bool) -> None:
         instance, list_key = self.instance, self.contract.manifest_list_key
@@ -223,7 +227,7 @@ class _Builder:
         target = self.contract.manifest_mount
         self._mount_copy(identity.encode(), self.host_wide.rendered[identity], target, "manifest", manifest.declared)
         self.env[self.contract.manifest_variable] = target
-        self.ambient.discard(f"env:{self.contract.manifest_variable}")
+        self.external_aspects.discard(f"env:{self.contract.manifest_variable}")
         if manifest.path is None:
             self.plan.notes.add(
                 instance.name,
@@ -256,7 +260,7 @@ class _Builder:
         self.mounts.append(Mount(str(copy), target, read_only=True))
         self.titles[f"mount:{target}"] = setting.replace("_", " ")
         if not declared:
-            self.ambient.add(f"mount:{target}")
+            self.external_aspects.add(f"mount:{target}")
         if not self._same(setting):
             self.reselected.add(f"mount:{target}")
 
@@ -267,13 +271,13 @@ class _Builder:
             raise Invalid("must be the absolute path of a file on the host; provision the identity again, or remove it")
         self.mounts.append(Mount(str(Path(path)), str(Path(path)), read_only=True))
         self.titles[f"mount:{Path(path)}"] = "credential file"
-        if f"env:{KEY_PATH}" in self.ambient:
-            self.ambient.add(f"mount:{Path(path)}")
+        if f"env:{KEY_PATH}" in self.external_aspects:
+            self.external_aspects.add(f"mount:{Path(path)}")
 
     def _mounts_and_size(self) -> None:
         layout = self.layout
         standard = [
-            Mount(str(layout.store(self.instance.name)), fixed.DATA_MOUNT),
+            Mount(str(layout.data_directory(self.instance.name)), fixed.DATA_MOUNT),
             Mount(str(layout.pricing), fixed.PRICING_MOUNT),
             Mount(str(layout.recoveries), fixed.RECOVERIES_MOUNT),
         ]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .._adopt.extras import extras_of
+from .._base.errors import Fault
+from .._docker.run_options import extras_of
 from .._docker.spec import PREFIX_LABEL, RESTART_POLICY, Container
-from .._errors import Fault
 from .._files.claims import fingerprint
-from .._state.records import Record
-from .model import CREATE, RECREATE, REPAIR, SKIPPED, STALE, START, UNCHANGED, Plan, Step, Wish
+from .._state.records import InstanceRecord
+from .model import CREATE, RECREATE, REPAIR, SKIPPED, STALE, START, UNCHANGED, ContainerStep, DesiredContainer, Plan
 
 _SHOWN_WITH_VALUES = ("ports", "stop_timeout")
 _TITLES = {
@@ -38,7 +38,7 @@ class Difference:
     mark: str
 
 
-def differences(plan: Plan, name: str, wish: Wish, live: Container) -> list[Difference]:
+def differences(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> list[Difference]:
     record, secret = plan.record_of(name), plan.observed.state.secret
     image = plan.observed.fleet.images.get(live.image_id)
     found = live.spec.aspects
@@ -46,32 +46,32 @@ def differences(plan: Plan, name: str, wish: Wish, live: Container) -> list[Diff
     defaults = {f"env:{key}": value for key, value in (image.env if image else live.spec.env).items()}
     if image is None:
         defaults = {aspect: value for aspect, value in defaults.items() if aspect not in record.declared}
-    wanted = {**defaults, **wish.spec.aspects}
+    wanted = {**defaults, **desired.spec.aspects}
     result = []
     for aspect in sorted(aspect for aspect in wanted.keys() | found.keys() if wanted.get(aspect) != found.get(aspect)):
-        is_wished = aspect in wish.spec.aspects and aspect not in wish.ambient
-        asked = is_wished or aspect in record.declared or aspect in wish.reselected
+        is_wished = aspect in desired.spec.aspects and aspect not in desired.external_aspects
+        asked = is_wished or aspect in record.declared or aspect in desired.reselected
         mark = fingerprint(secret, repr(wanted.get(aspect)))
-        cause = _describe(aspect, wish, found.get(aspect), wanted.get(aspect))
+        cause = _describe(aspect, desired, found.get(aspect), wanted.get(aspect))
         result.append(Difference(aspect, cause, asked and record.baseline.get(aspect) != mark, mark))
-    return [*_image_difference(plan, name, wish, live), *result]
+    return [*_image_difference(plan, name, desired, live), *result]
 
 
-def _describe(aspect: str, wish: Wish, found: str | None, wanted: str | None) -> str:
+def _describe(aspect: str, desired: DesiredContainer, found: str | None, wanted: str | None) -> str:
     if aspect.startswith("env:") and not found and not wanted:
         return "blank variables"
     if aspect in _SHOWN_WITH_VALUES:
         return f"{aspect} {found or 'none'} -> {wanted}"
-    title = wish.titles.get(aspect) or _TITLES.get(aspect) or aspect.removeprefix("env:").replace(":", " ", 1)
+    title = desired.titles.get(aspect) or _TITLES.get(aspect) or aspect.removeprefix("env:").replace(":", " ", 1)
     return f"{title} {'added' if found is None else 'removed' if wanted is None else 'changed'}"
 
 
-def target_image(plan: Plan, name: str, wish: Wish) -> str | None:
+def target_image(plan: Plan, name: str, desired: DesiredContainer) -> str | None:
     """The id of the image that a new container would get. None while a pull or build is pending."""
     if name in plan.request.images:
         return plan.request.images[name]
-    image = plan.observed.fleet.images.get(wish.spec.image)
-    return image.id if image and wish.spec.image not in plan.request.pending_images else None
+    image = plan.observed.fleet.images.get(desired.spec.image)
+    return image.id if image and desired.spec.image not in plan.request.pending_images else None
 
 
 def same_content(plan: Plan, one: str | None, other: str) -> bool:
@@ -79,8 +79,8 @@ def same_content(plan: Plan, one: str | None, other: str) -> bool:
     return one == other or (first is not None and second is not None and first.content == second.content)
 
 
-def _image_difference(plan: Plan, name: str, wish: Wish, live: Container) -> list[Difference]:
-    target, reference = target_image(plan, name, wish), wish.spec.image
+def _image_difference(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> list[Difference]:
+    target, reference = target_image(plan, name, desired), desired.spec.image
     if same_content(plan, target, live.image_id):
         return []
     before = plan.record_of(name).image or live.spec.image
@@ -105,15 +105,17 @@ def is_managed(plan: Plan, name: str, live: Container) -> bool:
     return PREFIX_LABEL in live.spec.labels or plan.record_of(name).adopted == live.id
 
 
-def decide(plan: Plan, name: str, wish: Wish, *, held: bool = False) -> Step:
+def decide(plan: Plan, name: str, desired: DesiredContainer, *, held: bool = False) -> ContainerStep:
     """The step for a container that should exist."""
     live, request = plan.observed.fleet.containers.get(name), plan.request
     selected = plan.host.selects(name)
     if live is None:
-        return swap_step(plan, name, wish, ["new"]) if selected else Step(name, SKIPPED, ["not created yet"])
+        return (
+            swap_step(plan, name, desired, ["new"]) if selected else ContainerStep(name, SKIPPED, ["not created yet"])
+        )
     if not is_managed(plan, name, live):
-        return _leave_unadopted(plan, name, wish, live)
-    drift = differences(plan, name, wish, live)
+        return _leave_unadopted(plan, name, desired, live)
+    drift = differences(plan, name, desired, live)
     causes = list(dict.fromkeys(difference.cause for difference in drift))
     forced = [request.restart[name]] if name in request.restart else []
     forced += ["credential changed"] if name in request.pending_identities else []
@@ -122,8 +124,8 @@ def decide(plan: Plan, name: str, wish: Wish, *, held: bool = False) -> Step:
     takes_all = name in plan.host.only or name in request.refresh or idle
     wanted = bool(forced) or any(takes_all or difference.asked for difference in drift)
     if wanted and is_free_to_change(plan, name, held):
-        return swap_step(plan, name, wish, causes + forced)
-    step = Step(name, UNCHANGED, [], live, wish, _kept_record(plan, name, wish, live, drift))
+        return swap_step(plan, name, desired, causes + forced)
+    step = ContainerStep(name, UNCHANGED, [], live, desired, _kept_record(plan, name, desired, live, drift))
     if drift or forced:
         waiting = "outside brain_only" if not selected else "held" if held else "not named"
         step.action, step.causes = STALE, [*causes, *forced, f"({waiting})"]
@@ -134,41 +136,43 @@ def decide(plan: Plan, name: str, wish: Wish, *, held: bool = False) -> Step:
     return step
 
 
-def _leave_unadopted(plan: Plan, name: str, wish: Wish, live: Container) -> Step:
+def _leave_unadopted(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> ContainerStep:
     problem = f"{live.name} was started by another tool and may have settings that this run lacks; run adopt first"
     if plan.host.selects(name):
         plan.refuse(Fault(name, "", problem))
-    return Step(name, SKIPPED, ["not adopted"], live, wish)
+    return ContainerStep(name, SKIPPED, ["not adopted"], live, desired)
 
 
-def swap_step(plan: Plan, name: str, wish: Wish, causes: list[str]) -> Step:
+def swap_step(plan: Plan, name: str, desired: DesiredContainer, causes: list[str]) -> ContainerStep:
     live, before = plan.observed.fleet.containers.get(name), plan.record_of(name)
     if live and (extras := extras_of(live, plan.observed.fleet.images.get(live.image_id))):
         plan.warnings.add(name, f"its new container goes without {', '.join(extras)}, which no setting describes")
-    target = target_image(plan, name, wish)
+    target = target_image(plan, name, desired)
     record = replace(
         before,
-        port=wish.spec.ports[0].port,
-        address=wish.address,
-        image=wish.spec.image,
+        port=desired.spec.ports[0].port,
+        address=desired.address,
+        image=desired.spec.image,
         image_id=target or "",
-        declared=sorted(wish.spec.aspects.keys() - wish.ambient),
+        declared=sorted(desired.spec.aspects.keys() - desired.external_aspects),
         adopted="",
         baseline={},
     )
     new_image = not same_content(plan, target, live.image_id if live else before.image_id)
-    return Step(name, RECREATE if live else CREATE, causes, live, wish, record, new_image=new_image)
+    return ContainerStep(name, RECREATE if live else CREATE, causes, live, desired, record, new_image=new_image)
 
 
-def _kept_record(plan: Plan, name: str, wish: Wish, live: Container, drift: list[Difference]) -> Record:
+def _kept_record(
+    plan: Plan, name: str, desired: DesiredContainer, live: Container, drift: list[Difference]
+) -> InstanceRecord:
     """The record of a container that stays: what matches its wish now counts as having come from there."""
     before, differing = plan.record_of(name), {difference.aspect for difference in drift}
-    declared = (wish.spec.aspects.keys() - wish.ambient - differing) | (differing & set(before.declared))
+    declared = (desired.spec.aspects.keys() - desired.external_aspects - differing) | (differing & set(before.declared))
     return replace(
         before,
-        port=before.port if "ports" in differing and before.port else wish.spec.ports[0].port,
-        address=before.address or wish.address,
-        image=(before.image or live.spec.image) if "image" in differing else wish.spec.image,
+        port=before.port if "ports" in differing and before.port else desired.spec.ports[0].port,
+        address=before.address or desired.address,
+        image=(before.image or live.spec.image) if "image" in differing else desired.spec.image,
         image_id=live.image_id,
         declared=sorted(declared),
     )

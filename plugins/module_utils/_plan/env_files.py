@@ -9,18 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._errors import Fault
+from .._base.errors import Fault
 from .._files.claims import GENERATED, INVENTORY, Ledger, fingerprint
 from .._files.envfile import EnvFile
 from .._settings.contract import MEMORY
-from .._settings.environment import (
-    DERIVED,
-    MEMORY_KEYS,
-    PROVIDER_KEYS,
-    check_value,
-    is_secret,
-    uses_store,
-)
+from .._settings.environment import DERIVED, MEMORY_KEYS, PROVIDER_KEYS, check_value, is_secret, uses_store
 from .._settings.fields import Invalid, faults_of
 from .._settings.instance import Instance
 from .model import FileChange, Plan

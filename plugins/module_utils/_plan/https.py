@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from .._base.errors import Fault
 from .._docker.spec import WILDCARDS, Binding, Spec
-from .._errors import Fault
 from .._settings.contract import MEMORY
 from .._settings.instance import Instance
 from .._tailscale import serve
@@ -73,7 +73,9 @@ def plan_serve(plan: Plan, specs: Mapping[str, Spec]) -> ServePlan:
     if after == {key: value for key, value in tailnet.config.items() if value}:
         return ServePlan(owned, wanted)
     if tailnet.needs_operator:
-        plan.lacks.setdefault("host", []).append("Tailscale has no operator, so only root may edit Serve")
+        plan.missing_prerequisites.setdefault("host", []).append(
+            "Tailscale has no operator, so only root may edit Serve"
+        )
     return ServePlan(owned, wanted, causes or ["remove our entries under this node's earlier name"])
 
 

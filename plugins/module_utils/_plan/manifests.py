@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._errors import Fault, suggestion
+from .._base.errors import Fault, suggestion
 from .._files.claims import INVENTORY, Ledger
 from .._files.disk import Disk
 from .._files.layout import Layout

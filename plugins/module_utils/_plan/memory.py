@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from .._base.errors import Fault
 from .._docker.spec import PREFIX_LABEL, WILDCARDS, Binding, Spec
-from .._errors import Fault
 from .._settings.contract import MEMORY, MEMORY_PORT
 from .._settings.environment import MEMORY_KEYS, robot_tokens
 from .._settings.fields import Invalid
@@ -13,7 +13,7 @@ from .._settings.instance import Mount
 from .brain_spec import extra_mounts
 from .drift import decide, differences, is_free_to_change, is_managed, swap_step
 from .env_files import EnvDraft, close_draft, open_draft
-from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, Plan, Step, Wish
+from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, ContainerStep, DesiredContainer, Plan
 
 _OPEN = "is open to anyone who can reach it; set brain_memory.auth: token, or supply MEMORY_TOKEN"
 _RELAUNCH = "Memory's tokens change: update MEMORY_TOKEN in each affected robot's r1.env, and relaunch its stack."
@@ -31,7 +31,7 @@ def uses_memory(brain: Spec | None) -> bool:
     return brain is not None and bool(brain.env.get("MEMORY_URL"))
 
 
-class Door:
+class MemoryAuth:
     """Which brains a memory container lets in."""
 
     def __init__(self, memory: Spec | None) -> None:
@@ -45,7 +45,7 @@ class Door:
         return wrong_token or not brain.env["MEMORY_URL"].endswith(self._endings)
 
 
-def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
+def desired_memory(plan: Plan, shared: EnvDraft) -> DesiredContainer:
     settings, contract = plan.host.memory, plan.host.contract
     # Brains come in through the bridge gateway, which a port on loopback alone would refuse.
     addresses = ["127.0.0.1", plan.observed.fleet.gateway, *filter(None, [settings.bind])]
@@ -61,33 +61,35 @@ def memory_wish(plan: Plan, shared: EnvDraft) -> Wish:
         image=settings.image,
         env={**extra, **{key: shared.values[key] for key in MEMORY_KEYS if shared.values.get(key)}},
         mounts=(
-            Mount(str(plan.layout.store(MEMORY)), contract.memory_data_mount),
+            Mount(str(plan.layout.data_directory(MEMORY)), contract.memory_data_mount),
             *extra_mounts(plan, MEMORY, settings.mounts),
         ),
         ports=tuple(Binding(address, settings.port, MEMORY_PORT) for address in dict.fromkeys(addresses)),
         stop_timeout=kept_timeout or plan.host.stop_timeout,
     )
-    wish = Wish(spec, {"image", *(f"env:{key}" for key in MEMORY_KEYS if not shared.ledger.is_declared(key))})
+    desired = DesiredContainer(
+        spec, {"image", *(f"env:{key}" for key in MEMORY_KEYS if not shared.ledger.is_declared(key))}
+    )
     if live and settings.auth == ("none" if live.spec.env.get("MEMORY_TOKEN") else "token"):
-        wish.reselected.add("env:MEMORY_TOKEN")
-    return wish
+        desired.reselected.add("env:MEMORY_TOKEN")
+    return desired
 
 
-def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
+def plan_memory(plan: Plan, shared: EnvDraft) -> ContainerStep | None:
     """Call it once the brains have their steps. It may turn a stale one into a recreate."""
     live = plan.observed.fleet.containers.get(MEMORY)
     if plan.request.memory is False:
-        return Step(MEMORY, REMOVE, ["asked for; its data stays"], live) if live else None
-    specs = (spec for step in plan.steps for spec in (step.result, step.wish.spec if step.wish else None))
+        return ContainerStep(MEMORY, REMOVE, ["asked for; its data stays"], live) if live else None
+    specs = (spec for step in plan.steps for spec in (step.result, step.desired.spec if step.desired else None))
     if not plan.request.memory and not any(map(uses_memory, specs)):
         # One that another tool started may be there for the robots alone.
         unwanted = (
             live and PREFIX_LABEL in live.spec.labels and all(each.memory == "none" for each in plan.host.present)
         )
-        return Step(MEMORY, REMOVE if unwanted else UNCHANGED, ["no brain uses it"], live) if live else None
-    wish, before = memory_wish(plan, shared), Door(live.spec if live else None)
-    step = _serving_this_run(plan, decide(plan, MEMORY, wish), wish, before)
-    _protect_clients(plan, step, before, asked="env:MEMORY_TOKEN" in wish.reselected)
+        return ContainerStep(MEMORY, REMOVE if unwanted else UNCHANGED, ["no brain uses it"], live) if live else None
+    desired, before = desired_memory(plan, shared), MemoryAuth(live.spec if live else None)
+    step = _serving_this_run(plan, decide(plan, MEMORY, desired), desired, before)
+    _protect_clients(plan, step, before, asked="env:MEMORY_TOKEN" in desired.reselected)
     if step.result and not accepted_tokens(step.result):
         plan.warnings.add(MEMORY, _OPEN)
     if step.result and live and accepted_tokens(step.result) != accepted_tokens(live.spec):
@@ -95,37 +97,37 @@ def plan_memory(plan: Plan, shared: EnvDraft) -> Step | None:
     return step
 
 
-def _serving_this_run(plan: Plan, step: Step, wish: Wish, before: Door) -> Step:
+def _serving_this_run(plan: Plan, step: ContainerStep, desired: DesiredContainer, before: MemoryAuth) -> ContainerStep:
     """A brain that this run starts needs a memory that lets it in, whether or not the run names memory."""
     live = step.live
     starting = [each for each in plan.steps if each.action in (*SWAPS, START) and uses_memory(each.result)]
     if step.action in SWAPS or not starting:
         return step
     if live is None:
-        return swap_step(plan, MEMORY, wish, ["new"])
+        return swap_step(plan, MEMORY, desired, ["new"])
     if any(before.refuses(each.result) for each in starting if each.action in SWAPS):
         if is_managed(plan, MEMORY, live):
-            return swap_step(plan, MEMORY, wish, [each.cause for each in differences(plan, MEMORY, wish, live)])
+            return swap_step(plan, MEMORY, desired, [each.cause for each in differences(plan, MEMORY, desired, live)])
         plan.refuse(Fault(MEMORY, "", f"{live.name} would refuse this run's brains and is not ours; run adopt first"))
     elif not live.is_up and is_managed(plan, MEMORY, live):
         step.action, step.causes = START, ["stopped"]
     return step
 
 
-def _protect_clients(plan: Plan, memory: Step, before: Door, *, asked: bool) -> None:
+def _protect_clients(plan: Plan, memory: ContainerStep, before: MemoryAuth, *, asked: bool) -> None:
     """`asked` says that the inventory wants a token without giving one, which no brain's own drift shows."""
     if memory.result is None or (memory.live and not is_managed(plan, MEMORY, memory.live)):
         return
-    after, held = Door(memory.result), {instance.name for instance in plan.host.instances if instance.hold}
+    after, held = MemoryAuth(memory.result), {instance.name for instance in plan.host.instances if instance.hold}
     cut_off = []
     for position, step in enumerate(plan.steps):
         if step.live is None or not after.refuses(step.live.spec) or step.action == REMOVE:
             continue
         already, is_up = before.refuses(step.live.spec), step.live.is_up
         can_follow = step.action not in (*SWAPS, SKIPPED) and is_free_to_change(plan, step.name, step.name in held)
-        if (asked or already) and can_follow and step.wish and not after.refuses(step.wish.spec):
-            causes = [each.cause for each in differences(plan, step.name, step.wish, step.live)]
-            plan.steps[position] = step = swap_step(plan, step.name, step.wish, causes)
+        if (asked or already) and can_follow and step.desired and not after.refuses(step.desired.spec):
+            causes = [each.cause for each in differences(plan, step.name, step.desired, step.live)]
+            plan.steps[position] = step = swap_step(plan, step.name, step.desired, causes)
         if step.action in SWAPS:
             step.with_memory = memory.action == RECREATE and not already
         elif already or plan.host.allow_cutoff or not is_up:

@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._base.errors import Fault
+from .._base.text import name_some
 from .._docker.fleet import Fleet
 from .._docker.spec import Binding, Container, Spec
-from .._errors import Fault
 from .._files.claims import Claims
 from .._files.disk import Disk
 from .._files.layout import Layout
 from .._settings.host import Host
-from .._state.records import Record, State
+from .._state.records import InstanceRecord, State
 from .._tailscale.localapi import Tailnet
-from .._wording import name_some
 from .request import Request
 
 CREATE, RECREATE, START, REMOVE, REPAIR = "create", "recreate", "start", "remove", "repair"
@@ -37,17 +37,18 @@ class Observed:
     listeners: Callable[[], tuple[Binding, ...]] = tuple
     # Whether an address is one of the host's own.
     has_address: Callable[[str], bool] = field(default=bool, kw_only=True)
+    has_git: Callable[[], bool] = field(default=bool, kw_only=True)
     # Randomness for generated secrets, so that planning itself has none.
     seed: str = field(default="", repr=False)
 
 
 @dataclass
-class Wish:
+class DesiredContainer:
     """A container as it should be."""
 
     spec: Spec
     # Aspects that come from somewhere other than the inventory, so that a change to them interrupts nobody.
-    ambient: set[str] = field(default_factory=set)
+    external_aspects: set[str] = field(default_factory=set)
     # Ambient aspects whose source the inventory has just switched.
     reselected: set[str] = field(default_factory=set)
     # Files to mount, by the path of their immutable copy.
@@ -60,14 +61,14 @@ class Wish:
 
 
 @dataclass
-class Step:
+class ContainerStep:
     name: str
     action: str
     causes: list[str] = field(default_factory=list)
     live: Container | None = None
-    wish: Wish | None = None
+    desired: DesiredContainer | None = None
     # What the state holds for it once the step is done.
-    record: Record | None = None
+    record: InstanceRecord | None = None
     # An older host's directories to move under the data directory: [source, destination].
     moves: list[list[str]] = field(default_factory=list)
     new_image: bool = False
@@ -77,8 +78,8 @@ class Step:
     @property
     def result(self) -> Spec | None:
         """The container that is there after the step."""
-        if self.action in SWAPS and self.wish:
-            return self.wish.spec
+        if self.action in SWAPS and self.desired:
+            return self.desired.spec
         return self.live.spec if self.live and self.action != REMOVE else None
 
 
@@ -120,13 +121,13 @@ class Plan:
     request: Request
     observed: Observed
     # Memory's, if it has one, comes first.
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ContainerStep] = field(default_factory=list)
     directories: dict[Path, int] = field(default_factory=dict)
     files: list[FileChange] = field(default_factory=list)
     claims: dict[str, Claims] = field(default_factory=dict)
     pulls: list[str] = field(default_factory=list)
     # Roles that have to run first, each with the reasons.
-    lacks: dict[str, list[str]] = field(default_factory=dict)
+    missing_prerequisites: dict[str, list[str]] = field(default_factory=dict)
     serve: ServePlan = field(default_factory=ServePlan)
     secrets: set[str] = field(default_factory=set, repr=False)
     faults: list[Fault] = field(default_factory=list)
@@ -137,8 +138,8 @@ class Plan:
     def host(self) -> Host:
         return self.layout.host
 
-    def record_of(self, name: str) -> Record:
-        return self.observed.state.instances.get(name) or Record()
+    def record_of(self, name: str) -> InstanceRecord:
+        return self.observed.state.instances.get(name) or InstanceRecord()
 
     def refuse(self, *faults: Fault) -> None:
         """A fault of an instance that the run does not touch is only a warning."""

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .._base.errors import Fault
 from .._docker.spec import Spec
-from .._errors import Fault
 from .._files.layout import Layout
-from .._identity.planning import plan_identities
-from .._images.planning import plan_images
 from .._settings.contract import MEMORY
 from .._settings.environment import is_secret
 from .._settings.fields import Invalid
 from .._settings.instance import Instance
 from .advice import advise, advise_on_memory
-from .brain_spec import BrainWishes
+from .brain_spec import DesiredBrains
+from .data_directories import plan_data_directories
 from .drift import decide, is_free_to_change, is_managed
 from .env_files import plan_instance_env, plan_shared_env, release_instance_env
 from .https import plan_serve
+from .identities import plan_identities
+from .images import plan_images
 from .manifests import Manifests
 from .memory import plan_memory
-from .model import ABSENT, REMOVE, SKIPPED, STALE, SWAPS, UNLISTED, FileChange, Observed, Plan, Step
+from .model import ABSENT, REMOVE, SKIPPED, STALE, SWAPS, UNLISTED, ContainerStep, FileChange, Observed, Plan
 from .ports import assign_ports, check_bindings
 from .request import Request
-from .stores import plan_stores
 
 # These never reach the container, so they take effect even on a brain that is left running.
 _HOST_SIDE_SETTINGS = ("hold", "primary", "https", "https_port")
@@ -54,22 +54,24 @@ def _fill(plan: Plan) -> None:
     shared = plan_shared_env(plan)
     manifests = Manifests(plan.layout, observed.disk)
     manifests.plan(plan)
-    wishes, ports = BrainWishes(plan, shared, manifests), assign_ports(plan)
+    desired_brains, ports = DesiredBrains(plan, shared, manifests), assign_ports(plan)
     for instance in host.instances:
         plan.steps.append(
-            _present(plan, instance, wishes, ports[instance.name]) if instance.present else _absent(plan, instance)
+            _present(plan, instance, desired_brains, ports[instance.name])
+            if instance.present
+            else _absent(plan, instance)
         )
     listed = {instance.name for instance in host.instances} | {MEMORY}
     for name in sorted(observed.fleet.containers.keys() - listed):
         plan.steps.append(
-            Step(name, UNLISTED, ["not in the inventory, so left alone"], observed.fleet.containers[name])
+            ContainerStep(name, UNLISTED, ["not in the inventory, so left alone"], observed.fleet.containers[name])
         )
     if memory := plan_memory(plan, shared):
         plan.steps.insert(0, memory)
     _remember_settings(plan)
     advise_on_memory(plan, shared)
     check_bindings(plan)
-    plan_stores(plan)
+    plan_data_directories(plan)
     plan_identities(plan)
     _check_names_and_images(plan)
     _keep_secrets_out_of_git(plan)
@@ -95,34 +97,34 @@ def _note_live_secrets(plan: Plan) -> None:
         plan.secrets.update(value for key, value in given if is_secret(key, key in plain))
 
 
-def _present(plan: Plan, instance: Instance, wishes: BrainWishes, port: int) -> Step:
+def _present(plan: Plan, instance: Instance, desired_brains: DesiredBrains, port: int) -> ContainerStep:
     name = instance.name
     own = plan_instance_env(plan, instance)
-    wish = wishes.wish(instance, own, port)
-    if wish is None or not own.readable:
-        return Step(name, SKIPPED, ["its settings have a fault"], plan.observed.fleet.containers.get(name))
-    step = decide(plan, name, wish, held=instance.hold)
+    desired = desired_brains.desired(instance, own, port)
+    if desired is None or not own.readable:
+        return ContainerStep(name, SKIPPED, ["its settings have a fault"], plan.observed.fleet.containers.get(name))
+    step = decide(plan, name, desired, held=instance.hold)
     if step.record:
         step.record = replace(step.record, secrets_file=str(own.path) if own.values else "")
     if plan.host.selects(name):
-        advise(plan, instance, step, wish)
+        advise(plan, instance, step, desired)
     return step
 
 
-def _absent(plan: Plan, instance: Instance) -> Step:
+def _absent(plan: Plan, instance: Instance) -> ContainerStep:
     name = instance.name
     live = plan.observed.fleet.containers.get(name)
     if live is None or is_free_to_change(plan, name, instance.hold):
         release_instance_env(plan, instance)
     if live is None:
-        return Step(name, ABSENT)
+        return ContainerStep(name, ABSENT)
     if not is_free_to_change(plan, name, instance.hold):
-        return Step(
+        return ContainerStep(
             name, STALE, ["state: absent", "(held)" if plan.host.selects(name) else "(outside brain_only)"], live
         )
     if not is_managed(plan, name, live):
         plan.warnings.add(name, "was started by another tool, so its settings go with its container")
-    return Step(name, REMOVE, ["state: absent; its data stays"], live)
+    return ContainerStep(name, REMOVE, ["state: absent; its data stays"], live)
 
 
 def _remember_settings(plan: Plan) -> None:
@@ -133,7 +135,7 @@ def _remember_settings(plan: Plan) -> None:
         settings = dict(instance.declared)
         if (
             step.action not in SWAPS
-            and step.wish
+            and step.desired
             and step.live
             and step.record.settings
             and _is_waiting(plan, instance, step)
@@ -144,7 +146,7 @@ def _remember_settings(plan: Plan) -> None:
         step.record = replace(step.record, settings=settings, inventory=inventory)
 
 
-def _is_waiting(plan: Plan, instance: Instance, step: Step) -> bool:
+def _is_waiting(plan: Plan, instance: Instance, step: ContainerStep) -> bool:
     """Whether the inventory asks for something that the running container has not been given."""
     return bool(step.causes) and not is_free_to_change(plan, instance.name, instance.hold)
 
@@ -153,11 +155,11 @@ def _check_names_and_images(plan: Plan) -> None:
     fleet, request = plan.observed.fleet, plan.request
     names = {listed.name for listed in fleet.everything}
     for step in plan.steps:
-        if step.action not in SWAPS or step.wish is None:
+        if step.action not in SWAPS or step.desired is None:
             continue
         if step.live is None and (name := plan.layout.container(step.name)) in names:
             plan.refuse(Fault(step.name, "name", f"the container {name} exists and is not ours; pick another name"))
-        reference = step.wish.spec.image
+        reference = step.desired.spec.image
         if (
             fleet.images.get(reference)
             or reference in {*request.pending_images, *plan.pulls}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 
+from .._base.errors import Fault
 from .._docker.spec import Binding, Spec
-from .._errors import Fault
 from .._settings.contract import BRAIN_PORT, MEMORY
 from .._tailscale.serve import ports_in_use
 from .model import REMOVE, START, SWAPS, Plan

@@ -5,6 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+_SWITCHES = {
+    "no pull": ("-e brain_pull=false", "--no-pull"),
+    "snapshot": ("-e brain_rollback_snapshot=true", "--snapshot"),
+    "to": ("-e brain_rollback_to=<id>", "--to <id>"),
+}
+
 
 def _unheard(subject: str, message: str) -> None:
     """Ansible shows nothing of a module until it ends."""
@@ -42,3 +48,8 @@ class Request:
     edits: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict, repr=False)
     # Called, from any thread, with an instance name (or "") and what is happening to it.
     progress: Callable[[str, str], None] = _unheard
+
+
+def how_to(request: Request, switch: str) -> str:
+    variable, flag = _SWITCHES[switch]
+    return f"add {variable if request.from_inventory else flag}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sized
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, TypeVar
 
-from .._errors import Fault, Refused, suggestion
+from .._base.errors import Fault, Refused, suggestion
 
 T = TypeVar("T")
 Problems = list[tuple[str, str]]

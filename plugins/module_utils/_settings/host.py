@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from .._errors import Fault, Refused
-from .._images.settings import Sources, parse_sources
 from . import environment, values
-from .checks import host_faults, instance_faults
 from .contract import MEMORY_PORT, Contract
-from .fields import Invalid, read_settings, section_of, setting
+from .fields import Invalid, section_of, setting
 from .instance import Instance, Mount, mounts
+from .sources import Sources, parse_sources
 
 MAX_INSTANCES = 1000
 _manifest_key = values.matching(r"\w[\w-]*", "letters, digits, - and _")
@@ -114,52 +112,3 @@ class Host:
 
     def stop_timeout_of(self, instance: Instance) -> int:
         return instance.stop_timeout or self.stop_timeout
-
-
-_NOT_STORED = {
-    "instances",
-    "sources",
-    "env",
-    "secret_env",
-    "instance_secrets",
-    "manifests",
-    "only",
-    "allow_cutoff",
-    "overwrite",
-}
-
-
-def parse_host(raw: Mapping[str, Any]) -> Host:
-    """Validate all that can be judged without the host. Raises `Refused` with every fault."""
-    found, problems = read_settings(Host, raw)
-    faults = [Fault("", f"brain_{key}", problem) for key, problem in problems]
-    listed = found.pop("instances", [])
-    stored = {key: value for key, value in raw.items() if key not in _NOT_STORED and value is not None}
-    host = Host(**found, declared=stored)
-    instances = []
-    for position, item in enumerate(listed, 1):
-        instance, its_faults = _parse_instance(item, f"instance {position}", host)
-        faults += its_faults
-        instances += [instance] if instance else []
-    host = replace(host, instances=tuple(instances))
-    faults += host_faults(host, complete=len(instances) == len(listed))
-    if faults:
-        raise Refused(faults)
-    return host
-
-
-def _parse_instance(raw: object, position: str, host: Host) -> tuple[Instance | None, list[Fault]]:
-    if not isinstance(raw, Mapping):
-        return None, [Fault(position, "", "must be a mapping, such as {name: main, robot: rap-1}")]
-    found, problems = read_settings(Instance, raw)
-    faults = [Fault(found.get("name", position), key, problem) for key, problem in problems]
-    if "name" not in found:
-        return None, faults
-    found.pop("identity", None)
-    # Those who read the stored settings must not take the text "false" for true.
-    switches = {key: value for key, value in found.items() if isinstance(value, bool)}
-    instance = Instance(**found, declared={key: value for key, value in raw.items() if value is not None} | switches)
-    instance, more = instance_faults(instance, host)
-    # A key that was refused once is not refused again for being absent.
-    refused = {fault.key for fault in faults}
-    return instance, faults + [fault for fault in more if fault.key not in refused]

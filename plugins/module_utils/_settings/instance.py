@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field
 from typing import Any
 
-from .._errors import suggestion
-from .._identity.settings import Identity
+from .._base.errors import suggestion
 from . import environment, values
 from .contract import override_key
 from .fields import Invalid, section_of, setting, shown_key, word_of
+from .identity import Identity
 
 REASONERS = ("chat_llm", "planner", "watchdog_observer", "watchdog_body")
 

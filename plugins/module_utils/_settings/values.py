@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from .._redact import one_line
+from .._base.redact import one_line
 from .fields import Invalid, Problems, check_count, shown_key, word_of
 
 T = TypeVar("T")

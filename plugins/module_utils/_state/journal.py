@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from .._clock import now
+from .._base.clock import now
 from .._files.atomic import give
 from .._files.jsonfile import Damaged, check_format, load_stored
 from .._files.layout import Layout

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._errors import BrainError
-from .._redact import one_line
+from .._base.errors import BrainError
+from .._base.redact import one_line
 
 Config = dict[str, Any]
 _ATTEMPTS = 6

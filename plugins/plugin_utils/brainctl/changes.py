@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ...module_utils._base.text import name_some
+from ...module_utils._deploy.converge import converge_in, plan_for
 from ...module_utils._docker.engine import Listed
 from ...module_utils._docker.fleet import instances_in
 from ...module_utils._docker.spec import PREFIX_LABEL
 from ...module_utils._files.claims import fingerprint
-from ...module_utils._host.converge import converge_in, plan_for
-from ...module_utils._host.report import Report
-from ...module_utils._host.session import Session
 from ...module_utils._plan.model import CHANGES, SWAPS
+from ...module_utils._session.report import Report
+from ...module_utils._session.session import Session
 from ...module_utils._settings.contract import MEMORY
-from ...module_utils._settings.host import parse_host
-from ...module_utils._wording import name_some
+from ...module_utils._settings.validate import parse_host
 from .console import DONE, DRY_RUN, INTERRUPTED
 from .invocation import Invocation
 
@@ -63,7 +63,7 @@ def take_over(call: Invocation, session: Session, *, quiet: bool = False) -> Bra
 
 
 def _adopt(call: Invocation, session: Session, *, quiet: bool) -> None:
-    from ...module_utils._adopt.takeover import adopt_in, unadopted
+    from ...module_utils._operations.adopt.takeover import adopt_in, unadopted
 
     if unadopted(session):
         # What the brains may keep is judged against the lasting timeout, or `site` would restart them all.
@@ -91,7 +91,7 @@ def make_change(call: Invocation, describe: Callable[[Session, Brains], Change])
         aim(call, session, change)
         report = converge_in(session)
         keep_stop_timeouts(session, report)
-    if not report.failed and not report.lacks:
+    if not report.failed and not report.missing_prerequisites:
         report.warnings += change.warnings
     return show(call, report, change.names)
 
@@ -113,7 +113,7 @@ def show(call: Invocation, report: Report, names: Iterable[str] | None = None) -
         named = set(names)
         report.rows = [row for row in report.rows if row.name in named or row.action in CHANGES]
         report.notes = [note for note in report.notes if "brain_only" not in note]
-    if report.lacks and not report.check:
+    if report.missing_prerequisites and not report.check:
         report.errors.append("nothing was changed; run the site playbook on this host first")
     lines = [*report.lines(), DRY_RUN] if report.check else report.lines()
     data = {**report.as_dict(), "changed": report.changed, "dry_run": report.check, "notes": report.notes}

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ...module_utils._errors import BrainError
-from ...module_utils._redact import printable
+from ...module_utils._base.errors import BrainError
+from ...module_utils._base.redact import printable
 
 DONE, FAILED, REFUSED, DEGRADED, BROKEN, INTERRUPTED = 0, 1, 2, 3, 4, 130
 DRY_RUN = "This was a dry run, and changed nothing."

@@ -9,7 +9,7 @@ from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any
 
-from ...module_utils._errors import Fault, Refused, suggestion
+from ...module_utils._base.errors import Fault, Refused, suggestion
 from ...module_utils._settings.contract import Contract
 from ...module_utils._settings.fields import Setting, settings_of
 from ...module_utils._settings.instance import REASONERS, Instance

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ...module_utils._errors import Fault, Refused, suggestion
+from ...module_utils._base.errors import Fault, Refused, suggestion
 from ...module_utils._files.layout import Layout, connecting_user
-from ...module_utils._host.readiness import layout_of
 from ...module_utils._plan.request import Request
+from ...module_utils._session.prerequisites import layout_of
 from ...module_utils._settings.fields import read_value
 from ...module_utils._settings.host import Host
 from ...module_utils._settings.values import instance_name
@@ -21,7 +21,7 @@ from .console import Console
 from .variables import host_from
 
 if TYPE_CHECKING:
-    from ...module_utils._host.session import Session
+    from ...module_utils._session.session import Session
 
 
 class Invocation:
@@ -75,9 +75,13 @@ class Invocation:
     @contextmanager
     def session(self, *, check: bool = False) -> Iterator[Session]:
         """`check` is for a command that only reads, and so need not wait for the lock."""
-        from ...module_utils._host.session import Session
+        from ...module_utils._session.session import Session
 
         with Session(self.layout.host, self.request(check=check or self.dry_run)) as self._session:
+            if self._session.needs_recovery():
+                from ...module_utils._deploy.recovery import recover
+
+                recover(self._session)
             # The run that held the lock may have changed the settings.
             self._session.retarget(self.host(self._session.state), self._session.request)
             yield self._session

@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from ...module_utils._errors import BrainError, Refused
+from ...module_utils._base.errors import BrainError, Refused
 from .console import FAILED, INTERRUPTED, REFUSED, Console
 from .invocation import Invocation
 from .parsers import BRAINCTL, PROVISION_IDENTITY, Program, parse

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
-from ...module_utils._errors import suggestion
-from ...module_utils._redact import one_line
+from ...module_utils._base.errors import suggestion
+from ...module_utils._base.redact import one_line
 from .console import REFUSED
 
 

@@ -12,15 +12,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils._commands.scripts import INSTALLED
-from ...module_utils._commands.stamp import EXTRAS, home_of
-from ...module_utils._errors import BrainError, Fault, Refused
-from ...module_utils._google.clients import PACKAGES
-from ...module_utils._identity.authority import operator_authority
-from ...module_utils._identity.holdings import Keeper
-from ...module_utils._identity.job import Job
-from ...module_utils._identity.provision import provision
-from ...module_utils._identity.settings import Identity, parse_identity
+from ...module_utils._base.errors import BrainError, Fault, Refused
+from ...module_utils._operations.identity.credentials import CredentialStorage
+from ...module_utils._operations.identity.job import Job, read_operator_auth
+from ...module_utils._operations.identity.provision import provision
+from ...module_utils._operations.install.install import INSTALLED
+from ...module_utils._operations.install.stamp import EXTRAS, home_of
+from ...module_utils._secret_backends.google.project import PACKAGES
+from ...module_utils._settings.identity import Identity, parse_identity
 from .console import DRY_RUN
 from .invocation import Invocation
 from .parsers import add_change_options
@@ -70,10 +69,10 @@ def _by_flag(fault: Fault) -> Fault:
     return Fault(fault.subject, flag, fault.problem)
 
 
-def carry_out(call: Invocation, identity: Identity, keeper: Keeper, *, deploy: bool = False) -> int:
+def carry_out(call: Invocation, identity: Identity, keeper: CredentialStorage, *, deploy: bool = False) -> int:
     args, name = call.args, identity.name
     _require_libraries(call)
-    authority = operator_authority(call.environ, args.token)
+    authority = read_operator_auth(call.environ, args.token)
     if "google" not in authority:
         authority["google"] = {"token": _token_from_gcloud(call.environ)}
     call.console.progress(name, f"{identity.account} in {identity.project}, for robot id {identity.robot_id}")
@@ -93,7 +92,7 @@ def carry_out(call: Invocation, identity: Identity, keeper: Keeper, *, deploy: b
     return call.console.result(lines, data, outcome.warnings, outcome.failures)
 
 
-def _is_provisioned(keeper: Keeper, name: str) -> bool:
+def _is_provisioned(keeper: CredentialStorage, name: str) -> bool:
     return keeper.read([name]).instances[name].entries.get("BINABIK_SECRETS_BACKEND") == "google"
 
 

@@ -6,11 +6,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._errors import Refused
+from ...module_utils._base.errors import Refused
 from ...module_utils._files.layout import Layout
 from ...module_utils._settings import values
-from ...module_utils._settings.host import Host, parse_host
+from ...module_utils._settings.host import Host
 from ...module_utils._settings.instance import Instance, robot_id_of
+from ...module_utils._settings.validate import parse_host
 from ...module_utils._state.records import State
 from .flags import SETTINGS
 

@@ -9,11 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils._commands.scripts import INSTALLED
-from ...module_utils._errors import Refused
+from ...module_utils._base.errors import Refused
+from ...module_utils._operations.install.install import INSTALLED
 from ...module_utils._settings import values
 from ...module_utils._settings.fields import Invalid, Setting, settings_of
-from ...module_utils._settings.host import Host, Memory, parse_host
+from ...module_utils._settings.host import Host, Memory
+from ...module_utils._settings.validate import parse_host
 
 # These lead to the state, so the state cannot decide them.
 _LOCATION = ("user", "shared", "prefix")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.emulators.google.fixtures import cloud  # noqa: F401
+from tests.equipment.emulators.google.fixtures import cloud  # noqa: F401
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from ansible_collections.binabik.brain.plugins.module_utils._host.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
-from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from tests.support.brainctl import brainctl, plain_environment, spawn
 from tests.support.playbooks import ansible_environment, playbook_command, write_inventory
 from tests.support.waiting import wait_for

@@ -7,8 +7,8 @@ import pytest
 from dotenv import dotenv_values
 
 from ansible_collections.binabik.brain.plugins.plugin_utils.brainctl.main import provision_identity
-from tests.emulators.google.failures import LEGACY_BAN
-from tests.emulators.google.fixtures import key_material, read_secret
+from tests.equipment.emulators.google.failures import LEGACY_BAN
+from tests.equipment.emulators.google.fixtures import key_material, read_secret
 from tests.support.brainctl import brainctl, in_process
 from tests.support.relay import relay
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import yaml
 
-from ansible_collections.binabik.brain.plugins.module_utils._adopt import inventory, overrides
-from ansible_collections.binabik.brain.plugins.module_utils._adopt.model import Adoption, Scene
-from ansible_collections.binabik.brain.plugins.module_utils._adopt.proposal import propose
 from ansible_collections.binabik.brain.plugins.module_utils._docker.fleet import Fleet
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Binding, Container, Spec
 from ansible_collections.binabik.brain.plugins.module_utils._files.disk import Disk
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Layout
+from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt import inventory, overrides
+from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.model import Adoption, LegacyHost
+from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.proposal import propose
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
-from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._settings.instance import Mount
 from ansible_collections.binabik.brain.plugins.module_utils._settings.overrides import overrides_of
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import State
 from tests.support.simulated import inspect_reply
 
@@ -66,7 +66,7 @@ for _tag in ("!unsafe", "tag:yaml.org,2002:str"):
 
 def _container(given: dict[str, Any], layout: Layout) -> Container:
     source, place = given["mount"]
-    mounts = (Mount(f"{layout.root}/{source}", place, True), Mount(str(layout.store("main")), "/app/data"))
+    mounts = (Mount(f"{layout.root}/{source}", place, True), Mount(str(layout.data_directory("main")), "/app/data"))
     request = Spec(given["image"], {}, mounts, (Binding("127.0.0.1", 8001, 8000),), 30).create_request("", "")
     # The engine takes no NUL in a variable, and its JSON has no broken characters.
     env = [entry.replace("\0", "").encode(errors="replace").decode() for entry in given["env"] if "=" in entry]
@@ -83,11 +83,11 @@ def old_container(given: dict[str, Any]) -> None:
         layout.env_file.write_bytes(encoded(given["brain.env"]))
         (layout.robots / "r1.yaml").write_bytes(encoded(given["manifest"]))
         fleet = Fleet(containers={"main": _container(given, layout)})
-        scene = Scene(layout, _OwnDisk(layout.account.home), fleet, None)
-        proposal = attempt(propose, scene, State(), {"root": layout.host.root, "shared": layout.host.shared})
+        legacy = LegacyHost(layout, _OwnDisk(layout.account.home), fleet, None)
+        proposal = attempt(propose, legacy, State(), {"root": layout.host.root, "shared": layout.host.shared})
     if proposal is REFUSED:
         return
-    assert_safe(Adoption(findings=scene.findings).lines())
+    assert_safe(Adoption(findings=legacy.findings).lines())
     if attempt(parse_host, proposal.settings) is not REFUSED:
         inventory.secret_setting(proposal.instances["main"])
         text = inventory.render(variables := inventory.as_variables(proposal.settings))

@@ -11,11 +11,12 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from ansible_collections.binabik.brain.plugins.module_utils._backup import archive, settings, worker
-from ansible_collections.binabik.brain.plugins.module_utils._backup import records as remembering
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Layout
-from ansible_collections.binabik.brain.plugins.module_utils._state.records import State, dump, load_state
+from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import archive, host_files, worker
+from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import records as remembering
+from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
+from ansible_collections.binabik.brain.plugins.module_utils._state.records import State, load_state
 
 from ..mutation import as_json_file
 from ..oracles import REFUSED, SECRET, attempt, empty_host, encoded
@@ -82,7 +83,7 @@ def _restore(content: bytes) -> None:
         _unpack(found, layout)
         layout.root.mkdir()
         layout.env_file.write_text(f"OPERATOR_KEY={SECRET}\n")
-        if (files := attempt(settings.plan_files, session := _session(layout), found)) is not REFUSED:
+        if (files := attempt(host_files.plan_files, session := _session(layout), found)) is not REFUSED:
             assert all(Path(os.path.normpath(file)).is_relative_to(layout.root) for file in files)
         with mock.patch.object(remembering, "listeners", list):
             attempt(remembering.remember, session, found.header, found.header["instances"])
@@ -164,10 +165,10 @@ def backup_settings(given: list[str]) -> None:
         layout.env_file.write_bytes(encoded(env))
         (layout.robots / "r1.yaml").write_bytes(encoded(manifest))
         (layout.robots / "r2.yaml").write_bytes(encoded(f"{manifest}\nheader: {SECRET}\n"))
-        if (collected := attempt(settings.collect, _session(layout), secrets=False)) is REFUSED:
+        if (collected := attempt(host_files.collect, _session(layout), secrets=False)) is REFUSED:
             return
     assert "robots/r2.yaml" in collected.withheld
     values = EnvFile.parse(encoded(env).decode("utf-8-sig")).values
-    kept = EnvFile.parse(collected.files[settings.ENV_FILE].decode()).values
+    kept = EnvFile.parse(collected.files[host_files.ENV_FILE].decode()).values
     assert kept == {key: value for key, value in values.items() if key not in collected.withheld}
     assert "GROQ_API_KEY" not in kept

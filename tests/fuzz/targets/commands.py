@@ -9,7 +9,7 @@ from functools import cache
 from unittest import mock
 
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
-from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.plugin_utils.brainctl import flags, parsers, variables
 
 from ..oracles import REFUSED, SECRET, assert_inert, attempt

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible_collections.binabik.brain.plugins.module_utils._companions.agentibrain import settings as agentibrain
-from ansible_collections.binabik.brain.plugins.module_utils._companions.v42 import settings as v42
-from ansible_collections.binabik.brain.plugins.module_utils._companions.v42.schema import Shipped
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.upgrade import Shipped
+from ansible_collections.binabik.brain.plugins.module_utils._settings import agentibrain
+from ansible_collections.binabik.brain.plugins.module_utils._settings import brain_v42 as v42
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import names_of
 
 from ..mutation import as_yaml_gives

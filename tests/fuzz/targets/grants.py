@@ -5,12 +5,12 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from ansible_collections.binabik.brain.plugins.module_utils._google import condition
-from ansible_collections.binabik.brain.plugins.module_utils._google.ownership import Claim
-from ansible_collections.binabik.brain.plugins.module_utils._identity import naming
-from ansible_collections.binabik.brain.plugins.module_utils._identity.settings import scope_id_problem
-from ansible_collections.binabik.brain.plugins.module_utils._infisical.marks import Marks
-from tests.emulators.google.conditions import compiled, grants
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.google import policy
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.google.accounts import Claim
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.marks import Marks
+from ansible_collections.binabik.brain.plugins.module_utils._settings import identity
+from ansible_collections.binabik.brain.plugins.module_utils._settings.identity import scope_id_problem
+from tests.equipment.emulators.google.conditions import compiled, grants
 
 from ..mutation import as_json_file
 from ..oracles import REFUSED, attempt
@@ -21,7 +21,7 @@ from ..target import target
 def grant(given: list[str]) -> None:
     """Evaluated by the CEL runtime, a condition and the rule for Infisical both grant its own secrets and defaults."""
     number, robot, site, other = given
-    if (expression := attempt(condition.secret_condition, number, robot, site)) is REFUSED:
+    if (expression := attempt(policy.secret_condition, number, robot, site)) is REFUSED:
         return
     expected = {"KEY": True, f"robot__{robot}__KEY": True, f"site__{site}__KEY": bool(site)}
     if not scope_id_problem(other):
@@ -29,7 +29,7 @@ def grant(given: list[str]) -> None:
     for name, is_own in expected.items():
         assert grants(expression, f"projects/{number}/secrets/{name}/versions/1") == is_own, name
         assert not grants(expression, f"projects/{number}0/secrets/{name}/versions/1")
-        assert naming.may_read(name, robot, site) == is_own, name
+        assert identity.may_read(name, robot, site) == is_own, name
     compiled.cache_clear()
 
 

@@ -7,14 +7,15 @@ import math
 import re
 from typing import Any
 
-from ansible_collections.binabik.brain.plugins.module_utils._identity.secrets import parse_secret
-from ansible_collections.binabik.brain.plugins.module_utils._images.settings import parse_sources
-from ansible_collections.binabik.brain.plugins.module_utils._images.tags import repository_and_tag
+from ansible_collections.binabik.brain.plugins.module_utils._docker.images import repository_and_tag
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.provider_keys import parse_secret
 from ansible_collections.binabik.brain.plugins.module_utils._settings import environment, values
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import names_of
-from ansible_collections.binabik.brain.plugins.module_utils._settings.host import Host, Memory, parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._settings.host import Host, Memory
 from ansible_collections.binabik.brain.plugins.module_utils._settings.instance import Instance
 from ansible_collections.binabik.brain.plugins.module_utils._settings.overrides import shutdown_seconds
+from ansible_collections.binabik.brain.plugins.module_utils._settings.sources import parse_sources
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 
 from ..mutation import as_yaml_gives
 from ..oracles import REFUSED, SECRET, assert_inert, attempt

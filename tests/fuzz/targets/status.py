@@ -9,12 +9,14 @@ from unittest import mock
 
 from ansible_collections.binabik.brain.plugins.module_utils._deploy import probe
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Container, Spec
-from ansible_collections.binabik.brain.plugins.module_utils._status.diagnose import diagnose
-from ansible_collections.binabik.brain.plugins.module_utils._status.evidence import Evidence
-from ansible_collections.binabik.brain.plugins.module_utils._status.model import HostStatus
-from ansible_collections.binabik.brain.plugins.module_utils._status.render import render
-from ansible_collections.binabik.brain.plugins.module_utils._status.servers import Server
-from ansible_collections.binabik.brain.plugins.module_utils._status.signs import STORE_TROUBLES, signs_in
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.diagnose import diagnose
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import Evidence
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.log_parser import (
+    STORE_TROUBLES,
+    signs_in,
+)
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus, render
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.servers import Server
 
 from ..mutation import as_json_file
 from ..oracles import REFUSED, SECRET, assert_safe, attempt

@@ -8,28 +8,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.binabik.brain.plugins.module_utils._base.text import table
 from ansible_collections.binabik.brain.plugins.module_utils._files.claims import Ledger
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Layout
-from ansible_collections.binabik.brain.plugins.module_utils._host.stored import stored_settings
 from ansible_collections.binabik.brain.plugins.module_utils._plan.https import stored_entries
-from ansible_collections.binabik.brain.plugins.module_utils._settings.host import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._session.lock import HostLock
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state import records
+from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
-from ansible_collections.binabik.brain.plugins.module_utils._state.lock import HostLock
-from ansible_collections.binabik.brain.plugins.module_utils._table import table
+from ansible_collections.binabik.brain.plugins.module_utils._state.records import stored_settings
+from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import load_swaps
 
 from ..mutation import as_json_file
 from ..oracles import REFUSED, SECRET, assert_inert, attempt, empty_host, encoded
 from ..target import target
 
-_FORMAT_1 = Path(__file__).parents[2] / "unit/core/format-1"
+_FORMAT_1 = Path(__file__).parents[2] / "unit/state/format-1"
 _COLUMNS = ("when", "who", "command", "subject", "what", "why")
 
 
-def _assert_usable(record: records.Record) -> None:
+def _assert_usable(record: records.InstanceRecord) -> None:
     assert isinstance(record.port, int | None) and isinstance(record.settings, dict)
     assert all(isinstance(text, str) for text in (record.image, record.image_id, *record.declared))
-    assert all(isinstance(earlier["image_id"], str) for earlier in record.history)
+    assert all(isinstance(earlier.image_id, str) for earlier in record.history)
 
 
 @target({**json.loads((_FORMAT_1 / "state.json").read_text()), "secret": SECRET}, reshape=True)
@@ -39,8 +41,8 @@ def state(document: dict[str, Any]) -> None:
         (path := layout.state / "state.json").write_bytes(as_json_file(document))
         if (loaded := attempt(records.load_state, path)) is REFUSED:
             return
-        path.write_text(saved := records.dump(loaded))
-        assert records.dump(records.load_state(path)) == saved
+        path.write_text(saved := dump(loaded))
+        assert dump(records.load_state(path)) == saved
     for record in loaded.instances.values():
         _assert_usable(record)
     for claims in loaded.claims.values():
@@ -54,12 +56,14 @@ def deploy_record(document: dict[str, Any]) -> None:
     """Recovery acts on a record as root, and clears it by its name."""
     with empty_host() as layout:
         (layout.state / "main.json").write_bytes(as_json_file(document))
-        if (intents := attempt(records.load_intents, layout.state)) is REFUSED:
+        if (swap_records := attempt(load_swaps, layout.state)) is REFUSED:
             return
-    assert list(intents) == ["main"]
-    _assert_usable(intents["main"].record)
-    assert all(isinstance(path, str) for source, destination in intents["main"].moves for path in (source, destination))
-    assert intents["main"].beside_store("snapshot").is_absolute()
+    assert list(swap_records) == ["main"]
+    _assert_usable(swap_records["main"].record)
+    assert all(
+        isinstance(path, str) for source, destination in swap_records["main"].moves for path in (source, destination)
+    )
+    assert swap_records["main"].beside_data("snapshot").is_absolute()
 
 
 @target({"lines": [{"format": 1, **dict.fromkeys(_COLUMNS, "a")}], "why": "image changed"}, reshape=True)

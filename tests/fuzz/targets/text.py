@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from urllib.parse import quote
 
-from ansible_collections.binabik.brain.plugins.module_utils import _sealing
-from ansible_collections.binabik.brain.plugins.module_utils._redact import MASK, Redactor
-from ansible_collections.binabik.brain.plugins.module_utils._table import table
+from ansible_collections.binabik.brain.plugins.module_utils._ansible import sealing as _sealing
+from ansible_collections.binabik.brain.plugins.module_utils._base.redact import MASK, Redactor
+from ansible_collections.binabik.brain.plugins.module_utils._base.text import table
 
 from ..oracles import SECRET, assert_inert
 from ..target import target
@@ -36,4 +36,4 @@ def table_cells(rows: list[list[str]]) -> None:
 def sealing(given: list[str]) -> None:
     value, pad = json.loads(json.dumps(given[0])), given[1].encode(errors="replace").hex()
     assert _sealing.unseal({"sealed": _sealing.seal({"a": value}), "b": 1}) == {"a": value, "b": 1}
-    assert _sealing.unveil(_sealing.veil(value, pad), pad) == value
+    assert _sealing.unmask_reply(_sealing.mask_reply(value, pad), pad) == value

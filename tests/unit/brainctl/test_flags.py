@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.binabik.brain.plugins.module_utils._errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._settings import values
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import setting, settings_of

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from ansible_collections.binabik.brain.plugins.module_utils._state.records import Record, State, dump
+from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
+from ansible_collections.binabik.brain.plugins.module_utils._state.records import InstanceRecord, State
 from ansible_collections.binabik.brain.plugins.plugin_utils.brainctl.parsers import BRAINCTL, options_of, parser_of
 from ansible_collections.binabik.brain.plugins.plugin_utils.brainctl.variables import host_from
 from tests.support.brainctl import COMMAND, in_process, plain_environment
@@ -15,7 +16,7 @@ from tests.support.brainctl import COMMAND, in_process, plain_environment
 
 @pytest.fixture
 def environ(tmp_path):
-    state = State(settings={"image": "from-inventory:1"}, instances={"main": Record(), "lab": Record()})
+    state = State(settings={"image": "from-inventory:1"}, instances={"main": InstanceRecord(), "lab": InstanceRecord()})
     (directory := tmp_path / "shared/state/unit-").mkdir(parents=True)
     (directory / "state.json").write_text(dump(state))
     return {"BRAIN_SHARED": str(tmp_path / "shared"), "BRAIN_ROOT": str(tmp_path / "root"), "BRAIN_PREFIX": "unit-"}

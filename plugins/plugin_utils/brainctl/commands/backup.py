@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._backup.backup import back_up
+from ....module_utils._operations.backup.backup import back_up
 from ..invocation import Invocation, require_known
 from ..parsers import add_change_options
 from ..variables import absolute

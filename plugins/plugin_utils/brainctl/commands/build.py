@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._images.build import build as build_images
+from ....module_utils._operations.images.build import build as build_images
 from ..changes import show
 from ..invocation import Invocation
 from ..parsers import add_change_options, add_rebuild

@@ -11,8 +11,8 @@ import argparse
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from ....module_utils._commands.scripts import COMPLETION
-from ....module_utils._errors import BrainError
+from ....module_utils._base.errors import BrainError
+from ....module_utils._operations.install.install import COMPLETION
 from ..console import DONE, Console
 from ..invocation import Invocation
 from ..parsers import Program, options_of, parser_of

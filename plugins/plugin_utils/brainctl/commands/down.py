@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._errors import Fault, Refused
-from ....module_utils._host.session import Session
+from ....module_utils._base.errors import Fault, Refused
+from ....module_utils._session.session import Session
 from ....module_utils._settings.contract import MEMORY
 from .. import reverts
 from ..changes import Brains, Change, containers_in, make_change

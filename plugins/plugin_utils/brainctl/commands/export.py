@@ -9,8 +9,8 @@ from __future__ import annotations
 import argparse
 import socket
 
-from ....module_utils._adopt.inventory import render_inventory
-from ....module_utils._adopt.takeover import export
+from ....module_utils._operations.adopt.inventory import render_inventory
+from ....module_utils._operations.adopt.takeover import export
 from ..invocation import Invocation
 from ..parsers import add_json
 

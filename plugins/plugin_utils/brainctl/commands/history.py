@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from collections import deque
 
+from ....module_utils._base.text import table
 from ....module_utils._state.journal import Journal
-from ....module_utils._table import table
 from ..invocation import Invocation, require_known
 from ..parsers import add_json, count
 

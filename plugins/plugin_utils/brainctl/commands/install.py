@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._commands.install import install, uninstall
+from ....module_utils._operations.install.install import install, uninstall
 from ..bundle import sources
 from ..invocation import Invocation
 from ..parsers import add_change_options

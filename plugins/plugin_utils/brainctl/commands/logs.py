@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from ....module_utils._docker.fleet import CANDIDATE
 from ....module_utils._docker.spec import Container
-from ....module_utils._host.session import Session
+from ....module_utils._session.session import Session
 from ....module_utils._settings.environment import is_secret
 from ..changes import containers_in
 from ..console import DONE, INTERRUPTED

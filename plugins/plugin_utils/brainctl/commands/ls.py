@@ -5,16 +5,16 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from ....module_utils._base.text import table
 from ....module_utils._docker.engine import Listed
 from ....module_utils._docker.fleet import CANDIDATE, instances_in
 from ....module_utils._docker.spec import Binding, Spec
-from ....module_utils._host.session import Session
 from ....module_utils._plan.https import stored_entries, urls_of
 from ....module_utils._plan.ports import front_binding
+from ....module_utils._session.session import Session
 from ....module_utils._settings.contract import MEMORY
 from ....module_utils._settings.values import boolean
-from ....module_utils._state.records import Record
-from ....module_utils._table import table
+from ....module_utils._state.records import InstanceRecord
 from ....module_utils._tailscale.localapi import LocalApi
 from ..invocation import Invocation
 from ..parsers import add_json
@@ -54,7 +54,7 @@ def _rows(session: Session) -> dict[str, dict[str, Any]]:
     urls = urls_of(specs, tailnet, entries)
     rows = {}
     for name in [*sorted(found.keys() - {MEMORY}), MEMORY]:
-        record = session.state.instances.get(name, Record())
+        record = session.state.instances.get(name, InstanceRecord())
         rows[name] = _row(found.get(name), record, front_binding(specs[name]) if name in specs else None)
         rows[name].update(url=urls.get(name, ""), primary=rows[name]["primary"] or entries.get(443, [""])[0] == name)
         if name in session.unfinished:
@@ -62,7 +62,7 @@ def _rows(session: Session) -> dict[str, dict[str, Any]]:
     return rows
 
 
-def _row(listed: Listed | None, record: Record, binding: Binding | None) -> dict[str, Any]:
+def _row(listed: Listed | None, record: InstanceRecord, binding: Binding | None) -> dict[str, Any]:
     labels = listed.labels if listed else {}
     return {
         "port": binding.port if binding else record.port,

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._errors import Fault, Refused
-from ....module_utils._host.session import Session
+from ....module_utils._base.errors import Fault, Refused
+from ....module_utils._base.text import name_some
+from ....module_utils._session.session import Session
 from ....module_utils._settings.contract import MEMORY
-from ....module_utils._wording import name_some
 from ..changes import Brains, Change, make_change
 from ..invocation import Invocation
 from ..parsers import add_change_options, add_rebuild

@@ -13,11 +13,10 @@ from __future__ import annotations
 import argparse
 from collections.abc import Mapping
 
-from ....module_utils._errors import Fault, Refused
-from ....module_utils._identity.directory import DirectoryKeeper
-from ....module_utils._identity.holdings import Keeper
-from ....module_utils._identity.host import HostKeeper
-from ....module_utils._identity.planning import identity_records
+from ....module_utils._base.errors import Fault, Refused
+from ....module_utils._operations.identity.credentials import CredentialStorage
+from ....module_utils._operations.identity.directory_storage import DirectoryStorage
+from ....module_utils._operations.identity.host_storage import HostStorage
 from .. import provisioning
 from ..changes import take_over
 from ..invocation import Invocation, valid_name
@@ -35,7 +34,7 @@ def run(call: Invocation) -> int:
     with call.session(check=call.is_new_host) as session:
         brains = take_over(call, session)
         live = session.engine.inspect(session.layout.container(name))
-    records = identity_records(session.state)
+    records = {name: vars(record) for name, record in session.state.features.identities.records.items()}
     earlier = records.get(name, {}).get("identity") or brains.get(name, {}).get("identity") or {}
     if earlier.get("store", "google") != "google":
         raise Refused([Fault(name, "", f"its identity is in {earlier['store']}; use the site and rotate playbooks")])
@@ -43,11 +42,11 @@ def run(call: Invocation) -> int:
     robot_id = args.robot_id or running_id or earlier.get("robot_id") or name
     if running_id not in (None, robot_id) and args.kind == "brain":
         call.console.warnings.append(f"{name}: runs as {running_id}; give its next `up` --robot-id {robot_id}")
-    keeper: Keeper = HostKeeper(call.host(session.state, brains.values()), call.request())
+    keeper: CredentialStorage = HostStorage(call.host(session.state, brains.values()), call.request())
     usual = _usual_project(records, keeper.read([name]).instances[name].entries)
     if args.kind == "robot":
         # A robot's key must never reach the brain's secrets file.
-        name, keeper = robot_id, DirectoryKeeper(session.layout.secrets / "robots")
+        name, keeper = robot_id, DirectoryStorage(session.layout.secrets / "robots")
         earlier = keeper.read([name]).instances[name].record.identity or _without_account(earlier)
     identity = provisioning.identity_from(call, name, robot_id, earlier or usual)
     return provisioning.carry_out(call, identity, keeper, deploy=args.restart and args.kind == "brain")

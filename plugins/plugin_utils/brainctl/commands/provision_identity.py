@@ -13,9 +13,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ....module_utils._errors import Fault, Refused
-from ....module_utils._identity.directory import DirectoryKeeper
-from ....module_utils._identity.settings import scope_id_problem
+from ....module_utils._base.errors import Fault, Refused
+from ....module_utils._operations.identity.directory_storage import DirectoryStorage
+from ....module_utils._settings.identity import scope_id_problem
 from .. import provisioning
 from ..invocation import Invocation
 
@@ -33,7 +33,7 @@ def run(call: Invocation) -> int:
     if problem := scope_id_problem(name):
         raise Refused([Fault("", "--robot-id", problem)])
     directory = (args.directory or Path("~/.config/binabik", args.kind)).expanduser()
-    keeper = DirectoryKeeper(
+    keeper = DirectoryStorage(
         directory, env_files={name: args.env_file.expanduser().absolute()} if args.env_file else {}
     )
     earlier = keeper.read([name]).instances[name].record.identity

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._host.session import Session
+from ....module_utils._session.session import Session
 from ....module_utils._settings.contract import MEMORY
 from ..changes import Brains, Change, make_change, stored_brains
 from ..invocation import Invocation, require_known

@@ -8,8 +8,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ....module_utils._backup.restore import Restore, restore
-from ....module_utils._errors import Fault, Refused
+from ....module_utils._base.errors import Fault, Refused
+from ....module_utils._operations.backup.restore import Restore, restore
 from ..invocation import Invocation
 from ..parsers import add_change_options
 from ..variables import absolute

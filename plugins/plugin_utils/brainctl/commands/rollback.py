@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._rollback.rollback import rollback
+from ....module_utils._operations.images.rollback import rollback
 from ....module_utils._settings.contract import MEMORY
 from ..changes import Change, aim, keep_stop_timeouts, show, take_over
 from ..invocation import Invocation, require_known

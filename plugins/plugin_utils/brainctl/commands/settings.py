@@ -8,8 +8,8 @@ from __future__ import annotations
 import argparse
 from operator import attrgetter
 
+from ....module_utils._base.text import table
 from ....module_utils._settings import values
-from ....module_utils._table import table
 from ..invocation import Invocation
 from ..parsers import add_json
 from ..variables import VARIABLES, from_shell
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(call: Invocation) -> int:
     layout, given = call.layout, from_shell(call.environ)
-    derived = {"user": layout.account.name, "env_file": layout.env_file, "memory.data": layout.store("memory")}
+    derived = {"user": layout.account.name, "env_file": layout.env_file, "memory.data": layout.data_directory("memory")}
     found, rows = {}, []
     for key, (variable, setting) in VARIABLES.items():
         value = derived.get(key) or attrgetter(key)(layout.host)

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import argparse
 
+from ....module_utils._operations.status.report import render
+from ....module_utils._operations.status.survey import survey
 from ....module_utils._settings.contract import MEMORY
 from ....module_utils._settings.fields import Invalid
 from ....module_utils._settings.values import number
-from ....module_utils._status.render import render
-from ....module_utils._status.survey import survey
 from ..changes import containers_in, stored_brains
 from ..console import BROKEN, DEGRADED, DONE
 from ..invocation import Invocation, require_known

@@ -15,17 +15,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ....module_utils._errors import Fault, Refused
+from ....module_utils._base.errors import Fault, Refused
 from ....module_utils._files.disk import Disk
-from ....module_utils._host.readiness import layout_of
-from ....module_utils._host.session import Session
-from ....module_utils._identity.planning import identity_records
 from ....module_utils._plan.manifests import Manifests
+from ....module_utils._session.prerequisites import layout_of
+from ....module_utils._session.session import Session
 from ....module_utils._settings import values
 from ....module_utils._settings.environment import TENANT_KEYS
 from ....module_utils._settings.fields import Invalid
 from ....module_utils._settings.instance import Instance, robot_id_of
-from ....module_utils._state.records import Record
+from ....module_utils._state.identities import CredentialRecord
+from ....module_utils._state.records import InstanceRecord
 from .. import flags, reverts
 from ..changes import Brains, Change, make_change
 from ..invocation import Invocation, valid_name
@@ -58,7 +58,7 @@ def _describe(call: Invocation, session: Session, brains: Brains) -> Change:
     name = valid_name(call.args.name)
     given = flags.given_settings(call.args, session.host.contract)
     _resolve_paths(given, session)
-    before = session.state.instances.get(name, Record()).settings
+    before = session.state.instances.get(name, InstanceRecord()).settings
     settings = {"name": name, **flags.merged(before, given, call.args.unset)}
     warnings = _take_tenant_from_shell(call, settings) + _choose_robot_id(session, settings)
     if settings.get("primary"):
@@ -95,7 +95,7 @@ def _choose_robot_id(session: Session, settings: dict[str, Any]) -> list[str]:
         # The old tool's default, which an inventory refuses.
         robot_id = settings["robot_id"] = str(robot).partition(".")[0]
         warnings.append(f"{name}: robot id {robot_id} is a guess from {robot}; give the robot's own with --robot-id")
-    made_for = identity_records(session.state).get(name, {}).get("identity", {})
+    made_for = session.state.features.identities.records.get(name, CredentialRecord()).identity
     if made_for.get("robot_id", robot_id) != robot_id and "identity" not in settings:
         problem = (
             f"is {robot_id}, and its identity reads only the secrets of {made_for['robot_id']}; "

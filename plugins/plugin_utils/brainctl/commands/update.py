@@ -12,11 +12,11 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._errors import BrainError
-from ....module_utils._host.session import Session
-from ....module_utils._images.scope import affected
+from ....module_utils._base.errors import BrainError
+from ....module_utils._base.text import name_some
+from ....module_utils._plan.images import affected
+from ....module_utils._session.session import Session
 from ....module_utils._settings.contract import MEMORY
-from ....module_utils._wording import name_some
 from ..changes import Change, aim, keep_stop_timeouts, show, take_over
 from ..invocation import Invocation, require_known
 from ..parsers import add_change_options, add_rebuild
@@ -44,7 +44,7 @@ def run(call: Invocation) -> int:
             return call.console.result(lines, {"dry_run": True, "affected": agreed, "unaffected": left})
         call.console.say(*_scope(agreed, left))
         call.console.confirm("A restart ends a running mission. Update them?")
-    from ....module_utils._images.update import update
+    from ....module_utils._operations.images.update import update
 
     with call.session(check=call.is_new_host) as session:
         names, left = _aim(call, session)

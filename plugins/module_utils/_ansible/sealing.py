@@ -1,0 +1,40 @@
+"""Carry secrets between an action plugin and its module as one opaque value: options sealed, and replies veiled.
+
+Ansible masks every no_log string wherever it appears in a result, so a secret such as "1" would corrupt ports and
+names. One encoded no_log value keeps secrets out of -vvv and the host's syslog without that damage. A seal is only an
+encoding: the connection protects it in transit.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+SEALED_OPTION = {"sealed": {"type": "str", "no_log": True}}
+
+
+def seal(values: Mapping[str, Any]) -> str:
+    return base64.b64encode(json.dumps(values).encode()).decode()
+
+
+def unseal(params: Mapping[str, Any]) -> dict[str, Any]:
+    """A module's parameters, with the sealed ones back in their places."""
+    opened = json.loads(base64.b64decode(params["sealed"])) if params.get("sealed") else {}
+    return {**{name: value for name, value in params.items() if name != "sealed"}, **opened}
+
+
+def mask_reply(reply: object, pad: str) -> str:
+    """Encrypt with a random pad that is used once. At -vvv, Ansible's ssh plugin prints all that a module returns."""
+    return base64.b64encode(_xor(json.dumps(reply).encode(), pad)).decode()
+
+
+def unmask_reply(veiled: str, pad: str) -> Any:
+    return json.loads(_xor(base64.b64decode(veiled), pad))
+
+
+def _xor(data: bytes, pad: str) -> bytes:
+    stream = hashlib.shake_256(pad.encode()).digest(len(data))
+    return (int.from_bytes(data, "big") ^ int.from_bytes(stream, "big")).to_bytes(len(data), "big")

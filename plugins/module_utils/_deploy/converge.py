@@ -1,0 +1,125 @@
+"""Bring a whole host to its settings: observe, plan, apply, report."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from .._base.errors import BrainError, Refused
+from .._files.disk import EmptyDisk
+from .._files.layout import Account, Layout
+from .._plan.model import CHANGES, SWAPS, Observed, Plan
+from .._plan.planner import make_plan, resulting_specs
+from .._plan.request import Request
+from .._session.observe import observe
+from .._session.prerequisites import layout_of
+from .._session.report import NOT_BEGUN, Report, build_report
+from .._session.session import Session
+from .._settings.host import Host
+from .._state.records import State
+
+
+def converge(host: Host, request: Request) -> Report:
+    """Raises `Refused` or `Unprepared` with nothing changed. A deploy that fails is in the report."""
+    if not request.check and not layout_of(host).shared.is_dir():
+        # The lock needs this directory, and a refusal must not leave even that.
+        with Session(host, replace(request, check=True)) as preview:
+            if (plan := plan_for(preview)).missing_prerequisites:
+                return Report(missing_prerequisites=plan.missing_prerequisites)
+    with Session(host, request) as session:
+        return converge_in(session)
+
+
+def plan_for(session: Session) -> Plan:
+    """The plan for the session's settings and request. Raises `Refused`."""
+    plan = make_plan(session.layout, session.request, observe(session))
+    session.redactor.add(*plan.secrets)
+    if plan.faults:
+        raise Refused(plan.faults)
+    return plan
+
+
+def converge_in(session: Session) -> Report:
+    """For a caller that does more under the same lock. It may call the session's `retarget` first."""
+    if session.needs_recovery():
+        from .recovery import recover
+
+        recover(session)
+    plan = plan_for(session)
+    if session.request.check:
+        report = build_report(plan, resulting_specs(plan), {})
+    elif plan.missing_prerequisites:
+        report = Report(missing_prerequisites=plan.missing_prerequisites)
+    else:
+        report = _apply(session, plan)
+    report.changes.update({f"recover {name}": ["a deploy was interrupted"] for name in session.unfinished})
+    report.changes.update({f"recover {name}": [done] for name, done in (session.recovered or {}).items()})
+    report.notes += [f"Waited for the host lock, held by {holder}." for holder in session.waited_for]
+    return report
+
+
+def _apply(session: Session, plan: Plan) -> Report:
+    if not (plan.files or plan.directories or plan.serve.causes or any(step.action in CHANGES for step in plan.steps)):
+        _remember(session, plan)
+        session.state.serve = {str(port): list(entry) for port, entry in plan.serve.wanted.items()}
+        session.save()
+        return build_report(plan, resulting_specs(plan), {})
+    from . import apply
+
+    apply.check_serve_access(session, plan)
+    pulled = plan.pulls
+    for reference in pulled:
+        session.request.progress("", f"pulling {reference}")
+        session.engine.pull(reference)
+    session.begin_changes()
+    for reference in pulled:
+        session.journal.add(reference, "pulled", "not on this host")
+    if pulled:
+        # Only now is it known whether a pulled image differs from the one that runs.
+        plan = plan_for(session)
+        plan.pulls = pulled
+    apply.write_files(session, plan)
+    _remember(session, plan)
+    session.save()
+    outcomes = apply.change_containers(session, plan)
+    specs, errors = apply.specs_after(plan, outcomes), []
+    try:
+        apply.change_serve(session, plan, specs)
+    except BrainError as error:
+        errors.append(str(error))
+    report = build_report(plan, specs, outcomes)
+    if session.interrupted.is_set() and any(row.result == NOT_BEGUN for row in report.rows):
+        errors.append("Interrupted. The brains that had not begun were left as they were.")
+    report.errors += errors
+    return report
+
+
+def _remember(session: Session, plan: Plan) -> None:
+    """A swap's record waits for its commit, so that the settings of a failed deploy are never those in force."""
+    state = session.state
+    state.claims = plan.claims
+    state.instances.update({step.name: step.record for step in plan.steps if step.record and step.action not in SWAPS})
+    if session.request.from_inventory:
+        listed = {instance.name: instance for instance in session.host.instances}
+        for name, record in state.instances.items():
+            if name not in listed or not listed[name].present:
+                record.inventory = dict(listed[name].declared) if name in listed else None
+    # An inventory may leave every setting at its default.
+    has_inventory = any(record.inventory for record in state.instances.values())
+    if session.request.from_inventory or not (state.settings or has_inventory):
+        state.settings = dict(session.host.declared)
+
+
+def preview_empty_host(host: Host, request: Request) -> Report:
+    """The plan for a machine that cannot be looked at yet, taking it to be empty. It runs on the controller."""
+    user = host.user or "<user>"
+    layout = Layout(host, Account(user, 0, 0, Path(f"/home/{user}")))
+    images = frozenset({host.memory.image, *map(host.image_of, host.present)})
+    addresses = {robot: ["pending"] for each in host.present if (robot := each.robot)}
+    plan = make_plan(
+        layout, replace(request, pending_images=images), Observed(State(), EmptyDisk(), addresses=addresses)
+    )
+    plan.notes.add("", "The host cannot be inspected before it is prepared, so this plan takes it to be empty.")
+    for fault in plan.faults:
+        plan.warnings.add("", f"unless the host has it already: {fault}")
+    return build_report(plan, resulting_specs(plan), {})

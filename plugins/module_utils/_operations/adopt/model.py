@@ -1,0 +1,95 @@
+"""What an adoption looks at and what it reports."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..._base.redact import one_line
+from ..._base.text import name_some, table
+from ..._docker.fleet import Fleet
+from ..._docker.spec import Container
+from ..._files.disk import Disk
+from ..._files.layout import Layout
+from ..._tailscale.localapi import Tailnet
+
+T = TypeVar("T", bound=Hashable)
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AdoptionNote:
+    """Something that is unsafe now, or that a recreate will change. It never holds a secret."""
+
+    subject: str
+    problem: str
+    fix: str
+    # Whether a recreate would lose something, so that the brain is held until someone names it.
+    holds: bool = False
+
+
+@dataclass
+class LegacyHost:
+    """A host that the old script set up, and what reading it has turned up so far."""
+
+    layout: Layout
+    disk: Disk
+    fleet: Fleet
+    tailnet: Tailnet | None
+    findings: list[AdoptionNote] = field(default_factory=list)
+    # The (name, aspect) of each difference that a finding covers already.
+    explained: set[tuple[str, str]] = field(default_factory=set)
+    # Values that only a container has, by its name ("" for the host), with the env file that is to keep them.
+    kept: dict[str, tuple[Path, dict[str, str]]] = field(default_factory=dict, repr=False)
+
+    def find(self, subject: str, problem: str, fix: str, *, holds: bool = False) -> None:
+        self.findings.append(AdoptionNote(subject, problem, fix, holds))
+
+    def given_env(self, live: Container) -> dict[str, str]:
+        return dict(sorted(live.given_env(self.fleet.images.get(live.image_id)).items()))
+
+
+@dataclass
+class Adoption:
+    check: bool = False
+    # For `parse_host`. They hold no secret.
+    settings: Settings = field(default_factory=dict)
+    adopted: list[str] = field(default_factory=list)
+    changed: bool = False
+    findings: list[AdoptionNote] = field(default_factory=list)
+    # The state of each container: (name, what happened to it, its URL).
+    rows: list[tuple[str, str, str]] = field(default_factory=list)
+
+    def lines(self) -> list[str]:
+        lines = ["", *table(("BRAIN", "PLAN" if self.check else "RESULT", "URL"), self.rows), ""] if self.rows else []
+        subjects = defaultdict(list)
+        for finding in self.findings:
+            subjects[finding.problem, finding.fix].append(finding.subject)
+        for (problem, fix), names in subjects.items():
+            lines += [f"- {name_some(names) or 'this host'}: {problem}.", f"  Fix: {fix}."]
+        return [one_line(line) for line in lines]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings,
+            "adopted": self.adopted,
+            "findings": [vars(each) for each in self.findings],
+            "containers": [name for name, _, _ in self.rows],
+        }
+
+
+def commonest(values: Iterable[T | None]) -> T | None:
+    """The first of the most frequent, leaving out what is empty."""
+    return next((value for value, _ in Counter(filter(None, values)).most_common(1)), None)
+
+
+def merged(*layers: Mapping[str, Any]) -> Settings:
+    """Later layers win, key by key within sections such as `memory`."""
+    result: Settings = {}
+    for layer in layers:
+        for key, value in layer.items():
+            result[key] = {**result.get(key, {}), **value} if isinstance(value, Mapping) else value
+    return result

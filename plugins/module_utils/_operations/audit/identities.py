@@ -1,0 +1,158 @@
+"""Judge a host's identities: what the store says of each, and what the credential on the host can really do."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..._base.clock import DAY
+from ..._base.errors import BrainError
+from ..._base.parallel import in_parallel
+from ..._secret_backends.connect import open_store
+from ..._secret_backends.interface import (
+    Account,
+    Credential,
+    CredentialInfo,
+    Location,
+    Probe,
+    SecretStore,
+    by_location,
+    owner_of,
+    principals_of,
+)
+from ..._settings.identity import Identity
+from ..identity.credentials import HostCredentials
+from ..identity.instance_credential import InstanceCredential
+from ..identity.job import REMEDIES
+from ..identity.provision import Opener
+from ..identity.remote import Ask
+from .report import AuditFinding, Entry, Key, host_report
+
+_EXPIRY_WARNING_DAYS = 14
+_BREACHES = {"read other": "can read", "list": "can list", "write": "can write"}
+
+
+@dataclass(frozen=True)
+class Auditor:
+    holdings: HostCredentials
+    # The operator's, by kind of store.
+    authority: Mapping[str, Mapping[str, str]] = field(repr=False)
+    # Every identity on the host: whose secrets each one must be denied.
+    tenants: Sequence[Identity]
+    max_age_days: float
+    opener: Opener = open_store
+
+    def audit(self, identities: Sequence[Identity]) -> list[Entry]:
+        groups = by_location(principals_of(identities))
+        entries = [entry for location, group in groups.items() for entry in self._audit_project(location, group)]
+        return sorted(entries, key=lambda entry: (entry.instance, entry.kind))
+
+    def _audit_project(self, location: Location, identities: Sequence[Identity]) -> list[Entry]:
+        """A store that cannot be asked is a finding: an audit never passes for want of looking."""
+        entries = [Entry(one.name, one.kind, one.store, one.project, one.account) for one in identities]
+        try:
+            if not self.authority.get(location.store):
+                raise BrainError(f"no operator token was given; {REMEDIES[location.store]}")
+            store = self.opener(location, self.authority[location.store])
+            accounts = store.inspect(identities)
+        except BrainError as error:
+            for entry in entries:
+                entry.flag("unchecked", f"{entry.account} was not checked: {error}")
+            return entries
+        in_parallel(lambda pair: self._audit_account(store, *pair), zip(accounts, entries, strict=True))
+        return entries
+
+    def _audit_account(self, store: SecretStore, account: Account, entry: Entry) -> None:
+        if not account.id:
+            entry.flag("account", f"{entry.account} does not exist; run site with an operator token")
+            return
+        if account.owner != owner_of(account.identity, self.holdings.owner):
+            entry.flag("account", f"{entry.account} belongs to {account.owner or 'nobody on record'}, not to this host")
+        for problem in account.problems:
+            entry.flag("grant", f"{entry.account} {problem}")
+        if account.identity.kind == "robot":
+            self._judge_robot_keys(account, entry)
+            return
+        slot = InstanceCredential(store, account, self.holdings.instances[entry.instance])
+        self._judge_keys(slot, entry)
+        if credential := self._usable_credential(slot, entry):
+            try:
+                entry.proofs = store.probe(account, credential, self.tenants)
+            except BrainError as error:
+                entry.flag("proof", f"the credential on the host could not be tried: {error}")
+            _judge_proofs(entry, credential)
+
+    def _judge_keys(self, slot: InstanceCredential, entry: Entry) -> None:
+        for info in slot.listed.values():
+            current = slot.current is not None and info.id == slot.current.id
+            state = "in use" if current else "old" if info.id in slot.record.issued else "unknown"
+            self._add_key(entry, info, state)
+            if not info.disabled and state == "unknown":
+                entry.flag("unknown key", f"key {info.id} was not made by this host; find who has it, and revoke it")
+        for key_id in slot.spare:
+            if users := slot.users(self.holdings, key_id):
+                entry.flag("old key", f"the container of {', '.join(users)} still has the old key {key_id}; run rotate")
+            elif key_id in slot.listed and not slot.listed[key_id].disabled:
+                entry.flag("old key", f"key {key_id} is not in use and still works; run site with an operator token")
+        for former in slot.record.former:
+            entry.flag("old key", f"the keys of its former account {former['identity'].get('account')} still work")
+
+    def _judge_robot_keys(self, account: Account, entry: Entry) -> None:
+        for info in account.credentials:
+            self._add_key(entry, info, "robot's")
+        if (active := sum(not info.disabled for info in account.credentials)) > 1:
+            entry.flag("unknown key", f"{entry.account} has {active} working keys, and a robot needs one")
+        entry.notes.append(f"the key of {entry.account} is on the robot, so it was not tried")
+
+    def _add_key(self, entry: Entry, info: CredentialInfo, state: str) -> None:
+        age = max(0.0, time.time() - info.created) / DAY
+        entry.keys.append(Key(info.id, int(age), "disabled" if info.disabled else state))
+        if info.disabled:
+            return
+        if age > self.max_age_days:
+            entry.flag("key age", f"key {info.id} is {int(age)} days old, over the limit of {self.max_age_days:g}")
+        if info.expires is not None and info.expires < time.time() + _EXPIRY_WARNING_DAYS * DAY:
+            entry.flag("key age", f"key {info.id} expires on {time.strftime('%Y-%m-%d', time.gmtime(info.expires))}")
+
+    def _usable_credential(self, slot: InstanceCredential, entry: Entry) -> Credential | None:
+        """One that is known to be dead is not tried, since a failed login can count towards a lockout."""
+        credential, path = slot.current, slot.holding.secrets_file
+        if credential is None:
+            entry.flag("credential", f"{path} has no credential of {entry.account}; run site with an operator token")
+            return None
+        info = slot.listed.get(credential.id)
+        if not credential.keyless and (not credential.id or (info and info.disabled)):
+            entry.flag("credential", f"the credential in {path} no longer works; run site with an operator token")
+            return None
+        if wrong := [key for key, value in credential.entries.items() if slot.holding.entries.get(key) != value]:
+            entry.flag("credential", f"{path} differs from the inventory in {', '.join(wrong)}; run site")
+        running = entry.instance in self.holdings.containers
+        if running and credential.id and entry.instance not in slot.users(self.holdings, credential.id):
+            entry.flag("credential", f"its container does not have the credential in {path}; name it in a run of site")
+        return credential
+
+
+def _judge_proofs(entry: Entry, credential: Credential) -> None:
+    for proof in entry.proofs:
+        what = " ".join(filter(None, [proof.target or "secrets", proof.detail and f"({proof.detail})"]))
+        if proof.allowed is None and (credential.keyless or _had_nothing_to_try(proof)):
+            entry.notes.append(f"{proof.action} was not tried: {proof.detail}")
+        elif proof.allowed is None:
+            entry.flag("proof", f"{proof.action} is unproven: {proof.detail}")
+        elif proof.action == "read own" and not proof.allowed:
+            entry.flag("proof", f"cannot read its own {what}")
+        elif proof.action != "read own" and proof.allowed:
+            entry.flag("proof", f"{_BREACHES[proof.action]} {what}")
+
+
+def _had_nothing_to_try(proof: Probe) -> bool:
+    return proof.action in ("read other", "write") and not proof.target
+
+
+def audit_host(request: Mapping[str, Any], ask: Ask) -> dict[str, Any]:
+    tenants = [Identity(**identity) for identity in request["tenants"]]
+    auditor = Auditor(HostCredentials.from_json(request["holdings"]), request["authority"], tenants, request["max_age"])
+    entries = auditor.audit([tenant for tenant in tenants if tenant.name in auditor.holdings.instances])
+    return host_report(entries, [AuditFinding(**finding) for finding in request["findings"]])

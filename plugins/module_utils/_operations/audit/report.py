@@ -1,0 +1,98 @@
+"""What an audit finds, as a table for people and as JSON for programs. Nothing here holds a secret."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ..._base.clock import now
+from ..._base.redact import printable
+from ..._base.text import table
+from ..._secret_backends.interface import Probe
+
+FORMAT = 1
+_ACTIONS = ("read own", "read other", "list", "write")
+
+
+@dataclass(frozen=True)
+class AuditFinding:
+    # An instance's name, or nothing for the host as a whole.
+    subject: str
+    # A fixed word, for programs that read the report.
+    check: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    age_days: int
+    # in use, old, unknown, disabled, or robot's
+    state: str
+
+
+@dataclass
+class Entry:
+    """One identity."""
+
+    instance: str
+    kind: str
+    store: str
+    project: str
+    account: str
+    keys: list[Key] = field(default_factory=list)
+    proofs: list[Probe] = field(default_factory=list)
+    findings: list[AuditFinding] = field(default_factory=list)
+    # What could not be tried, and is no fault.
+    notes: list[str] = field(default_factory=list)
+
+    def flag(self, check: str, text: str) -> None:
+        self.findings.append(AuditFinding(self.instance, check, text))
+
+
+_HEADER = ("INSTANCE", "STORE", "ACCOUNT", "KEYS", "OLDEST", *map(str.upper, _ACTIONS), "FINDINGS")
+
+
+def host_report(entries: Sequence[Entry], host_findings: Sequence[AuditFinding]) -> dict[str, Any]:
+    findings = sorted(
+        [*host_findings, *(one for entry in entries for one in entry.findings)], key=lambda one: one.subject
+    )
+    elsewhere = [one.subject for one in host_findings]
+    rows = [_row(entry, elsewhere.count(entry.instance) if entry.kind == "brain" else 0) for entry in entries]
+    lines = [
+        *(table(_HEADER, rows) if rows else ["No brain here has an identity."]),
+        *(f"FINDING {one.subject or 'host'}: {one.text}" for one in findings),
+        *(f"note {entry.instance}: {note}" for entry in entries for note in entry.notes),
+    ]
+    identities = [{key: value for key, value in asdict(entry).items() if key != "findings"} for entry in entries]
+    return {"identities": identities, "findings": list(map(asdict, findings)), "report": list(map(printable, lines))}
+
+
+def document(reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """`reports` has each host's task result. A host that gave no report gets a finding, so that it cannot pass."""
+    hosts = {}
+    for host, result in reports.items():
+        reason = f"the host was not audited: {result.get('msg') or 'it gave no report'}"
+        findings = result.get("findings", [asdict(AuditFinding("", "unchecked", reason))])
+        hosts[host] = {"identities": result.get("identities", []), "findings": findings}
+    total = sum(len(report["findings"]) for report in hosts.values())
+    return {"format": FORMAT, "when": now(), "findings": total, "hosts": hosts}
+
+
+def _row(entry: Entry, more_findings: int) -> list[object]:
+    ages = [key.age_days for key in entry.keys if key.state != "disabled"]
+    oldest = f"{max(ages)} d" if ages else ""
+    verdicts = [_verdict(entry, action) for action in _ACTIONS]
+    findings = len(entry.findings) + more_findings
+    return [entry.instance, entry.store, entry.account, len(ages) or "", oldest, *verdicts, findings]
+
+
+def _verdict(entry: Entry, action: str) -> str:
+    """The worst of the attempts, in capitals if it is wrong."""
+    outcomes, wanted = {proof.allowed for proof in entry.proofs if proof.action == action}, action == "read own"
+    if (not wanted) in outcomes:
+        return "DENIED" if wanted else "ALLOWED"
+    if None in outcomes or not outcomes:
+        return "unproven"
+    return "allowed" if wanted else "denied"

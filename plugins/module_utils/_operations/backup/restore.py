@@ -1,0 +1,234 @@
+"""Bring an archive's data back: verify, unpack beside the present data, stop, exchange, start."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..._base.clock import unique_stamp
+from ..._base.errors import BrainError, Fault, Refused
+from ..._base.parallel import in_parallel
+from ..._base.redact import one_line
+from ..._base.text import readable_size, table
+from ..._deploy.recovery import recover
+from ..._docker.fleet import Fleet, survey
+from ..._files.space import require_room
+from ..._plan.request import Request
+from ..._session.prerequisites import layout_of
+from ..._session.report import DONE
+from ..._session.session import Session
+from ..._settings.contract import MEMORY
+from ..._settings.host import Host
+from . import host_files
+from .archive import Archive, verify
+from .exchange import Exchange
+from .helper import helper_image, run_worker, scratch_in
+from .parts import COMMON, instance_of, path_of, require_named, selected, users_by_path
+from .records import remember
+
+
+@dataclass
+class Restore:
+    check: bool
+    source: str
+    # By part or file: what happens to it, and the details.
+    rows: dict[str, tuple[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def changed(self) -> bool:
+        return any(result != "kept" for result, _ in self.rows.values())
+
+    def lines(self) -> list[str]:
+        rows = [(name, *row) for name, row in self.rows.items()]
+        listing = table(("PART", "RESULT", "DETAIL"), rows) if rows else ["Nothing here is selected."]
+        return [f"Verified {self.source}.", *listing, *self.notes]
+
+
+def restore(
+    host: Host, request: Request, archive: str, *, replace_settings: bool = False, taken_on: str = ""
+) -> Restore:
+    """Raises `BrainError` with nothing changed. A brain that refuses its restored data is in the result's errors."""
+    found = find_archive(host, archive, taken_on)
+    with Session(host, request) as session:
+        recover(session)
+        result = Restore(
+            request.check, f"the backup of {one_line(found.header['host'])}, taken {one_line(found.header['taken'])}"
+        )
+        fleet = survey(session.engine, host.prefix, (), session.containers())
+        exchanges = _plan_exchanges(session, fleet, found, result)
+        files = _plan_files(session, found, result, replace=replace_settings)
+        if not request.check and result.changed:
+            session.begin_changes()
+            _exchange(session, found, exchanges, result)
+            aside = session.layout.state / f"settings.before-restore-{unique_stamp()}"
+            host_files.write_files(session, files, aside)
+            result.notes += [f"The settings that were replaced are in {aside}."] if aside.exists() else []
+            restored = {each.name for each in exchanges if each.outcome.result == DONE}
+            remember(session, found.header, restored)
+        return result
+
+
+def find_archive(host: Host, archive: str, taken_on: str = "", system: str = "") -> Archive:
+    """Verify the archive at a path on the host, or with a bare name in <shared>/backups.
+
+    With `taken_on`, one that has another host's label is refused. `system` names a companion, or is empty for brains.
+    """
+    layout = layout_of(host)
+    found = verify((layout.resolve(archive) if "/" in archive else layout.shared / "backups" / archive).resolve())
+    origin = one_line(found.header["host"])
+    if taken_on and origin != taken_on:
+        remedy = f"to restore it onto {taken_on}, run with --limit {taken_on}"
+        raise Refused([Fault("", "", f"the archive is {origin}'s; {remedy}")])
+    if (held := one_line(str(found.header.get("system", "")))) != system:
+        remedy = f"give -e brain_restore_system={held}" if held else "leave out brain_restore_system"
+        raise Refused([Fault("", "", f"the archive is a backup of {held or 'brains'}; {remedy}")])
+    return found
+
+
+def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Restore) -> list[Exchange]:
+    parts = [part for part in found.sizes if instance_of(part) or part in COMMON]
+    require_named(session, parts, "in this backup")
+    parts, users, stamp = selected(session, parts), users_by_path(fleet), unique_stamp()
+    image = helper_image(session, fleet) if parts else ""
+    holds = {name: record.settings.get("hold") for name, record in session.state.instances.items()}
+    holds.update({instance.name: instance.hold for instance in session.host.instances})
+    exchanges: list[Exchange] = []
+    faults = []
+    stopped: set[str] = set()
+    for part in sorted(parts, key=lambda part: part in COMMON):
+        name, path = instance_of(part), path_of(session, fleet, part)
+        live = fleet.containers.get(name or "")
+        own = {live.id} if live else stopped if name is None else set()
+        others = ", ".join(sorted(user for id_, user in users.get(path, {}).items() if id_ not in own))
+        if live and live.is_up and holds.get(name or "") and not session.host.only:
+            result.rows[part] = ("kept", f"it is held; restore it with -e brain_only={name}")
+        elif others and name is None:
+            result.rows[part] = ("kept", f"in use by {others}, which this restore does not stop")
+        elif others:
+            faults.append(Fault(part, "", f"the running container {others} mounts {path}; stop it first"))
+        elif path.is_mount():
+            faults.append(Fault(part, "", f"{path} is a mount point, which cannot be set aside; use a directory in it"))
+        else:
+            exchanges.append(Exchange(session, part, path, live, image, stamp))
+            stopped.update([live.id] if live else [])
+            restart = "stops it and starts it again; " if live and live.is_up else ""
+            result.rows[part] = ("to restore", f"{restart}{readable_size(found.sizes[part])} into {path}")
+    if faults := faults + _lack_of_room(found, exchanges):
+        raise Refused(faults)
+    if any(each.live and each.live.spec.env.get("ADMIN_SECRET_KEY") for each in exchanges):
+        result.warnings.append("Admin logins revoked since the backup become valid again; change ADMIN_SECRET_KEY")
+    return exchanges
+
+
+def _lack_of_room(found: Archive, exchanges: list[Exchange]) -> list[Fault]:
+    needed: Counter[int] = Counter()
+    places = {}
+    for each in exchanges:
+        place = next(parent for parent in each.path.parents if parent.exists())
+        places[place.stat().st_dev] = place
+        needed[place.stat().st_dev] += found.sizes[each.part]
+    faults = []
+    for disk, place in places.items():
+        try:
+            require_room(needed[disk], place, "the restore")
+        except BrainError as error:
+            faults.append(Fault("", "", str(error)))
+    return faults
+
+
+def _plan_files(session: Session, found: Archive, result: Restore, *, replace: bool) -> dict[Path, bytes]:
+    """A file that is here already may hold a key that replaced a leaked one, so it stays unless the user says."""
+    if session.host.only:
+        return {}
+    files = host_files.plan_files(session, found)
+    for path in list(files):
+        if path.exists() and not replace:
+            del files[path]
+            result.rows[str(path)] = (
+                "kept",
+                "differs from the backup; -e brain_restore_replace_settings=true replaces it",
+            )
+        else:
+            verb = "to restore" if result.check else "restored"
+            result.rows[str(path)] = (verb, "replaces the present file" if path.exists() else "was missing")
+    if withheld := found.header["withheld"]:
+        result.notes.append(f"The backup was taken without these secrets: {one_line(', '.join(withheld))}.")
+    return files
+
+
+def _exchange(session: Session, found: Archive, exchanges: list[Exchange], result: Restore) -> None:
+    def each_of(action: Callable[[Exchange], None], group: Iterable[Exchange]) -> None:
+        in_parallel(action, group, session.host.parallel)
+
+    memory = [each for each in exchanges if each.name == MEMORY]
+    brains = [each for each in exchanges if each.name != MEMORY and each.part not in COMMON]
+    common = [each for each in exchanges if each.part in COMMON]
+    for each in exchanges:
+        if each.live:
+            session.hide_secrets_of(each.live)
+    try:
+        _unpack(session, found, exchanges)
+        # Brains write to memory as they stop, and look for it as they start.
+        for group in (brains, memory):
+            each_of(Exchange.stop, group)
+        for each in exchanges:
+            each.swap()
+    except (BrainError, OSError) as error:
+        reason = str(error)
+        for group in (common, memory, brains):
+            each_of(lambda each: each.undo(reason), group)
+        troubles = {each.outcome.error for each in exchanges} - {reason}
+        raise BrainError("\n".join([f"{reason}. The present data was kept.", *sorted(troubles)])) from error
+    for group in (common, memory, brains):
+        each_of(lambda each: each.finish(result.source), group)
+    for group in (memory, brains):
+        each_of(Exchange.confirm, group)
+    for each in exchanges:
+        _report(each, found, result)
+    if any(each.live is None for each in [*memory, *brains]):
+        result.notes.append("Run site to start the brains that have no container here.")
+
+
+def _unpack(session: Session, found: Archive, exchanges: list[Exchange]) -> None:
+    if not exchanges:
+        return
+    account = session.layout.account
+    session.request.progress("", "unpacking")
+    for each in exchanges:
+        each.begin()
+    job = {
+        "action": "unpack",
+        "archive": found.path,
+        "targets": {each.part: each.staging for each in exchanges},
+        "common": COMMON,
+        "from": found.header["uid"],
+        "to": [account.uid, account.gid],
+    }
+    sees = [found.path, *(each.path.parent for each in exchanges)]
+    with scratch_in(session, session.layout.state) as scratch:
+        run_worker(session, exchanges[0].swap_record.record.image_id, scratch, sees, job)
+    if session.interrupted.is_set():
+        raise BrainError("Interrupted")
+
+
+def _report(each: Exchange, found: Archive, result: Restore) -> None:
+    outcome = each.outcome
+    if outcome.killed:
+        result.warnings.append(f"{each.name} had to be killed, so the data set aside may lack its last writes")
+    if outcome.result == DONE:
+        detail = [f"the data before is in {outcome.set_aside}"] if outcome.set_aside else []
+        detail += ["it was stopped, and stays so"] if each.live and each.live.status in ("exited", "created") else []
+        result.rows[each.part] = ("restored", "; ".join(detail))
+        return
+    result.rows[each.part] = (
+        outcome.result,
+        f"the restored data is in {outcome.set_aside}" if outcome.set_aside else "",
+    )
+    image = found.header["images"].get(each.name)
+    hint = f" The backup was taken with the image {one_line(image)}." if image else ""
+    result.errors.append("\n".join([f"{each.name}: {outcome.error}.{hint}", *(f"  | {line}" for line in outcome.log)]))

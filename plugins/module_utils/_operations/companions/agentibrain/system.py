@@ -1,0 +1,188 @@
+"""Install, upgrade, restore and measure the agentibrain kernel."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ...._base.errors import Refused
+from ...._docker.spec import Container
+from ...._session.session import Session
+from ...._settings.agentibrain import Settings
+from ...._settings.companions import AGENTIBRAIN, AGENTIBRAIN_SECRETS
+from .. import postgres
+from ..companion import DATABASE, DUMP, VAULT, Companion, Source
+from ..conflicts import refuse_conflicts
+from ..health import Signal
+from ..service import Service, url_of
+from ..stack import Stack, stamp
+from ..swap import Notes
+from . import readiness, runner
+from .services import API, EMBEDDINGS, EMBEDDINGS_KEY, KEEPER_KEY, TICK, TICKS, TOKEN, Services
+from .signals import spans_signal, tick_signal
+from .vault import NeedsScaffold, Scaffold, Vault
+
+_NOT_ROTATED = "was not rotated: change it in the inventory, and run site"
+
+
+class Agentibrain(Companion):
+    def __init__(
+        self, session: Session, settings: Settings, rotate: Collection[str] = (), scaffold: Scaffold | None = None
+    ) -> None:
+        super().__init__(session, AGENTIBRAIN, AGENTIBRAIN, settings)
+        self.settings, self._rotate, self._scaffold = settings, rotate, scaffold
+        path = session.layout.resolve(settings.vault) if settings.vault else self.stack.directory / VAULT
+        self.vault = Vault(self.stack, path.resolve())
+        self._ticks = self.stack.directory / TICKS
+        session.redactor.add(*settings.secrets)
+
+    @property
+    def python_image(self) -> str:
+        return self.stack.usable_image(self.settings.ops_image, TICK)
+
+    def services(self) -> tuple[list[Service], list[Service]]:
+        wanted = Services(self.settings, self.stack, self.keyring, self.database, self.vault.path)
+        return wanted.stores(), wanted.applications()
+
+    def problem(self, service: str, container: Container) -> str | None:
+        if service == postgres.NAME:
+            return self.database.problem(container)
+        return readiness.problem(self.stack, service, container)
+
+    def converge(self, source: Source | None) -> None:
+        stack, vault = self.stack, self.vault
+        self._choose_secrets(source)
+        stores, applications = self.services()
+        if faults := list(vault.faults()):
+            raise Refused(faults)
+        refuse_conflicts(stack, [*stores, *applications], restoring=source is not None)
+        if (scaffolds := vault.is_new and not source) and self._scaffold is None:
+            raise NeedsScaffold
+        stack.pull([*stores, *applications])
+        self.keyring.write()
+        stack.lay_out([*stores, *applications])
+        if scaffolds and stack.will(f"scaffold {vault.path}", "new"):
+            vault.scaffold(self._scaffold or {})
+        self.swapper.deploy(stores)
+        self._deploy(applications, self.unwanted([*stores, *applications]), source)
+        if "create api" in stack.report.changes:
+            where = "agentibrain_token" if self.settings.token else self.keyring.directory / TOKEN
+            stack.report.notes.append(
+                f"The API is at {url_of(self.settings.bind, self.settings.port)}. Its token is in {where}."
+            )
+
+    def _choose_secrets(self, source: Source | None) -> None:
+        settings, keyring = self.settings, self.keyring
+        if source and not settings.token and (token := source.secrets.get(keyring.directory / TOKEN)):
+            keyring.replace(TOKEN, token.decode("utf-8-sig").strip(), "from the backup")
+        if AGENTIBRAIN_SECRETS in self._rotate:
+            self._rotate_secrets()
+
+    def _rotate_secrets(self) -> None:
+        settings, keyring, warnings = self.settings, self.keyring, self.stack.report.warnings
+        if settings.token:
+            warnings.append(f"agentibrain_token {_NOT_ROTATED}")
+        else:
+            keyring.rotate(TOKEN)
+        if settings.keeper:
+            keyring.rotate(KEEPER_KEY)
+        if settings.embeddings:
+            keyring.rotate(EMBEDDINGS_KEY, postgres.OWNER_PASSWORD)
+        if settings.mcp:
+            warnings.append(f"agentibrain_mcp.key {_NOT_ROTATED}")
+
+    def _deploy(self, applications: list[Service], remove: list[str], source: Source | None) -> None:
+        stack, vault, database, image = self.stack, self.vault, self.database, self.settings.ops_image
+        writers = [each for each in applications if any(mount.source == str(vault.path) for mount in each.data)]
+        mark, old_login = source.stamp if source else stamp(), self._outdated_login()
+        upgrade = not source and any(map(self._gets_new_image, writers))
+        if upgrade and stack.will(f"snapshot {vault.path}", "an image changes"):
+            vault.require_room(image)
+        loads = self._unpack(source) if source else False
+        still = [each.name for each in writers if (upgrade or source) and not self.swapper.causes(each)]
+        force = dict.fromkeys(still, "the vault must be still")
+        if loads or old_login:
+            force[EMBEDDINGS] = "its database changes"
+
+        def between() -> None:
+            if old_login:
+                self.swapper.note(login=old_login)
+                database.set_password(database.name, self.keyring.get(postgres.OWNER_PASSWORD))
+            if upgrade:
+                self.swapper.note(vault=mark)
+                vault.snapshot(image, mark)
+            if source:
+                self.swapper.note(vault=mark, restore=True, index=loads)
+                vault.put_staged_in_use(mark)
+                # Its times are those of the vault before, and without it a tick is due at once.
+                (self._ticks / runner.RECORD).unlink(missing_ok=True)
+            if loads:
+                database.put_loaded_in_use(mark)
+
+        self.swapper.deploy(applications, remove=remove, force=force, between=between)
+
+    def _outdated_login(self) -> str:
+        """What the index's database has stored for its owner, if that is not the password in the file."""
+        if not (self.settings.embeddings and self.stack.running(postgres.NAME)):
+            return ""
+        login = self.database.logins()[self.database.name]
+        return "" if postgres.matches(login, self.keyring.get(postgres.OWNER_PASSWORD)) else login
+
+    def _unpack(self, source: Source) -> bool:
+        """Lay the backup beside the data in use. True if it brings an index too."""
+        loads = self.settings.embeddings is not None and DATABASE in source.parts
+        if self.stack.will("restore the vault and the index" if loads else "restore the vault", source.title):
+            index = source.scratch / DATABASE
+            source.unpack({VAULT: self.vault.staging(source.stamp), **({DATABASE: index} if loads else {})})
+            if loads:
+                self.database.load(index / DUMP)
+        return loads
+
+    def _gets_new_image(self, service: Service) -> bool:
+        live = self.stack.live.get(service.name)
+        return live is not None and not self.stack.runs(live, service.image)
+
+    def rewind(self, notes: Notes) -> None:
+        if "vault" in notes:
+            self.vault.rewind(notes["vault"])
+        if notes.get("index") or "login" in notes:
+            self.swapper.revive([postgres.NAME])
+            self.database.take_back_restore(notes.get("vault", ""))
+            self.database.set_login(self.database.name, notes.get("login", ""))
+
+    def settle(self, notes: Notes) -> None:
+        if notes.get("restore"):
+            self.vault.settle_restore(notes["vault"])
+        if notes.get("index"):
+            self.database.settle_restore(notes["vault"])
+        if "vault" in notes:
+            self.vault.prune(self.python_image)
+
+    def own_signals(self) -> Iterator[Signal]:
+        written, tick = None, self.stack.live.get(TICK)
+        with suppress(OSError):
+            written = (self.vault.path / "brain-feed" / "hot-arcs.md").stat().st_mtime
+        state, name = tick.status if tick else "missing", self.stack.container_name(TICK)
+        yield tick_signal(runner.read_record(self._ticks), written, state, time.time(), name)
+        yield spans_signal(self.settings.clickhouse)
+
+    @contextmanager
+    def export(self, scratch: Path) -> Iterator[tuple[dict[str, Path], dict[str, Any]]]:
+        parts = {VAULT: self.vault.path}
+        with runner.locked(self._ticks):
+            if postgres.NAME in self.stack.live:
+                self.database.dump(scratch / DATABASE / DUMP)
+                parts[DATABASE] = scratch / DATABASE
+            yield parts, {}
+
+    def handed_out(self) -> list[Path]:
+        return list(self.keyring.directory.glob(TOKEN))
+
+
+def token_in_use(stack: Stack) -> str:
+    """That of the API's container, which after an undone rotation is not the file's."""
+    api = stack.live.get(API)
+    return api.spec.env["KB_ROUTER_TOKEN"] if api else ""

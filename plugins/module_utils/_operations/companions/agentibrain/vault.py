@@ -1,0 +1,102 @@
+"""The vault: its scaffold, and the copies that let an upgrade or a restore be undone."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from ...._base.errors import BrainError, Fault
+from ...._deploy import snapshots
+from ...._files.atomic import make_directory, rename, write_file
+from ...._state.records import InstanceRecord
+from ...._state.swaps import SwapRecord
+from ..stack import Stack
+
+MARKER = ".brain-schema"
+# By path in the vault: a file's content in base64, or None for a folder.
+Scaffold = Mapping[str, str | None]
+
+
+class NeedsScaffold(BrainError):
+    def __init__(self) -> None:
+        super().__init__("the vault is new, and no scaffold was given")
+
+
+def read_scaffold(tree: Path) -> dict[str, str | None]:
+    return {
+        str(path.relative_to(tree)): None if path.is_dir() else base64.b64encode(path.read_bytes()).decode()
+        for path in sorted(tree.rglob("*"))
+    }
+
+
+class Vault:
+    def __init__(self, stack: Stack, path: Path) -> None:
+        self._stack, self._session, self.path = stack, stack.session, path
+
+    @property
+    def is_new(self) -> bool:
+        """Ticks move some of the scaffold's files, so only the marker tells."""
+        return not (self.path / MARKER).exists()
+
+    def faults(self) -> Iterator[Fault]:
+        parent = next(each for each in self.path.parents if each.exists())
+        if self.path.is_mount() or not os.access(parent, os.W_OK):
+            problem = f"{self.path} cannot be set aside to undo an upgrade; use a directory within a writable one"
+            yield Fault("", "agentibrain_vault", problem)
+        elif self._stack.directory.is_relative_to(self.path):
+            yield Fault("", "agentibrain_vault", f"must not hold {self._stack.directory}")
+
+    def scaffold(self, tree: Scaffold) -> None:
+        """Files that exist stay. The marker comes last, so a run that is cut short is taken up again."""
+        account = self._session.layout.account
+        for name in sorted(tree, key=lambda name: name == MARKER):
+            path, content = self.path / name, tree[name]
+            if not path.resolve().is_relative_to(self.path):
+                raise BrainError(f"{path} leads out of the vault")
+            make_directory(path if content is None else path.parent, account)
+            if content is not None and not path.exists():
+                write_file(path, base64.b64decode(content), account, 0o644)
+
+    def _intent(self, stamp: str) -> SwapRecord:
+        """The engine's snapshots need only the store and the stamp."""
+        return SwapRecord(
+            "", "", "", None, "", "", str(self.path), stamp, InstanceRecord(), "", rewind=snapshots.SNAPSHOT
+        )
+
+    def staging(self, stamp: str) -> Path:
+        return self._intent(stamp).beside_data("partial")
+
+    def require_room(self, image: str) -> None:
+        snapshots.require_room(self._session.helpers, image, self.path, 1)
+
+    def snapshot(self, image: str, stamp: str) -> None:
+        snapshots.take_snapshot(self._session.helpers, image, self._intent(stamp))
+
+    def put_staged_in_use(self, stamp: str) -> None:
+        rename(self.path, self._intent(stamp).beside_data(snapshots.SNAPSHOT))
+        rename(self.staging(stamp), self.path)
+
+    def rewind(self, stamp: str) -> None:
+        if aside := snapshots.rewind(self._intent(stamp), self._session.layout.account):
+            self._stack.report.notes.append(f"The vault is as it was. What the new containers had is in {aside}.")
+
+    def settle_restore(self, stamp: str) -> None:
+        """Under this name it is never pruned."""
+        swap_record = self._intent(stamp)
+        before, aside = swap_record.beside_data(snapshots.SNAPSHOT), swap_record.beside_data("before-restore")
+        if any(before.glob("*")):
+            rename(before, aside)
+            self._stack.report.notes.append(f"The vault from before is in {aside}.")
+        elif before.exists():
+            before.rmdir()
+
+    def prune(self, image: str) -> None:
+        def beside(kind: str) -> list[Path]:
+            return sorted(
+                each for each in self.path.parent.iterdir() if each.name.startswith(f"{self.path.name}.{kind}-")
+            )
+
+        for path in [*beside(snapshots.SNAPSHOT)[: -self._session.host.keep], *beside("partial")]:
+            snapshots.discard(self._session.helpers, image, path)

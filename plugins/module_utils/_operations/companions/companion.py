@@ -1,0 +1,146 @@
+"""What the two systems do alike. Each adds its services, its data and its own signals."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..._base.errors import BrainError
+from ..._base.redact import one_line
+from ..._deploy.containers import last_log_lines
+from ..._docker.spec import Container
+from ..._session.report import Report
+from ..._session.session import Session
+from ..._settings.companions import Common
+from ..._settings.status import ALIVE, BROKEN, DEGRADED
+from .health import Health, Signal
+from .keyring import Keyring
+from .postgres import Postgres
+from .service import Service
+from .stack import Stack
+from .swap import CANDIDATE, Notes, Swapper
+
+DATABASE, VAULT = "database", "vault"
+DUMP = "dump"
+_DETAIL_LIMIT = 500
+
+
+@dataclass(frozen=True)
+class Source:
+    """An archive that is being restored."""
+
+    header: Mapping[str, Any]
+    stamp: str
+    parts: frozenset[str]
+    scratch: Path
+    # By path, the secret files that are to be restored.
+    secrets: Mapping[Path, bytes] = field(repr=False)
+    # Fills empty directories, given by part.
+    unpack: Callable[[Mapping[str, Path]], None]
+
+    @property
+    def title(self) -> str:
+        return one_line(f"the backup of {self.header['host']}, taken {self.header['taken']}")
+
+
+class Companion(ABC):
+    def __init__(self, session: Session, system: str, database: str, settings: Common) -> None:
+        self.session, self.absent = session, settings.state == "absent"
+        self.stack = Stack(session, system)
+        self.keyring = Keyring(self.stack)
+        self.database = Postgres(self.stack, self.keyring, database)
+        self.swapper = Swapper(self.stack, self)
+
+    @abstractmethod
+    def services(self) -> tuple[list[Service], list[Service]]:
+        """The data stores and then the applications, each in the order of starting."""
+
+    @abstractmethod
+    def problem(self, service: str, container: Container) -> str | None: ...
+
+    @abstractmethod
+    def rewind(self, notes: Notes) -> None: ...
+
+    @abstractmethod
+    def settle(self, notes: Notes) -> None: ...
+
+    @abstractmethod
+    def converge(self, source: Source | None) -> None: ...
+
+    @abstractmethod
+    def own_signals(self) -> Iterator[Signal]: ...
+
+    @abstractmethod
+    def export(self, scratch: Path) -> AbstractContextManager[tuple[dict[str, Path], dict[str, Any]]]:
+        """The directories for an archive by part, which stay still meanwhile, and the facts for its header."""
+
+    @abstractmethod
+    def handed_out(self) -> list[Path]:
+        """The secret files whose values clients hold. Any other secret can be made anew after a restore."""
+
+    @property
+    @abstractmethod
+    def python_image(self) -> str:
+        """An image that can run the archive's worker."""
+
+    def apply(self, source: Source | None = None) -> Report:
+        """Raises `BrainError` if nothing was changed. After the first change, an error goes into the report."""
+        stack = self.stack
+        try:
+            self.swapper.heal()
+            if self.absent:
+                self.swapper.deploy([], remove=self.unwanted([]))
+                stack.remove_network()
+            else:
+                self.converge(source)
+            if stack.report.changes and not stack.check:
+                self.keyring.prune()
+        except (BrainError, OSError) as error:
+            if not stack.report.changes and isinstance(error, BrainError):
+                raise
+            stack.report.errors.insert(0, f"{stack.system}: {error}")
+        return stack.report
+
+    def unwanted(self, services: Sequence[Service]) -> list[str]:
+        wanted = {service.name for service in services}
+        names = [name for name in self.stack.live if name not in wanted and not name.endswith(CANDIDATE)]
+        # The last one stops first, and a store should outlast its users.
+        return sorted(names, key=lambda name: name not in ("postgres", "redis", "neo4j"))
+
+    def measure(self) -> Health:
+        stack = self.stack
+        if self.absent:
+            left = ", ".join(stack.live)
+            signal = Signal("containers", DEGRADED, f"state is absent, yet there are {left}", "run site")
+            return Health(stack.system, [signal if left else Signal("containers", ALIVE, "none, as state is absent")])
+        stores, applications = self.services()
+        signals = [self._container_signal(service) for service in (*stores, *applications)]
+        if stack.record.swap:
+            signals.append(Signal("deploy", DEGRADED, "one is under way, or was cut short", "wait, or run site"))
+        signals += self.own_signals()
+        scrub = self.session.redactor.scrub
+        return Health(
+            stack.system, [replace(signal, detail=scrub(signal.detail)[:_DETAIL_LIMIT]) for signal in signals]
+        )
+
+    def _container_signal(self, service: Service) -> Signal:
+        name, live = service.name, self.stack.live.get(service.name)
+        if live is None:
+            return Signal(name, BROKEN, "it has no container", "run site")
+        look = f"read `docker logs {live.name}`, then run site"
+        if live.status != "running":
+            said = "".join(f": {line}" for line in last_log_lines(self.session, live.id)[-1:])
+            return Signal(name, BROKEN, f"{live.status}, exit code {live.exit_code}{said}", look)
+        try:
+            problem = self.problem(name, live)
+        except BrainError as error:
+            problem = str(error)
+        if problem:
+            return Signal(name, BROKEN, f"running, but {problem}", look)
+        if causes := self.swapper.causes(service):
+            return Signal(name, DEGRADED, f"healthy, but stale: {', '.join(causes)}", "run site")
+        return Signal(name, ALIVE, f"running and healthy, {live.restart_count} restarts")

@@ -1,0 +1,59 @@
+"""What on the host stands in the way of a system's services: taken ports, another copy of it, or missing data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ..._base.errors import Fault, Refused
+from ..._docker.spec import PREFIX_LABEL
+from ..._session.observe import listeners
+from .service import Service
+from .stack import Stack
+
+_UPSTREAM_NAMES = ("agentibrain_", "brain-v42-")
+
+
+def refuse_conflicts(stack: Stack, services: Sequence[Service], *, restoring: bool) -> None:
+    faults = [*_port_faults(stack, services), *_rival_faults(stack, services)]
+    if not restoring:
+        faults += _loss_faults(stack, services)
+    if faults:
+        raise Refused(faults)
+
+
+def _port_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
+    ours = {each.id for each in stack.live.values()}
+    own = [port for each in stack.everything if each.id in ours for port in each.ports]
+    taken = [
+        (port, f"the container {each.name}") for each in stack.everything if each.id not in ours for port in each.ports
+    ]
+    taken += [(port, "another process") for port in listeners() if not any(map(port.overlaps, own))]
+    for service in services:
+        for port in service.ports:
+            if rival := next((holder for other, holder in taken if other.overlaps(port)), None):
+                yield Fault(
+                    stack.system, service.name, f"port {port.port} is held by {rival}; free it, or pick another"
+                )
+        taken += [(port, service.name) for port in service.ports]
+
+
+def _rival_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
+    # People may mount a vault in an editor or a file sync. Only another copy of the system must stay away.
+    data = {mount.source for service in services for mount in service.data}
+    for each in stack.everything:
+        is_copy = PREFIX_LABEL in each.labels or each.name.startswith(_UPSTREAM_NAMES)
+        if each.active and is_copy and not stack.service_of(each) and (shared := data & each.writes_to):
+            yield Fault(stack.system, "", f"the running container {each.name} writes to {min(shared)}; stop it")
+
+
+def _loss_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
+    """A service that had data must not come up empty, unless a backup is about to fill it."""
+    for service in (each for each in services if each.name in stack.live):
+        live = stack.live[service.name]
+        for mount in (each for each in service.data if not Path(each.source).exists()):
+            if (before := live.spec.source_of(mount.target)) == mount.source:
+                remedy = f"bring it back, restore a backup, or remove the container {live.name} to start empty"
+                yield Fault(stack.system, service.name, f"{before} is gone; {remedy}")
+            elif before:
+                yield Fault(stack.system, service.name, f"its data is in {before}; move it to {mount.source}")

@@ -1,0 +1,51 @@
+"""Each system by its name, for the modules that serve both."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ..._base.errors import Fault, Refused, suggestion
+from ..._deploy.recovery import recover
+from ..._plan.request import Request
+from ..._session.session import Session
+from ..._settings import agentibrain, values
+from ..._settings import brain_v42 as v42
+from ..._settings.companions import AGENTIBRAIN, KINDS, SYSTEMS, V42
+from ..._settings.fields import read_value
+from ..._settings.host import Host
+from .agentibrain.system import Agentibrain
+from .companion import Companion
+from .v42.system import BrainV42
+
+SETTINGS = {V42: v42, AGENTIBRAIN: agentibrain}
+SYSTEM_OPTIONS = {
+    "system": {"type": "str", "choices": list(SYSTEMS), "required": True},
+    "settings": {"type": "raw", "no_log": True},
+}
+CONVERGE_OPTIONS: dict[str, dict[str, Any]] = {
+    "settings": {"type": "raw", "no_log": True},
+    "rotate": {"type": "raw"},
+    "report_lacks": {"type": "bool", "default": False},
+}
+
+
+def _kinds(raw: object) -> tuple[str, ...]:
+    """The other words are for the brains, whose play checks them."""
+    words = read_value(values.names, raw or [], "brain_rotate")
+    if unknown := [word for word in words if word.startswith(SYSTEMS) and word not in KINDS]:
+        raise Refused(Fault("", "brain_rotate", f"cannot rotate {word}; {suggestion(word, KINDS)}") for word in unknown)
+    return words
+
+
+@contextmanager
+def opened(host: Host, request: Request, system: str, params: Mapping[str, Any]) -> Iterator[Companion]:
+    """The system under the host's lock. `params` holds its `settings`, and may hold `rotate` and `scaffold`."""
+    settings, rotate = SETTINGS[system].parse(params["settings"] or {}), _kinds(params.get("rotate"))
+    with Session(host, request) as session:
+        recover(session)
+        if system == V42:
+            yield BrainV42(session, settings, rotate)
+        else:
+            yield Agentibrain(session, settings, rotate, params.get("scaffold"))

@@ -1,0 +1,131 @@
+"""One credential for each declared client. brain-v42 shows a token once, so its file is the only copy."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...._base.clock import now
+from ...._base.errors import BrainError
+from ...._deploy import probe
+from ...._docker.helper import execute
+from ...._docker.spec import Container
+from ...._files.disk import Disk
+from ...._files.envfile import EnvFile
+from ...._settings.brain_v42 import Client
+from ...._settings.fields import Invalid
+from ..keyring import Keyring
+from ..stack import Stack, toolbox
+from .services import SERVER
+
+TOKEN, CREDENTIAL = "BRAIN_V42_TOKEN", "BRAIN_V42_CREDENTIAL_ID"
+_PROGRAM = "brain-credentials"
+Row = dict[str, Any]
+
+
+def _is_active(row: Row) -> bool:
+    return not row["revoked_at"] and (not row["expires_at"] or row["expires_at"][:19] > now()[:19])
+
+
+class Clients:
+    def __init__(self, stack: Stack, keyring: Keyring) -> None:
+        self._stack, self._keyring = stack, keyring
+        self.directory = keyring.directory / "clients"
+
+    def file(self, client: str) -> Path:
+        return self.directory / f"{client}.env"
+
+    def held(self, client: str) -> dict[str, str]:
+        try:
+            found = EnvFile.parse(Disk().text(self.file(client))).values
+        except Invalid:
+            raise BrainError(f"{self.file(client)} is damaged; remove it, and rotate the client") from None
+        self._stack.session.redactor.add(found.get(TOKEN, ""))
+        return found
+
+    def listing(self, server: Container) -> list[Row]:
+        printed = execute(self._stack.engine, server.id, "list the credentials", _PROGRAM, "list", "--json")
+        try:
+            return list(json.loads(printed))
+        except ValueError:
+            raise BrainError(f"{_PROGRAM} list did not print JSON") from None
+
+    def converge(self, clients: Sequence[Client], rotate: Collection[str], owner_url: str) -> None:
+        stack, server = self._stack, self._stack.running(SERVER)
+        rows = self.listing(server) if server else []
+        if strangers := {row["client_id"] for row in rows if _is_active(row)} - {client.name for client in clients}:
+            names = ", ".join(sorted(strangers))
+            stack.report.notes.append(f"Not in brain_v42_clients, and left alone: {names}. state: absent revokes one.")
+        work = {}
+        for client in clients:
+            own = [row for row in rows if row["client_id"] == client.name]
+            verb = "issue a credential to" if client.state == "present" else "revoke the credentials of"
+            if (why := self._reason(client, own, client.name in rotate)) and stack.will(f"{verb} {client.name}", why):
+                work[client] = [row["id"] for row in own if not row["revoked_at"]]
+        if not (work and server):
+            return
+        known = {row["id"] for row in rows}
+        with toolbox(stack.session, stack.image_of(server), stack.network) as box:
+            for client, old in work.items():
+                # A run that dies from here on may leave a credential that nobody holds, or an old one valid.
+                self._mark(client.name, unfinished=True)
+                if client.state == "present":
+                    known.add(self._issue(client, server, box, owner_url, known))
+                for credential in old:
+                    self._run(box, owner_url, f"revoke a credential of {client.name}", "revoke", credential)
+                if client.state == "absent":
+                    self.file(client.name).unlink(missing_ok=True)
+                self._mark(client.name, unfinished=False)
+
+    def _mark(self, client: str, *, unfinished: bool) -> None:
+        others = [name for name in self._stack.record.issuing if name != client]
+        self._stack.record.issuing = [*others, client] if unfinished else others
+        self._stack.session.save()
+
+    def _reason(self, client: Client, rows: list[Row], rotate: bool) -> str:
+        """Why the client's credentials have to change, if they do."""
+        active, report = [row for row in rows if _is_active(row)], self._stack.report
+        if client.state == "absent":
+            return "state is absent" if active or self.file(client.name).exists() else ""
+        if rotate:
+            return "rotation"
+        if client.name in self._stack.record.issuing:
+            return "an earlier run was cut short"
+        held = self.held(client.name).get(CREDENTIAL)
+        own = next((row for row in rows if row["id"] == held), None)
+        if own and not _is_active(own):
+            # Someone may have revoked it for a reason, which a new credential would quietly undo.
+            report.warnings.append(f"brain_v42: the credential of {client.name} was revoked; rotate it to get another")
+            return ""
+        if not active or (held and not own):
+            return "the database does not know its credential" if held else "new"
+        if not any(sorted(row["families"]) == list(client.families) for row in ([own] if own else active)):
+            return "families changed"
+        if not held:
+            report.notes.append(f"{client.name} has a credential whose file is not here. Rotate it to get a new file.")
+        return ""
+
+    def _run(self, box: str, owner_url: str, what: str, *arguments: str) -> str:
+        reason = f"--reason=binabik.brain, for {self._stack.session.who}"[:200]
+        return execute(self._stack.engine, box, what, _PROGRAM, *arguments, reason, env={"POSTGRES_URL": owner_url})
+
+    def _issue(self, client: Client, server: Container, box: str, owner_url: str, known: set[str]) -> str:
+        arguments = ("issue", f"--client-id={client.name}", f"--families={','.join(client.families)}")
+        token = self._run(box, owner_url, f"issue a credential to {client.name}", *arguments).strip()
+        self._stack.session.redactor.add(token)
+        new = [row["id"] for row in self.listing(server) if row["client_id"] == client.name and row["id"] not in known]
+        if len(new) != 1 or not token.startswith("bk1_"):
+            raise BrainError(f"cannot tell which credential was just issued to {client.name}; run this again")
+        self._await_acceptance(client, server, token)
+        self._keyring.write_private(self.file(client.name), EnvFile().edited({TOKEN: token, CREDENTIAL: new[0]}))
+        return str(new[0])
+
+    def _await_acceptance(self, client: Client, server: Container, token: str) -> None:
+        deadline = time.monotonic() + self._stack.session.host.ready_timeout
+        while probe.get_own(server.spec, "/mcp", token)[0] == 401:
+            if time.monotonic() > deadline:
+                raise BrainError(f"the server refuses the new credential of {client.name}; the old one stays valid")
+            time.sleep(0.2)

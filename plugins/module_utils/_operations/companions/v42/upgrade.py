@@ -1,0 +1,197 @@
+"""Bring brain-v42's database and servers forward together, and take both back if that fails."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...._base.errors import BrainError, Fault, Refused
+from ...._deploy import probe
+from ...._docker.helper import execute
+from ...._docker.spec import Container
+from .. import postgres
+from ..companion import DATABASE, DUMP, Companion, Source
+from ..postgres import Postgres
+from ..service import Service
+from ..stack import stamp, toolbox
+from ..swap import Notes
+from .services import APP_PASSWORD, APP_ROLE, SCHEME, SERVER
+
+_STEP = re.compile(r"^.+? -> ([^\s,]+)((?: \([a-z ]+\))*),", re.MULTILINE)
+_HEAD = r"""
+SELECT to_regclass('alembic_version') IS NOT NULL AS found \gset
+\if :found
+SELECT concat('head:', string_agg(version_num, '+')) FROM alembic_version;
+\else
+SELECT 'head:';
+\endif
+"""
+
+
+@dataclass(frozen=True)
+class Shipped:
+    head: str
+    revisions: frozenset[str]
+
+    @classmethod
+    def from_history(cls, history: str) -> Shipped:
+        """Read what `alembic history` prints."""
+        steps = _STEP.findall(history)
+        heads = [revision for revision, marks in steps if "(head)" in marks]
+        if len(heads) != 1:
+            raise BrainError(f"the image's migrations have {len(heads)} heads, and an upgrade needs exactly one")
+        return cls(heads[0], frozenset(revision for revision, _ in steps))
+
+
+def live_head(postgres: Postgres) -> str:
+    """Empty for a database that was never migrated."""
+    answer = postgres.sql(_HEAD)
+    # No answer must never pass for an empty database, which is migrated with no dump.
+    if not answer.startswith("head:"):
+        raise BrainError("PostgreSQL did not say which schema head it is at")
+    return answer.removeprefix("head:")
+
+
+def served_head(server: Container) -> str:
+    """The head in a running server's image. It tells even when it is degraded."""
+    _, body = probe.get_own(server.spec, "/health", read_body=True)
+    try:
+        return str(json.loads(body)["alembic_head"])
+    except (ValueError, KeyError, TypeError):
+        raise probe.NoAnswer("/health does not name a schema head") from None
+
+
+class Upgrade:
+    """Making one compares the heads, and so may refuse. `source` is a backup to serve in place of the data in use."""
+
+    def __init__(self, system: Companion, image: str, source: Source | None) -> None:
+        self._stack, self._swapper, self._keyring = system.stack, system.swapper, system.keyring
+        self._database, self._image, self._source = system.database, image, source
+        # None while PostgreSQL cannot be asked, and while the image's pull is pending.
+        self.head = self._head()
+        self._shipped = self._read_shipped()
+        self._refuse_newer()
+
+    def _head(self) -> str | None:
+        if self._source:
+            return str(self._source.header["head"])
+        if self._stack.running(postgres.NAME):
+            return live_head(self._database)
+        return None if any(self._database.data.glob("*")) else ""
+
+    def _read_shipped(self) -> Shipped | None:
+        stack, server = self._stack, self._stack.running(SERVER)
+        if (image := stack.image(self._image)) is None:
+            return None
+        with suppress(probe.NoAnswer):
+            # The usual case starts no container.
+            if server and stack.runs(server, self._image) and (head := served_head(server)) == self.head:
+                return Shipped(head, frozenset([head]))
+        with toolbox(stack.session, image.id) as box:
+            return Shipped.from_history(execute(stack.engine, box, "list the image's migrations", "alembic", "history"))
+
+    def _refuse_newer(self) -> None:
+        head, shipped = self.head, self._shipped
+        if head and shipped and head not in shipped.revisions:
+            holder, way_out = ("the backup", "") if self._source else ("the database", ", or restore an older backup")
+            problem = (
+                f"{holder} is at schema {head}, which is newer than this image's {shipped.head} or unknown to it. "
+                f"Schemas only move forward: use an image that has {head}{way_out}"
+            )
+            raise Refused([Fault("", "brain_v42_image", problem)])
+
+    def deploy(self, servers: list[Service], remove: list[str], *, graph: bool) -> None:
+        """Call it once PostgreSQL runs, or in check mode would."""
+        stack, database, source = self._stack, self._database, self._source
+        if self.head is None:
+            self.head = self._head()
+            self._refuse_newer()
+        logins = database.logins() if stack.running(postgres.NAME) else {}
+        self._set_owner_password(logins)
+        password = self._keyring.get(APP_PASSWORD)
+        new_login = bool(logins) and not postgres.matches(logins.get(APP_ROLE, ""), password)
+        restoring, migrating = self._load_backup(logins), self._plan_migration()
+        why = restoring or migrating or (f"the password of {APP_ROLE} changed" if new_login else "")
+        swaps_server = bool(why or self._swapper.causes(servers[0]))
+
+        def between() -> None:
+            if source:
+                self._swapper.note(restore=source.stamp)
+                database.put_loaded_in_use(source.stamp)
+            if migrating:
+                self._migrate()
+            if new_login:
+                self._swapper.note(login=logins.get(APP_ROLE, ""))
+                database.set_password(APP_ROLE, password)
+            if graph and swaps_server:
+                with toolbox(stack.session, self._image, stack.network, mounts=servers[0].mounts) as box:
+                    execute(stack.engine, box, "prepare the graph", "brain-v42-graph-bootstrap", env=servers[0].env)
+
+        self._swapper.deploy(servers, remove=remove, force={each.name: why for each in servers if why}, between=between)
+
+    def _set_owner_password(self, logins: dict[str, str]) -> None:
+        """No server uses it, so it needs no swap."""
+        owner, password = self._database.name, self._keyring.get(postgres.OWNER_PASSWORD)
+        differs = logins and not postgres.matches(logins[owner], password)
+        if differs and self._stack.will(f"set the password of {owner}", "its file has another"):
+            self._database.set_password(owner, password)
+
+    def _load_backup(self, logins: dict[str, str]) -> str:
+        """The servers go on serving meanwhile."""
+        if (source := self._source) is None:
+            return ""
+        if self._stack.will("restore the database", source.title):
+            source.unpack({DATABASE: source.scratch / DATABASE})
+            if APP_ROLE not in logins:
+                self._database.sql(f"CREATE ROLE {APP_ROLE}")  # A dump grants it rights, and holds no roles.
+            self._database.load(source.scratch / DATABASE / DUMP)
+        return "the database is restored"
+
+    def _plan_migration(self) -> str:
+        if self._shipped is None or self.head is None:
+            self._stack.will("migrate the database if it is behind", "the heads cannot be compared yet")
+        elif self.head != self._shipped.head:
+            why = f"schema {self.head or 'none'} -> {self._shipped.head}"
+            self._stack.will("dump and migrate the database" if self._dumps_first else "migrate the database", why)
+            return why
+        return ""
+
+    @property
+    def _dumps_first(self) -> bool:
+        return bool(self.head) and not self._source
+
+    def _migrate(self) -> None:
+        stack = self._stack
+        if self._dumps_first:
+            self._database.dump(dump := stack.directory / "dumps" / f"{stamp()}.dump")
+            self._swapper.note(dump=str(dump), head=self.head)
+            stack.report.notes.append(f"The dump at schema {self.head} is {dump}.")
+        env = {"POSTGRES_URL": self._database.url(SCHEME), "BRAIN_ALEMBIC_ALLOW_PROD": "true"}
+        # Not brain-v42-migrate, which refuses a database that did not start from its makers' own dump.
+        with toolbox(stack.session, self._image, stack.network) as box:
+            execute(stack.engine, box, "migrate the database", "alembic", "upgrade", "head", env=env)
+
+
+def rewind(system: Companion, notes: Notes) -> None:
+    """No downgrade is ever run. A database that has moved on is set aside for a new one that holds the dump."""
+    database = system.database
+    system.swapper.revive([postgres.NAME])
+    if "restore" in notes:
+        database.take_back_restore(notes["restore"])
+    elif "dump" in notes and live_head(database) != notes["head"]:
+        dump = Path(notes["dump"])
+        database.load(dump)
+        database.exchange(failed := database.name_for("failed", dump.stem))
+        system.stack.report.notes.append(f"The dump is back in use. The migrated data is in the database {failed}.")
+    database.set_login(APP_ROLE, notes.get("login", ""))
+
+
+def settle(system: Companion, notes: Notes) -> None:
+    if "restore" in notes:
+        system.database.settle_restore(notes["restore"])
+    if "dump" in notes:
+        for old in sorted(Path(notes["dump"]).parent.glob("*.dump"))[: -system.session.host.keep]:
+            old.unlink()

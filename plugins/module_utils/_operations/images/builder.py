@@ -1,0 +1,87 @@
+"""Build a context with the docker command, which uses BuildKit where it has buildx. The SDK never can."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections import deque
+
+from ..._base import process
+from ..._base.errors import BrainError
+from ..._deploy import retention
+from ..._docker import images
+from ..._docker.spec import Image
+from ..._files.atomic import make_directory, write_file
+from ..._files.temp_files import build_context, build_note
+from ..._session.session import Session
+from .context import Context
+
+_PATIENCE = 3600
+_LOG_LINES = 25
+
+
+def build_image(session: Session, reference: str, context: Context, *, cache: bool) -> Image:
+    """The new image has a tag of ours alone, so that no brain gets it before it is meant to."""
+    engine, prefix = session.engine, session.host.prefix
+    staging, temporary = build_context(session.layout), f"{images.KEPT}:{prefix}.new"
+    stamps = {
+        images.CONTEXT_LABEL: context.digest,
+        **{images.SOURCE_LABEL + name: at for name, at in context.commits.items()},
+    }
+    command = ["docker", "build", "--force-rm", f"--tag={temporary}", f"--file={staging / context.dockerfile}"]
+    command += [
+        *(f"--label={key}={value}" for key, value in stamps.items()),
+        f"--add-host={retention.build_container_mark(prefix)}",
+    ]
+    if not cache:
+        command.append("--no-cache")
+    log: deque[str] = deque(maxlen=_LOG_LINES)
+
+    def on_line(line: str) -> None:
+        log.append(session.redactor.scrub(line))
+        session.request.progress("", log[-1])
+
+    write_file(build_note(session.layout), "", session.layout.account)
+    make_directory(staging.parent, session.layout.account)
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        context.stage(staging)
+        done = process.run([*command, str(staging)], _PATIENCE, session.interrupted, on_line, env=_environment())
+    except (OSError, process.Silent) as error:
+        raise BrainError(f"cannot build {reference}: {error}") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    if done.status or not (image := engine.image(temporary)):
+        raise BrainError("\n  | ".join([f"the build of {reference} failed, and no brain was changed:", *log]))
+    images.keep(engine, prefix, image.id)
+    images.release(engine, temporary, image.id)
+    build_note(session.layout).unlink()
+    return image
+
+
+def differs_in_stamps_alone(one: Image, other: Image) -> bool:
+    """As when the files that changed are ones that the Dockerfile does not copy."""
+
+    def unstamped(image: Image) -> object:
+        layers, config = json.loads(image.content)
+        own = {
+            key: value
+            for key, value in image.labels.items()
+            if not key.startswith((images.SOURCE_LABEL, images.CONTEXT_LABEL))
+        }
+        return layers, {**config, "Labels": own}
+
+    return unstamped(one) == unstamped(other)
+
+
+def _environment() -> dict[str, str]:
+    # A context or builder that someone selected would put the image on another engine than the SDK's.
+    inherited = {key: value for key, value in os.environ.items() if key not in ("DOCKER_CONTEXT", "BUILDX_BUILDER")}
+    return {
+        **inherited,
+        "DOCKER_HOST": os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock",
+        # An attestation gives even a cached build a new id. Older commands refuse the flag for this.
+        "BUILDX_NO_DEFAULT_ATTESTATIONS": "1",
+        "BUILDKIT_PROGRESS": "plain",
+    }

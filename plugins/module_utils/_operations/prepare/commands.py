@@ -1,0 +1,48 @@
+"""Find and run the programs that prepare a host."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+
+from ..._base.errors import BrainError
+
+# An unprivileged session's PATH leaves out the places where daemons and account tools live.
+SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin:/usr/local/bin:/usr/bin:/bin:/snap/bin"
+ERROR_LINES = 15
+
+
+def search_path() -> str:
+    return os.pathsep.join(filter(None, [os.environ.get("PATH"), SYSTEM_PATH]))
+
+
+def find(program: str) -> str | None:
+    return shutil.which(program, path=search_path())
+
+
+def attempt(*command: str, **env: str) -> subprocess.CompletedProcess[str]:
+    """Run a command whose failure is an answer, with its errors in its output."""
+    try:
+        return subprocess.run(
+            command,
+            env={**os.environ, "PATH": search_path(), "LC_ALL": "C", **env},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            check=False,
+        )
+    except OSError as error:
+        raise BrainError(f"Could not run {command[0]}: {error.strerror}") from error
+
+
+def run(*command: str, **env: str) -> str:
+    done = attempt(*command, **env)
+    if done.returncode:
+        raise BrainError(f"`{' '.join(command)}` failed:\n{last_lines(done.stdout)}")
+    return done.stdout
+
+
+def last_lines(text: str) -> str:
+    return "\n".join(text.strip().splitlines()[-ERROR_LINES:])

@@ -1,0 +1,155 @@
+"""What a status says, as data and as text. Nothing in it is a secret."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
+from typing import Any
+
+from ..._base.redact import one_line
+from ..._base.text import name_some, table
+from ..._settings.status import ALIVE, VERDICTS
+
+FORMAT = 1
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    return max(verdicts, key=VERDICTS.index, default=ALIVE)
+
+
+def unreadable(why: object) -> str:
+    return f"unreadable: {why}"
+
+
+@dataclass(frozen=True)
+class StatusFinding:
+    code: str
+    # The verdict that it leads to. `alive` is for what is only worth knowing.
+    verdict: str
+    problem: str
+    cause: str
+    fix: str
+
+
+@dataclass
+class BrainStatus:
+    """One brain, or memory. A field that does not apply is empty, and one whose probe failed starts "unreadable"."""
+
+    name: str
+    container: str
+    ready: str = ""
+    robot: str = ""
+    memory: str = ""
+    url: str = ""
+    robot_id: str = ""
+    image: str = ""
+    commits: dict[str, str] = field(default_factory=dict)
+    # What a new container would get that this one lacks. None where the settings are unknown or have a fault.
+    stale: list[str] | None = None
+    credentials: str = ""
+    last_stop: str = ""
+    # By server: whether the brain says that it is attached, and what it answered just now.
+    servers: dict[str, dict[str, Any]] = field(default_factory=dict)
+    findings: list[StatusFinding] = field(default_factory=list)
+    # The last log lines, of a broken one only.
+    log: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        return worst(finding.verdict for finding in self.findings)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"verdict": self.verdict, **asdict(self)}
+
+
+@dataclass
+class HostStatus:
+    brains: list[BrainStatus]
+    memory: BrainStatus | None = None
+    notes: list[str] = field(default_factory=list)
+    time: str = field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
+
+    @property
+    def rows(self) -> list[BrainStatus]:
+        return [*self.brains, *filter(None, [self.memory])]
+
+    @property
+    def verdict(self) -> str:
+        return worst(row.verdict for row in self.rows)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "time": self.time,
+            "verdict": self.verdict,
+            "brains": {brain.name: brain.as_dict() for brain in self.brains},
+            "memory": self.memory and self.memory.as_dict(),
+            "notes": self.notes,
+        }
+
+
+def render(status: HostStatus) -> list[str]:
+    rows = status.rows
+    sections = [_verdicts(rows), _details(status.brains), *_findings(rows)] if rows else [["No brains."]]
+    sections += [[f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)] for row in rows if row.log]
+    sections.append(_staleness(rows) + [f"Note: {note}" for note in status.notes])
+    return [one_line(line) for section in sections if section for line in ("", *section)][1:]
+
+
+def _verdicts(rows: list[BrainStatus]) -> list[str]:
+    stale = {None: "unknown", True: "yes", False: "no"}
+    return table(
+        ("BRAIN", "VERDICT", "CONTAINER", "READY", "ROBOT", "MEMORY", "STALE", "URL"),
+        (
+            (
+                *(row.name, row.verdict, row.container, row.ready, row.robot, row.memory),
+                *(stale[None if row.stale is None else bool(row.stale)], row.url),
+            )
+            for row in rows
+        ),
+    )
+
+
+def _details(brains: list[BrainStatus]) -> list[str]:
+    cells = []
+    lacking: dict[str, list[str]] = defaultdict(list)
+    for brain in (brain for brain in brains if brain.credentials):
+        parts = brain.credentials.split(" | ")
+        # The list of absent keys is long, and much the same for all.
+        absent = [part for part in parts if part.startswith("absent")]
+        cells.append((brain.name, brain.last_stop, _commits(brain), " | ".join(p for p in parts if p not in absent)))
+        for part in absent:
+            lacking[part].append(brain.name)
+    shared = [f"{name_some(names)}: {part}" for part, names in lacking.items()]
+    return [*table(("BRAIN", "LAST STOP", "SOURCE", "CREDENTIALS"), cells), *shared] if cells else []
+
+
+def _commits(row: BrainStatus) -> str:
+    listed = " ".join(f"{repository}@{commit}" for repository, commit in row.commits.items())
+    return re.sub(r"(@[0-9a-f]{8})[0-9a-f]{32,}", r"\1", listed)
+
+
+def _findings(rows: list[BrainStatus]) -> list[list[str]]:
+    sharing: dict[StatusFinding, list[str]] = defaultdict(list)
+    for row in rows:
+        for finding in row.findings:
+            sharing[finding].append(row.name)
+    return [
+        [
+            f"{'Note: ' * (finding.verdict == ALIVE)}{name_some(names)}: {finding.problem}.",
+            f"  Likely cause: {finding.cause}.",
+            f"  Fix: {finding.fix.replace('<name>', ','.join(names))}.",
+        ]
+        for finding, names in sorted(sharing.items(), key=lambda item: -VERDICTS.index(item[0].verdict))
+    ]
+
+
+def _staleness(rows: list[BrainStatus]) -> list[str]:
+    sharing: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        if row.stale:
+            sharing[name_some(row.stale)].append(row.name)
+    return [f"Stale: {name_some(names)}: {causes}" for causes, names in sharing.items()]

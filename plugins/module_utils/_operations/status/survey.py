@@ -1,0 +1,134 @@
+"""The status of a whole host. It takes no lock and changes nothing, so it also works during a deploy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from ..._base.errors import BrainError, suggestion
+from ..._deploy.probe import TIMEOUT
+from ..._docker.engine import EngineError
+from ..._docker.spec import Container
+from ..._plan.drift import differences, is_managed
+from ..._plan.https import stored_entries, urls_of
+from ..._plan.memory import uses_memory
+from ..._plan.model import Observed, Plan
+from ..._plan.planner import make_plan
+from ..._plan.request import Request
+from ..._session.observe import observe, resolve_robots
+from ..._session.session import Session
+from ..._settings.contract import GATEWAY_NAME, MEMORY
+from ..._settings.host import Host
+from ..._settings.status import BROKEN
+from ..._settings.values import is_ip_address
+from ..._state.journal import Journal
+from ..._state.pins import pin_of
+from ..backup.parts import instance_of
+from .diagnose import diagnose
+from .evidence import Evidence, Prober
+from .findings import found
+from .log_parser import Signs
+from .report import BrainStatus, HostStatus
+
+_LOG_LINES = 8
+
+
+def survey(
+    host: Host, only: Collection[str] = (), timeout: float = TIMEOUT, *, from_inventory: bool = False
+) -> HostStatus:
+    """A name in `only` must be on this host; one in `host.only` may be on another.
+
+    `from_inventory` says that `host` holds all that the inventory declares, so that staleness is judged against it.
+    """
+    request = Request(check=True, command="status", from_inventory=from_inventory)
+    with Session(replace(host, only=()), request) as session:
+        observed = observe(session)
+        plan = make_plan(session.layout, request, observed)
+        names = _names(host, observed, only)
+        containers = {name: live for name, live in observed.fleet.containers.items() if name in names}
+        evidence = Prober(session.engine, host, observed.fleet, timeout).gather(containers)
+        _note_restores(evidence, session.journal)
+        addresses = _addresses(observed, containers)
+        rows = {
+            name: diagnose(name, evidence[name], addresses)
+            if name in evidence
+            else BrainStatus(name, "missing", findings=[found("missing")])
+            for name in names
+        }
+        _add_urls(rows, observed)
+        _add_staleness(rows, plan)
+        for name in rows.keys() & session.unfinished.keys():
+            rows[name].findings.append(found("deploy_unfinished"))
+        session.redactor.add(*plan.secrets)
+        for name in (name for name in evidence if rows[name].verdict == BROKEN):
+            _add_log(rows[name], session, evidence[name].live)
+    memory = rows.pop(MEMORY, None)
+    return HostStatus(list(rows.values()), memory, _notes(plan))
+
+
+def _names(host: Host, observed: Observed, only: Collection[str]) -> list[str]:
+    containers = observed.fleet.containers
+    known = dict.fromkeys([*(instance.name for instance in host.present), *sorted(containers)])
+    if any(uses_memory(live.spec) for live in containers.values()):
+        known[MEMORY] = None
+    if unknown := next((name for name in only if name not in known), None):
+        raise BrainError(f"this host has no brain {unknown}; {suggestion(unknown, known)}")
+    wanted = only or host.only or known
+    return [name for name in known if name in wanted]
+
+
+def _note_restores(evidence: Mapping[str, Evidence], journal: Journal) -> None:
+    """A restore writes its line once the brain is ready, so a line after the start is about that start."""
+    doubted = {
+        name: each for name, each in evidence.items() if isinstance(each.signs, Signs) and each.signs.interrupted
+    }
+    for entry in journal.entries() if doubted else ():
+        name = instance_of(entry["subject"]) or entry["subject"]
+        if entry["what"].startswith("restored") and name in doubted:
+            doubted[name].restored = entry["when"].removesuffix("Z") >= doubted[name].live.started_at[:19]
+
+
+def _addresses(observed: Observed, containers: Mapping[str, Container]) -> dict[str, list[str]]:
+    """The planner has resolved the inventory's robots. A container may have another."""
+    robots = {live.spec.env.get("ROBOT_HOST", "").strip("[]") for live in containers.values()}
+    others = {robot for robot in robots - {"", GATEWAY_NAME, *observed.addresses} if not is_ip_address(robot)}
+    return {**observed.addresses, **resolve_robots(others, observed.tailnet)}
+
+
+def _add_urls(rows: Mapping[str, BrainStatus], observed: Observed) -> None:
+    entries, tailnet = stored_entries(observed.state.serve), observed.tailnet
+    specs = {name: live.spec for name, live in observed.fleet.containers.items() if name in rows}
+    # Anyone may read Serve, so who may edit it is no obstacle here.
+    readable = replace(tailnet, obstacle="") if tailnet and tailnet.name else tailnet
+    urls, direct = urls_of(specs, readable, entries), urls_of(specs, None, {})
+    served = {name for name, _ in entries.values()}
+    for name, url in urls.items():
+        rows[name].url = url
+        if tailnet and name in served and url == direct[name]:
+            rows[name].findings.append(found("https_missing"))
+
+
+def _add_staleness(rows: Mapping[str, BrainStatus], plan: Plan) -> None:
+    for step in plan.steps:
+        if (row := rows.get(step.name)) is None or step.live is None:
+            continue
+        row.image = plan.record_of(step.name).image or step.live.spec.image
+        if step.desired and is_managed(plan, step.name, step.live):
+            row.stale = list(
+                dict.fromkeys(each.cause for each in differences(plan, step.name, step.desired, step.live))
+            )
+
+
+def _add_log(row: BrainStatus, session: Session, live: Container) -> None:
+    session.hide_secrets_of(live)
+    # An unreadable log is a finding already. A loop's newest start may have said nothing yet.
+    with suppress(EngineError):
+        row.log = session.engine.logs(live, tail=_LOG_LINES, this_start=row.container != "looping")
+
+
+def _notes(plan: Plan) -> list[str]:
+    without_keys = [line for line in plan.notes.lines() if "_API_KEY" in line]
+    state = plan.observed.state
+    pinned = [f"{name}: pinned, {pin.why}" for name in state.instances if (pin := pin_of(state, name))]
+    return [*without_keys, *pinned, *(f"site would refuse to run: {fault}" for fault in dict.fromkeys(plan.faults))]

@@ -1,0 +1,54 @@
+"""What the planner can tell about identities without asking a secret store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._base.errors import Fault
+from .._settings.identity import Identity
+from .._state.identities import CredentialRecord
+from .model import SWAPS, Plan
+
+
+def plan_identities(plan: Plan) -> None:
+    request = plan.request
+    if request.provision_first:
+        plan.missing_prerequisites["identity"] = ["an operator token was given"]
+    records = plan.observed.state.features.identities.records
+    for gone in (instance for instance in plan.host.instances if not instance.present):
+        if records.get(gone.name, CredentialRecord()).identity and not (
+            gone.identity and gone.identity.store in request.stores
+        ):
+            plan.warnings.add(gone.name, "its account still exists; keep its `identity`, and run site with a token")
+    identities = {instance.name: instance.identity for instance in plan.host.present}
+    for step in plan.steps:
+        name, identity = step.name, identities.get(step.name)
+        if identity is None or step.desired is None or not plan.host.selects(name):
+            continue
+        has_token = identity.store in request.stores
+        if has_token and (request.provision_first or request.check):
+            continue
+        record = records.get(name, CredentialRecord())
+        problem = _problem(identity, record, step.desired.spec.env)
+        if problem and record.keys_forbidden:
+            plan.warnings.add(name, "has no credential, since keys are forbidden; it reads brain.env until it has one")
+        elif problem and step.action in SWAPS:
+            plan.refuse(Fault(name, "identity", f"{problem}; run site with an operator token for {identity.store}"))
+        elif problem:
+            plan.warnings.add(name, f"its identity {problem}")
+        elif not has_token and request.command == "site":
+            plan.notes.add(name, "the store was not checked, since no operator token was given.")
+
+
+def _problem(identity: Identity, record: CredentialRecord, environment: Mapping[str, str]) -> str:
+    if environment.get("BINABIK_SECRETS_BACKEND") != identity.store:
+        return "has not been provisioned"
+    edited = edited_keys(identity, record.identity)
+    return f"was provisioned for another {' and '.join(edited)}" if edited else ""
+
+
+def edited_keys(identity: Identity, provisioned: Mapping[str, Any]) -> list[str]:
+    """How a declared identity differs from the one on record, in what decides its account and its grant."""
+    keys = ("store", "project", "account", "robot_id", "site_id") if provisioned else ()
+    return [key for key in keys if provisioned.get(key) != getattr(identity, key)]

@@ -1,0 +1,101 @@
+"""The planner's view of images: who uses which, which `brain_sources` has yet to build, and which brains are pinned."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import replace
+
+from .._settings.contract import MEMORY
+from .._settings.host import Host
+from .._settings.sources import BRAIN, Repository, Sources
+from .._state.pins import pins_in_force
+from .._state.records import State
+from .model import Plan
+
+MISSING, FIRST, CHANGED = "is not on this host", "has not been built from brain_sources", "has other brain_sources"
+
+
+def references_of(host: Host) -> dict[str, str]:
+    """The image reference of each brain, and of memory if a brain uses it or the run names it."""
+    references = {instance.name: host.image_of(instance) for instance in host.present}
+    if MEMORY in host.only or any(instance.memory != "none" for instance in host.present):
+        references[MEMORY] = host.memory.image
+    return references
+
+
+def affected(host: Host) -> tuple[list[str], dict[str, str]]:
+    """The names that an update takes, and why it leaves each of the others."""
+    held = {instance.name for instance in host.present if host.holds(instance)}
+    names = references_of(host)
+    left = {
+        name: "held" if host.selects(name) else "not named" for name in names if name in held or not host.selects(name)
+    }
+    return [name for name in names if name not in left], left
+
+
+def reference_of(host: Host, target: str) -> str:
+    return host.image if target == BRAIN else host.memory.image
+
+
+def declaration(host: Host, sources: Sources, target: str) -> str:
+    """A fingerprint of what the inventory asks of one image."""
+    recipe = sources.recipes[target]
+    repositories = (sources.repositories.get(name, Repository()) for name in recipe.repositories)
+    asked = [
+        {key: value for key, value in vars(recipe).items() if value},
+        [(r.url.url, r.ref, r.path) for r in repositories],
+    ]
+    return hashlib.sha256(repr([reference_of(host, target), asked]).encode()).hexdigest()[:16]
+
+
+def images_to_build(host: Host, state: State, present: set[str]) -> dict[str, str]:
+    """The targets that `site` has to supply, with the reason. It looks at no checkout, so it costs a run nothing."""
+    found, supplied, used = {}, state.features.images.supplied, set(references_of(host).values())
+    for target in host.sources.recipes if host.sources else ():
+        reference = reference_of(host, target)
+        if host.sources is None or not (reference in used or host.sources.builder):
+            continue
+        if supplied.get(target) not in (None, declaration(host, host.sources, target)):
+            found[target] = CHANGED
+        elif reference not in present:
+            found[target] = MISSING
+        elif target not in supplied:
+            found[target] = FIRST
+    return found
+
+
+def plan_images(plan: Plan) -> None:
+    """Call it before any step is decided, since it adds to the plan's request."""
+    if plan.host.sources and plan.request.command == "site":
+        _plan_supply(plan)
+    request, images, references = plan.request, plan.observed.fleet.images, references_of(plan.host)
+    pinned = {}
+    for name, pin in pins_in_force(plan.observed.state).items():
+        tagged = images.get(pin.reference)
+        overtaken = pin.reference in request.pending_images - request.unasked_images or (
+            not pin.left and tagged and tagged.id != pin.ahead_of
+        )
+        if references.get(name) == pin.reference and images.get(pin.image_id) and not overtaken:
+            pinned[name] = pin.image_id
+            if name not in request.images:
+                plan.notes.add(name, f"{pin.why}; it keeps that image until the next update.")
+    plan.request = replace(request, images={**pinned, **request.images})
+
+
+def _plan_supply(plan: Plan) -> None:
+    host, request, fleet = plan.host, plan.request, plan.observed.fleet
+    # An image that no brain here uses was not looked for, as on a builder that only builds.
+    present = {reference for reference in (host.image, host.memory.image) if fleet.images.get(reference, True)}
+    reasons = {
+        reference_of(host, target): why for target, why in images_to_build(host, plan.observed.state, present).items()
+    }
+    if unsupplied := [f"{each} {why}" for each, why in reasons.items() if each not in request.pending_images]:
+        plan.missing_prerequisites["image"] = unsupplied
+        if not plan.observed.has_git():
+            plan.missing_prerequisites["host"] = ["git is missing"]
+    plan.request = replace(
+        request,
+        pending_images=request.pending_images | (reasons.keys() - present),
+        # Only a change to brain_sources is a reason to end a mission.
+        unasked_images=frozenset(each for each, why in reasons.items() if why != CHANGED),
+    )

@@ -1,0 +1,137 @@
+"""Read an organisation's projects and identities. Nothing here changes anything."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from ..._base.errors import BrainError, suggestion
+from ..._base.parallel import in_parallel
+from .client import ApiError, Client, Json
+from .marks import Marks
+from .rules import FOLDER
+
+SECRETS = "/api/v3/secrets/raw"
+_PAGE = 100
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Project:
+    id: str
+    name: str
+    organisation: str
+    environments: Sequence[str]
+    takes_privileges: bool
+
+    def environment_problem(self, environment: str) -> str:
+        if environment in self.environments:
+            return ""
+        return f"{self.name} has no environment {environment}; {suggestion(environment, self.environments)}"
+
+
+@dataclass(frozen=True)
+class MachineIdentity:
+    """A machine identity, as its organisation has it."""
+
+    id: str
+    name: str
+    organisation_role: str
+    auth_methods: Sequence[str]
+    locked: bool
+    metadata: Sequence[Json]
+    marks: Marks
+
+
+def find_project(client: Client, name: str) -> Project | None:
+    path = name if _UUID.fullmatch(name) else f"slug/{name}"
+    try:
+        reply = client.find(f"read the project {name}", f"/api/v1/projects/{path}")
+    except ApiError as error:
+        if error.name == "ProjectMembershipNotFound":
+            raise BrainError(f"The operator is not a member of the project {name}; add them as its admin.") from error
+        raise
+    if reply is None:
+        return None
+    project = reply.get("project", reply)
+    environments = [environment["slug"] for environment in project["environments"]]
+    # Servers from before privileges were retired do not have the flag.
+    takes_privileges = project.get("isLegacyAdditionalPrivilegesEnabled") is not False
+    return Project(project["id"], name, project["orgId"], environments, takes_privileges)
+
+
+def project_slugs(client: Client) -> dict[str, str]:
+    """By id, the projects of secrets that the caller is in."""
+    projects = client.call("list projects", "GET", "/api/v1/projects")["projects"]
+    return {one["id"]: one["slug"] for one in projects if one.get("type", "secret-manager") == "secret-manager"}
+
+
+def can_be_created(name: str) -> bool:
+    return bool(re.fullmatch(r"(?=.{5,36}$)[a-z0-9]+(-[a-z0-9]+)*", name)) and not _UUID.fullmatch(name)
+
+
+def identity_ids(client: Client, names: Sequence[str]) -> dict[str, list[str]]:
+    """The ids that bear each name, oldest first: Infisical does not keep names unique."""
+    query = {"search": {"name": {"$in": list(names)}}}
+    rows = _pages(client, "search identities", "POST", "/api/v1/identities/search", "identities", query)
+    found: dict[str, list[str]] = {name: [] for name in names}
+    for row in sorted(rows, key=lambda row: (row.get("createdAt", ""), row["identity"]["id"])):
+        found.get(row["identity"]["name"], []).append(row["identity"]["id"])
+    return found
+
+
+def read_identity(client: Client, identity_id: str) -> MachineIdentity | None:
+    reply = client.find(f"read the identity {identity_id}", f"/api/v1/identities/{identity_id}")
+    if reply is None:
+        return None
+    membership = reply["identity"]
+    identity, metadata = membership["identity"], membership.get("metadata") or []
+    return MachineIdentity(
+        id=identity_id,
+        name=client.redactor.scrub(identity["name"]),
+        organisation_role=membership["role"],
+        auth_methods=identity.get("authMethods") or [],
+        locked=bool(identity.get("activeLockoutAuthMethods")),
+        metadata=metadata,
+        marks=Marks.read(identity["name"], metadata),
+    )
+
+
+def role_slugs(membership: Json) -> list[str]:
+    return [role.get("customRoleSlug") or role["role"] for role in membership["roles"]]
+
+
+def managed_members(
+    client: Client, project: Project, *, role: str = "", but: Iterable[str] = ()
+) -> list[MachineIdentity]:
+    """The collection's identities in a project, from whichever host, with the given role if one is named."""
+    path, skipped = f"/api/v1/projects/{project.id}/memberships/identities", set(but)
+    rows = _pages(client, f"list the members of {project.name}", "GET", path, "identityMemberships", {})
+    ids = [row["identity"]["id"] for row in rows if row["identity"]["name"] not in skipped and _holds(row, role)]
+    records = in_parallel(lambda identity_id: read_identity(client, identity_id), ids)
+    return [record for record in records if record and record.marks.owner]
+
+
+def _holds(membership: Json, role: str) -> bool:
+    return not role or role in role_slugs(membership)
+
+
+def secret_names(client: Client, project_id: str, environment: str) -> list[tuple[str, str]]:
+    """The folder and name of each secret that the caller can see in an environment."""
+    query = {**folder_of(project_id, environment), "recursive": "true", "viewSecretValue": "false"}
+    reply = client.call("list secrets", "GET", SECRETS, {**query, "expandSecretReferences": "false"})
+    return sorted((secret.get("secretPath") or FOLDER, secret["secretKey"]) for secret in reply["secrets"])
+
+
+def folder_of(project_id: str, environment: str) -> Json:
+    return {"workspaceId": project_id, "environment": environment, "secretPath": FOLDER}
+
+
+def _pages(client: Client, doing: str, method: str, path: str, key: str, data: Json) -> Iterator[Json]:
+    for offset in count(0, _PAGE):
+        rows = client.call(doing, method, path, {**data, "limit": _PAGE, "offset": offset})[key]
+        yield from rows
+        if len(rows) < _PAGE:
+            return

@@ -1,0 +1,156 @@
+"""One run's hold on a host: its lock, engine, state and journal. Whatever changes a host does so inside one."""
+
+from __future__ import annotations
+
+import errno
+import signal
+import threading
+from contextlib import ExitStack, suppress
+from types import FrameType
+
+from .._base.errors import BrainError, Unprepared
+from .._base.redact import Redactor
+from .._docker.engine import Engine, EngineError, Listed
+from .._docker.fleet import leftovers
+from .._docker.helper import Helpers
+from .._docker.spec import Container
+from .._files.atomic import make_directory, write_file
+from .._files.layout import connecting_user
+from .._files.temp_files import has_temp_files
+from .._plan.request import Request
+from .._settings.environment import is_secret
+from .._settings.host import Host
+from .._state.documents import dump
+from .._state.journal import Journal
+from .._state.records import InstanceRecord, State, load_state
+from .._state.swaps import SwapRecord, load_swaps
+from .lock import HostLock
+from .prerequisites import closed_directories, layout_of, missing_libraries
+
+
+class Session:
+    """Entering takes the lock and reads the state. In check mode it takes no lock and writes nothing.
+
+    Raises `Unprepared` where the host lacks something. `needs_engine=False` is for work on files alone.
+    """
+
+    def __init__(self, host: Host, request: Request, *, needs_engine: bool = True) -> None:
+        self.host, self.request, self.layout = host, request, layout_of(host)
+        self.redactor = Redactor()
+        self.engine = Engine(self.redactor)
+        self.helpers = Helpers(self.engine, host.prefix)
+        self.who = request.who or connecting_user()
+        self.journal = Journal(self.layout, self.who, request.command)
+        self.state = State()
+        # The swaps that an interrupted run left, and, once `recover` has run, what was done about each.
+        self.unfinished: dict[str, SwapRecord] = {}
+        self.recovered: dict[str, str] | None = None
+        self.waited_for: list[str] = []
+        self.interrupted = threading.Event()
+        self._needs_engine = needs_engine
+        self._lock = HostLock(self.layout)
+        self._exit = ExitStack()
+        self._saving = threading.RLock()
+        self._saved = ""
+        self._changing = False
+        self._listing: list[Listed] | None = None
+
+    def __enter__(self) -> Session:
+        self._require_prepared()
+        try:
+            if not self.request.check:
+                make_directory(self.layout.shared, self.layout.account)
+                self._lock.acquire(self._note_wait)
+                self._exit.callback(self._lock.release)
+            self.state = load_state(self.layout.state / "state.json")
+            self._saved = dump(self.state)
+            self.unfinished = load_swaps(self.layout.state / "deploys")
+        except BaseException as error:
+            self.__exit__(type(error), error)
+            raise
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
+        with self._exit, suppress(BrainError):  # The next run reaps a helper that will not go.
+            self.helpers.close()
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise BrainError(f"{error.strerror} under {error.filename or self.layout.shared}; make room, and run again")
+
+    def _require_prepared(self) -> None:
+        reasons = missing_libraries(docker=self._needs_engine)
+        if self._needs_engine and not reasons:
+            try:
+                self.engine.connect()
+            except EngineError as error:
+                denied = "Permission denied" in str(error)
+                reasons.append("this account may not use Docker" if denied else f"no Docker engine answers ({error})")
+        if reasons := reasons + closed_directories(self.layout):
+            raise Unprepared(reasons)
+
+    def _note_wait(self, holder: str) -> None:
+        self.waited_for.append(holder)
+        self.request.progress("", f"waiting for the host lock, held by {holder}")
+
+    def needs_recovery(self) -> bool:
+        """Whether an interrupted run left work that this one has to finish or undo before it changes containers."""
+        if self.request.check or self.recovered is not None:
+            return False
+        self._listing = self.containers()
+        helpers, candidates = leftovers(self._listing, self.host.prefix)
+        was_interrupted = bool(helpers or candidates or self.unfinished or self._lock.was_abandoned)
+        if not (was_interrupted or has_temp_files(self.layout, self.state.instances)):
+            self.recovered = {}
+        return self.recovered is None
+
+    def retarget(self, host: Host, request: Request) -> None:
+        """Go on under the same lock with other settings for the same paths, such as those read from the state."""
+        self.host, self.request, self.layout = host, request, layout_of(host)
+
+    def containers(self) -> list[Listed]:
+        """Every container on the engine. The first call reuses the listing that `needs_recovery` made."""
+        listing, self._listing = self._listing, None
+        return self.engine.listing() if listing is None else listing
+
+    def begin_changes(self) -> None:
+        """Call it before the first change. From here a hang-up is ignored, and Ctrl-C only sets `interrupted`."""
+        if self.request.check:
+            raise RuntimeError("a check run tried to change the host")
+        self._listing = None
+        if self._changing:
+            return
+        self._changing = True
+        make_directory(self.layout.state, self.layout.account, 0o700)
+        self._lock.announce(self.who, self.request.command)
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+                handler = signal.SIG_IGN if number == signal.SIGHUP else self._interrupt
+                self._exit.callback(signal.signal, number, signal.signal(number, handler))
+
+    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+        self.interrupted.set()
+        self.request.progress("", "interrupted; finishing what has begun, so that every brain keeps serving")
+
+    def hide_secrets_of(self, container: Container) -> None:
+        """Call it before showing the log of a container that no plan has seen."""
+        self.redactor.add(*(value for key, value in container.spec.env.items() if is_secret(key, key in self.host.env)))
+
+    def save(self, *, force: bool = False) -> None:
+        """Write the state if it has changed. `force` is for a new host, whose fingerprint key is not saved yet."""
+        with self._saving:
+            if (text := dump(self.state)) != self._saved or force:
+                make_directory(self.layout.state, self.layout.account, 0o700)
+                write_file(self.layout.state / "state.json", text, self.layout.account)
+                self._saved = text
+
+    def save_record(self, name: str, record: InstanceRecord) -> None:
+        with self._saving:
+            self.state.instances[name] = record
+            self.save()
+
+    def save_swap(self, swap_record: SwapRecord) -> None:
+        directory = self.layout.state / "deploys"
+        make_directory(directory, self.layout.account, 0o700)
+        write_file(directory / f"{swap_record.name}.json", dump(swap_record), self.layout.account)
+
+    def clear_swap(self, name: str) -> None:
+        (self.layout.state / "deploys" / f"{name}.json").unlink(missing_ok=True)

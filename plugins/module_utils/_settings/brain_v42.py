@@ -1,0 +1,91 @@
+"""The settings of brain-v42. Each is the inventory variable `brain_v42_<name>`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass
+
+from .._base.errors import Fault, Refused
+from . import values
+from .companions import POSTGRES_IMAGE, V42, Common, api_key, extra_variables, pinned_image, read
+from .fields import Invalid, section_of, setting
+
+MAX_CLIENTS = 200
+_FAMILIES = ("read", "write", "delivery", "telemetry", "elevate")
+_CONTROLLED = """
+    POSTGRES_URL MCP_TRANSPORT MCP_AUTH_MODE MCP_HTTP_HOST MCP_HTTP_PORT MCP_HTTP_TOKEN MCP_HTTP_ALLOWED_HOSTS
+    MCP_HTTP_ALLOW_NON_LOOPBACK MCP_HTTP_ALLOW_UNAUTHENTICATED ALEMBIC_ALLOW_PROD GRAPH_ENABLED GRAPH_PROJECTOR_ENABLED
+    GRAPH_LEDGER_WRITE_ENABLED GRAPH_PROJECTOR_NEO4J_URL GRAPH_PROJECTOR_NEO4J_USER GRAPH_PROJECTOR_NEO4J_PASSWORD
+    NEO4J_URL NEO4J_PASSWORD METRICS_ENABLED METRICS_HOST METRICS_PORT EMBEDDING_BACKEND EMBEDDING_SERVICE_URL
+    EMBEDDING_MODEL EMBEDDING_TOKEN_FILE RERANK_BACKEND RERANKER_URL RERANK_MODEL RERANK_API_KEY RERANK_API_KEY_FILE
+"""
+_variables = extra_variables(_CONTROLLED.split())
+_client_name = values.matching(r"[a-z0-9][a-z0-9.-]{0,63}", "up to 64 small letters, digits, . and -")
+_host_header = values.matching(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?", "a host or host:port, with no scheme")
+
+
+def _families(raw: object) -> tuple[str, ...]:
+    found = sorted(set(values.list_of(values.one_of(*_FAMILIES))(values.names(raw))))
+    if not found or ("elevate" in found and len(found) > 1):
+        raise Invalid("needs at least one family, and elevate only on its own")
+    return tuple(found)
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str = setting(_client_name, "Its client id.", MISSING)
+    families: tuple[str, ...] = setting(_families, "What it may do.", ("read", "write"))
+    state: str = setting(values.one_of("present", "absent"), "absent revokes its credentials.", "present")
+
+
+def _clients(raw: object) -> tuple[Client, ...]:
+    named = [{"name": item} if isinstance(item, str) else item for item in raw] if isinstance(raw, list) else raw
+    found = values.list_of(section_of(Client))(named)
+    names = [client.name for client in found]
+    if len(found) > MAX_CLIENTS:
+        raise Invalid(f"has more than the limit of {MAX_CLIENTS} clients")
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise Invalid(f"names {', '.join(repeated)} more than once")
+    return found
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    url: str = setting(values.server_url, "The service.", MISSING)
+    model: str = setting(values.text, "Its model, which must give 1536 dimensions.", MISSING)
+    backend: str = setting(values.one_of("openai", "shim"), "Its protocol.", "openai")
+    key: str = setting(api_key, "Its key.", "")
+
+
+@dataclass(frozen=True)
+class Reranker:
+    url: str = setting(values.server_url, "The service.", MISSING)
+    model: str = setting(values.text, "Its model.", "")
+    backend: str = setting(values.one_of("cohere", "shim"), "Its protocol.", "cohere")
+    key: str = setting(api_key, "Its key.", "")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Common):
+    image: str = setting(pinned_image, "The brain-v42 image, pinned.", MISSING)
+    postgres_image: str = setting(pinned_image, "PostgreSQL with pgvector.", POSTGRES_IMAGE)
+    port: int = setting(values.port, "The MCP server's host port.", 8765)
+    allowed_hosts: tuple[str, ...] = setting(values.list_of(_host_header), "Further Host headers to accept.", tuple)
+    clients: tuple[Client, ...] = setting(_clients, "Who gets a credential.", tuple)
+    rotate_clients: tuple[str, ...] = setting(values.names, "Narrows a rotation to these clients.", tuple)
+    graph: bool = setting(values.boolean, "Run Neo4j, and project the graph into it.", False)
+    neo4j_image: str = setting(pinned_image, "Neo4j.", "neo4j:5.26.21")
+    metrics: bool = setting(values.boolean, "Run the metrics server, on loopback.", False)
+    metrics_port: int = setting(values.port, "Its host port.", 9200)
+    embeddings: Embeddings | None = setting(section_of(Embeddings), "An embedding service.")
+    reranker: Reranker | None = setting(section_of(Reranker), "A reranking service.")
+    env: Mapping[str, str] = setting(_variables, "Further plain variables for the servers.", dict)
+    secret_env: Mapping[str, str] = setting(_variables, "Further secret ones.", dict)
+
+
+def parse(raw: object) -> Settings:
+    settings = read(Settings, V42, raw)
+    present = {client.name for client in settings.clients if client.state == "present"}
+    if unknown := sorted(set(settings.rotate_clients) - present):
+        raise Refused(Fault("", "brain_v42_rotate_clients", f"{name} is not in brain_v42_clients") for name in unknown)
+    return settings

@@ -1,0 +1,19 @@
+"""The `rekey` section of a host's state: fingerprints of the secrets that rotations replaced, never their values."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import dataclass, field
+
+
+@dataclass
+class RotationRecords:
+    # Robots are sent this to recognise their old values, so it is not the key of the host's other fingerprints.
+    salt: str = field(default_factory=lambda: secrets.token_hex(32))
+    # The rotation that has not been seen through: when it began, and what each of its targets held then.
+    begun: float = 0
+    before: dict[str, str] = field(default_factory=dict)
+    # By target: old values that a container may still have.
+    retired: dict[str, list[str]] = field(default_factory=dict)
+    # By robot id, then target: old values that the robot may still have.
+    robots: dict[str, dict[str, list[str]]] = field(default_factory=dict)

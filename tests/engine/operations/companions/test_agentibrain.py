@@ -1,0 +1,109 @@
+"""The agentibrain kernel with every optional part, on real Redis, PostgreSQL and scaffold."""
+
+import json
+
+import pytest
+
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.swap import Swapper
+from tests.equipment.companions.sites import site_on
+from tests.support.waiting import wait_for
+from tests.support.web import call
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.fixture(scope="module")
+def site(new_host, tags):
+    with site_on(new_host, "agentibrain", api_image=tags["api-1"], ops_image=tags["ops-1"]) as site:
+        plan = site.converge(check=True)
+        assert not any(site.sandbox.directory.iterdir())
+        assert site.converge() == plan
+        site.vault = site.sandbox.shared / "agentibrain" / "vault"
+        ask(site, "/marker", {"text": "kept"})
+        yield site
+
+
+def ask(site, path, body=None):
+    return call(
+        site.port, path, body, {"Authorization": f"Bearer {(site.secrets / 'api-token').read_text().strip()}"}
+    ).body
+
+
+def test_ticks_run_with_no_model_and_no_verifier(site):
+    job = ask(site, "/tick", {"source": "test"})["job_id"]
+    wait_for((site.vault / f"brain-feed/ticks/completed/{job}.json").exists, "the requested tick")
+    ticks = [json.loads(line) for line in (site.vault / "ticks.log").read_text().splitlines()]
+    assert {(tick["no_ai"], tick["verifier"]) for tick in ticks} == {(True, "false")}
+    assert {tick["source"] for tick in ticks} == {"brain-cron", "brain-drain"}
+
+
+def test_the_scaffold_is_not_laid_again(site):
+    (site.vault / "README.md").unlink()
+    assert site.converge() == []
+    assert not (site.vault / "README.md").exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "image", "cause"),
+    [("api_image", "api-open", "a client with no token"), ("ops_image", "ops-broken", "KeyError: 'heat'")],
+)
+def test_an_image_that_is_open_or_cannot_tick_is_undone(site, tags, setting, image, cause):
+    before = site.sandbox.ids()
+    (error,) = site.apply(**{setting: tags[image]}).errors
+    assert cause in error
+    assert (site.sandbox.ids(), ask(site, "/feed")["hot_arcs"]) == (before, ["kept"])
+
+
+def test_containers_that_a_killed_run_left_working_are_kept(site, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Swapper, "_commit", lambda self: self._save(phase="started") or 1 / 0)
+        site.apply(verifier=True)
+    new = site.container("tick.new").id
+    assert site.converge(verifier=True) == ["heal: an earlier run was cut short"]
+    assert site.container("tick").id == new
+
+
+def test_a_taken_port_and_a_vault_left_behind_are_refused_together(site, tags):
+    with pytest.raises(Refused) as refusal:
+        site.apply(
+            vault=str(site.sandbox.directory / "elsewhere"),
+            mcp={"image": tags["mcp"], "key": "k" * 16, "port": site.port},
+        )
+    assert f"port {site.port} is held by api" in str(refusal.value)
+    assert f"its data is in {site.vault}" in str(refusal.value)
+
+
+def test_the_optional_parts_work_and_the_index_is_restored_with_the_vault(site, tags):
+    site.settings |= {
+        "amygdala": True,
+        "redis_image": tags["redis"],
+        "postgres_image": tags["postgres"],
+        "embeddings": {"image": tags["embeddings"], "url": "http://127.0.0.1:1/v1"},
+        "keeper": {
+            "image": tags["keeper"],
+            "secret_env": {"ANTHROPIC_API_KEY": "k"},
+            "port": site.sandbox.spare_port(),
+        },
+    }
+    site.converge()
+    site.run("redis", "redis-cli", "-n", "11", "XADD", "events:host", "*", "severity", "urgent")
+    wait_for(lambda: ask(site, "/feed")["active"], "amygdala's alert")
+    psql = ("postgres", "psql", "-AtU", "agentibrain", "-c")
+    site.run(*psql, "INSERT INTO content_embeddings VALUES ('[1,2,3]')")
+    archive = site.back_up()
+    site.run(*psql, "DELETE FROM content_embeddings")
+    ask(site, "/marker", {"text": "later"})
+    report = site.restore(archive, rotate=["agentibrain_secrets"])
+    assert report.errors == [] and "POSTGRES_URL changed" in report.changes["recreate embeddings"]
+    assert (ask(site, "/feed")["hot_arcs"], site.run(*psql, "TABLE content_embeddings")) == (["kept"], "[1,2,3]")
+    (aside,) = site.vault.parent.glob("vault.before-restore-*")
+    assert len(list(aside.glob("raw/inbox/*.marker"))) == 2
+    wait_for(lambda: site.signals()["last tick"].verdict == "alive", "a tick on the restored vault")
+    assert (site.vault / "indexed").exists()
+
+
+def test_absent_removes_the_containers_and_keeps_the_vault(site):
+    site.converge(state="absent")
+    assert site.sandbox.ids() == {} and list(site.vault.glob("raw/inbox/*.marker"))
+    assert site.sandbox.client.api.networks(names=[site.sandbox.prefix]) == []

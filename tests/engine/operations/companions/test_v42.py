@@ -1,0 +1,134 @@
+"""brain-v42 on real PostgreSQL and Alembic. Molecule shows the playbooks; these are the corners."""
+
+import pytest
+
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.swap import Swapper
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.clients import Clients
+from tests.equipment.companions.sites import site_on
+from tests.support.waiting import wait_for
+from tests.support.web import call
+
+pytestmark = pytest.mark.engine
+
+
+class Killed(BaseException):
+    """Passes every handler, as a kill would."""
+
+
+def kill(*_):
+    raise Killed
+
+
+@pytest.fixture(scope="module")
+def site(new_host, tags):
+    with site_on(new_host, "brain_v42", image=tags["v42-2"], postgres_image=tags["postgres"], clients=["a"]) as site:
+        plan = site.converge(check=True)
+        assert not any(site.sandbox.directory.iterdir())
+        assert site.converge() == plan
+        assert ask(site, token_of(site), {"note": "kept"}).status == 200
+        yield site
+
+
+def token_of(site, client="a"):
+    return EnvFile.parse((site.secrets / "clients" / f"{client}.env").read_text()).values["BRAIN_V42_TOKEN"]
+
+
+def ask(site, token, body=None):
+    return call(site.port, "/mcp", body, {"Authorization": f"Bearer {token}"})
+
+
+def notes(site):
+    return ask(site, token_of(site)).body["notes"]
+
+
+def sql(site, statement):
+    return site.run("postgres", "psql", "-AtU", "brain", "-c", statement)
+
+
+def test_an_image_that_lacks_the_live_head_is_refused(site, tags):
+    before = site.sandbox.ids()
+    with pytest.raises(Refused, match="at schema 065, which is newer than this image's 064"):
+        site.apply(image=tags["v42-1"])
+    assert site.sandbox.ids() == before
+
+
+def test_a_failed_migration_brings_the_old_server_back(site, tags):
+    before = site.sandbox.ids()
+    (error,) = site.apply(image=tags["v42-stumbles"]).errors
+    assert "division by zero" in error and "undone" in error
+    assert (site.sandbox.ids(), notes(site)) == (before, ["kept"])
+
+
+def test_a_run_killed_after_a_harmful_migration_is_undone_by_the_next(site, tags, monkeypatch):
+    before = site.sandbox.ids()
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Swapper, "_start", kill)
+        site.apply(image=tags["v42-crashes"])
+    assert sql(site, "SELECT count(*) FROM notes") == "0"
+    assert site.converge() == ["heal: an earlier run was cut short"]
+    assert (site.sandbox.ids(), notes(site)) == (before, ["kept"])
+
+
+def test_a_rotation_that_is_killed_leaves_one_credential_after_the_next_run(site, monkeypatch):
+    old = token_of(site)
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Clients, "_await_acceptance", kill)
+        site.apply(rotate=["brain_v42_clients"])
+    assert ask(site, old).status == 200
+    assert site.converge() == ["issue a credential to a: an earlier run was cut short"]
+    assert (ask(site, old).status, notes(site)) == (401, ["kept"])
+    assert sql(site, "SELECT count(*) FROM credentials WHERE revoked_at IS NULL AND client_id = 'a'") == "1"
+
+
+def test_a_revoked_credential_stays_revoked(site):
+    site.converge(clients=["a", "b", "c"])
+    revoked = token_of(site, "b")
+    sql(site, "UPDATE credentials SET revoked_at = now() WHERE client_id = 'c'")
+    report = site.apply(clients=["a", {"name": "b", "state": "absent"}, "c"])
+    assert report.actions() == ["revoke the credentials of b: state is absent"]
+    assert "the credential of c was revoked" in report.warnings[0]
+    assert ask(site, revoked).status == 401 and not (site.secrets / "clients" / "b.env").exists()
+
+
+def test_a_restore_that_the_server_fails_on_is_taken_back(site, tags):
+    archive = site.back_up()
+    sql(site, "UPDATE notes SET text = 'later'")
+    with pytest.raises(Refused, match="the backup is at schema 065"):
+        site.restore(archive, image=tags["v42-1"])
+    assert site.restore(archive, image=tags["v42-stumbles"]).failed
+    assert notes(site) == ["later"]
+    report = site.restore(archive)
+    assert not report.failed and notes(site) == ["kept"]
+    assert "brain_before_restore_" in report.notes[0]
+
+
+def test_the_optional_parts_come_and_go(site, tags):
+    service = {"url": "http://127.0.0.1:1", "model": "m", "key": "canary-key"}
+    extras = {"graph": True, "neo4j_image": tags["neo4j"], "embeddings": service, "reranker": service}
+    extras |= {"metrics": True, "metrics_port": site.sandbox.spare_port()}
+    site.converge(**extras)
+    signals = site.signals(**extras)
+    assert {name: signal.verdict for name, signal in signals.items()} == dict.fromkeys(
+        ["postgres", "neo4j", "mcp", "metrics", "schema", "auth"], "alive"
+    )
+    assert site.run("mcp", "stat", "-c", "%u %a", "/run/secrets/embedding_token") == "1000 600"
+    assert site.run("postgres", "stat", "-c", "%u %a", "/run/secrets/postgres_password") == "999 600"
+    assert "canary-key" not in str(site.container("mcp").attrs)
+    site.converge()
+    assert sorted(site.sandbox.ids()) == ["v42.mcp", "v42.postgres"]
+    assert len(list((site.sandbox.shared / "brain_v42" / "mounted").iterdir())) == 1
+
+
+def test_a_database_whose_image_is_gone_is_still_backed_up(site, tags):
+    """As the containerd store leaves one after a build or a load by hand."""
+    tag = site.sandbox.variant(tags["postgres"])
+    site.converge(postgres_image=tag)
+    # The classic store lets go of it only while the container is stopped.
+    (postgres := site.container("postgres")).stop(timeout=60)
+    site.sandbox.client.api.remove_image(postgres.attrs["Image"], force=True)
+    site.sandbox.variant(tags["postgres"], tag=tag)
+    postgres.start()
+    wait_for(lambda: postgres.exec_run("pg_isready -h 127.0.0.1").exit_code == 0, "PostgreSQL")
+    assert site.back_up().stat().st_size > 0

@@ -1,0 +1,64 @@
+"""An update that fails leaves no trap behind."""
+
+import pytest
+
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from tests.support.forge import HOST, KIT, VOICE
+
+
+@pytest.fixture
+def built(site):
+    site.settings["sources"] = site.forge.sources(names=(VOICE, KIT, HOST))
+    return site
+
+
+def test_no_brain_gets_the_image_of_a_failed_update(built):
+    site = built
+    site.declare("a", "b")
+    site.site()
+    good, before = site.id_of(site.image), site.host.ids()
+    site.forge.release(crash_at_start=1)
+    report = site.update()
+    assert report.failed and [row.result for row in report.rows] == ["undone", "not begun"]
+    assert site.host.ids() == before
+
+    assert "an update failed with" in site.build().warnings[0]
+    site.host.container("b").stop()
+    site.declare("a", "b", "new")
+    assert [row.happened for row in site.site().rows] == ["unchanged", "started", "created"]
+    assert site.runs("a", "b", "new") == [good] * 3 and site.id_of(site.image) == good
+
+
+def test_the_brains_that_a_half_done_update_reached_keep_its_image(built):
+    site = built
+    site.declare("a", "b")
+    site.site()
+    old = site.id_of(site.image)
+    script = "test $BRAIN_NAME != brain-b -o -e /app/data/fixed && exec python3 -S -m standins.brain"
+    site.forge.commit(HOST, {"Dockerfile": f'{site.forge.dockerfile()}ENTRYPOINT ["sh", "-c", "{script}"]\n'})
+    assert [row.result for row in site.update().rows] == ["done", "undone"]
+    (new,) = site.runs("a")
+    assert site.site(only=["a"], env={"LEVEL": "debug"}).row("a").happened == "recreated"
+    assert site.runs("a", "b") == [new, old] and site.id_of(site.image) == old
+
+    (site.host.shared / "brain/b/fixed").touch()
+    report = site.update(settings={"env": {"LEVEL": "debug"}})
+    assert [row.happened for row in report.rows] == ["unchanged", "recreated"]
+    assert f"build {site.image}" not in report.changes
+    assert site.runs("a", "b") == [new, new] == [site.id_of(site.image)] * 2
+
+
+def test_a_tag_that_was_moved_beforehand_goes_back_when_its_image_fails(site):
+    site.declare("a")
+    good = site.tag()
+    site.site()
+    bad = site.tag(crash_at_start=True)
+    assert site.update().failed
+    assert site.id_of(site.image) == good and site.kept() - {good} == {bad}
+
+
+def test_a_fault_in_the_settings_comes_before_any_clone(built):
+    built.declare("a", a={"profiles_file": "missing.yaml"})
+    with pytest.raises(Refused, match="profiles_file"):
+        built.update()
+    assert not built.host.src.exists()

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.emulators.google.fixtures import cloud, google_store  # noqa: F401
-
-
-@pytest.fixture
-def store(cloud):  # noqa: F811
-    return google_store(cloud)

@@ -1,1 +1,0 @@
-from tests.emulators.google.fixtures import cloud  # noqa: F401

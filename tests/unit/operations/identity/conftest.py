@@ -1,0 +1,1 @@
+from tests.equipment.emulators.google.fixtures import cloud  # noqa: F401

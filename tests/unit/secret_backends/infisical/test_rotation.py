@@ -1,0 +1,114 @@
+"""The shared provisioning flow, against the ways in which Infisical differs."""
+
+from contextlib import suppress
+
+import pytest
+
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.job import Job
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.provision import provision
+from tests.equipment.emulators.infisical.readers import read_with_infisicalsdk
+from tests.support.infisical import OneBrain, identity
+
+
+@pytest.fixture
+def brain(server, tmp_path):
+    server.put("fleet", "KEY", "default")
+    keeper = OneBrain(tmp_path)
+    assert run(server, keeper).failures == []
+    return keeper
+
+
+def run(server, keeper, **options):
+    return provision(Job([identity(server)], {"infisical": {"token": server.token}}, deploy=True, **options), keeper)
+
+
+def live(server):
+    return [secret.value for secret in server.identity("brain-acme").auth.live]
+
+
+def test_twelve_runs_leave_one_secret_and_write_nothing(server, brain):
+    run(server, brain, rotate=True)
+    writes = server.writes
+    assert not any(run(server, brain).changes for _ in range(12))
+    assert server.writes == writes and live(server) == [brain.secret]
+    assert read_with_infisicalsdk(brain.entries, ["KEY"]) == {"KEY": "default"}
+
+
+@pytest.mark.parametrize("fate", [{"revoked": True}, {"ttl": 1, "created": 0}, {"uses_limit": 1, "uses": 1}])
+def test_a_secret_that_died_on_the_server_is_replaced_once_with_no_failed_login(server, brain, fate):
+    secrets = server.identity("brain-acme").auth.secrets
+    vars(secrets[0]).update(fate)
+    for _ in range(3):
+        assert run(server, brain).failures == []
+    assert (len(secrets), server.failed_logins, live(server)) == (2, 0, [brain.secret])
+
+
+def test_the_old_secret_is_revoked_only_once_the_container_has_the_new(server, brain):
+    old, seen = brain.secret, []
+    server.inject(lambda: seen.append(brain.secret), "revoke$")
+    assert run(server, brain, rotate=True).failures == []
+    assert seen == live(server) != [old]
+
+
+def test_a_failed_deploy_keeps_the_old_secret_alive(server, brain):
+    brain.failure = "acme did not become ready"
+    assert run(server, brain, rotate=True).failures
+    assert brain.secret in live(server)
+
+
+def test_an_emergency_revokes_first_and_gets_past_the_lockout_that_the_old_brain_causes(server, brain):
+    auth, old = server.identity("brain-acme").auth, brain.secret
+
+    def old_brain_retries():
+        assert live(server) == []
+        auth.locked_until = float("inf")
+
+    server.inject(old_brain_retries, "POST .*client-secrets$")
+    assert run(server, brain, rotate=True, emergency=True).failures == []
+    assert live(server) == [brain.secret] != [old]
+    assert read_with_infisicalsdk(brain.entries, ["KEY"]) == {"KEY": "default"}
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("fault", ["lose reply", "lose request"])
+def test_a_rotation_with_any_one_message_lost_ends_with_one_secret(server, brain, fault):
+    for position in range(100):
+        before = len(server.requests)
+        server.inject(fault, skip=position)
+        with suppress(BrainError):
+            run(server, brain, rotate=True)
+        assert brain.secret in live(server)
+        if len(server.requests) - before <= position:
+            break
+        assert run(server, brain, rotate=True).failures == []
+        assert live(server) == [brain.secret]
+    assert 8 < position < 99 and server.failed_logins == 0
+
+
+def test_a_rotation_killed_at_any_step_ends_with_one_secret(server, brain):
+    for position in range(100):
+        steps = iter(range(100))
+
+        def die(steps=steps, position=position):
+            if next(steps) == position:
+                raise Killed
+
+        brain.before_step = die
+        try:
+            run(server, brain, rotate=True)
+        except Killed:
+            assert brain.secret in live(server)
+        else:
+            break
+        assert run(server, brain, rotate=True).failures == []
+        assert live(server) == [brain.secret]
+    assert 4 < position < 99
+
+
+def test_a_brain_can_be_renamed_in_one_go(server, brain):
+    job = Job([identity(server, "renamed")], {"infisical": {"token": server.token}}, {"acme": identity(server)})
+    assert provision(job, brain).delivered == ["renamed"]
