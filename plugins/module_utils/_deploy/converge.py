@@ -12,8 +12,9 @@ from .._plan.model import CHANGES, SWAPS, Observed, Plan
 from .._plan.planner import make_plan, resulting_specs
 from .._plan.request import Request
 from .._session.observe import observe
+from .._session.plan_report import build_report
 from .._session.prerequisites import layout_of
-from .._session.report import NOT_BEGUN, Report, build_report
+from .._session.report import NOT_BEGUN, Report
 from .._session.session import Session
 from .._settings.host import Host
 from .._state.records import State

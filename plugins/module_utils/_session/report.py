@@ -1,46 +1,45 @@
-"""What a run did or would do, as data and as a table. Nothing in it is a secret."""
+"""The result of every operation: what it did or would do, as data and as text. Nothing in it is a secret."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.redact import one_line
 from .._base.text import name_some, table
-from .._docker.spec import Spec
-from .._plan import model
-from .._plan.https import urls_of
-from .._plan.model import ContainerStep, Plan
-from .._plan.ports import front_binding
-from .._settings.contract import MEMORY
 
 DONE, UNDONE, FAILED, DOWN, NOT_BEGUN = "done", "undone", "failed", "down", "not begun"
-_PAST = {
-    model.CREATE: "created",
-    model.RECREATE: "recreated",
-    model.START: "started",
-    model.REMOVE: "removed",
-    model.REPAIR: "repaired",
+# The planned actions that change a container.
+PAST_TENSE = {
+    "create": "created",
+    "recreate": "recreated",
+    "start": "started",
+    "remove": "removed",
+    "repair": "repaired",
 }
 
 
 @dataclass
 class Outcome:
+    """How the work on one container ended."""
+
     result: str = NOT_BEGUN
     error: str = ""
     log: list[str] = field(default_factory=list)
     # Whether a stop ran out of time, so that the container lost what it had not yet written.
     killed: bool = False
+    # The directory that holds data which was taken out of use.
     set_aside: str = ""
 
 
 @dataclass
 class Row:
+    """One container in the report's table: its planned action, and the fields of its `Outcome`."""
+
     name: str
-    # What the plan says, and in a real run how that ended. `result` is empty where there was nothing to do.
     action: str
     causes: list[str]
+    # Empty in check mode, and where there was nothing to do.
     result: str = ""
     url: str = ""
     port: int | None = None
@@ -51,20 +50,28 @@ class Row:
     set_aside: str = ""
 
     @property
+    def changed(self) -> bool:
+        return self.action in PAST_TENSE and self.result != NOT_BEGUN
+
+    @property
     def happened(self) -> str:
+        """The word for the table."""
         if not self.result:
             return self.action
-        return {DONE: _PAST[self.action], UNDONE: "FAILED, undone", NOT_BEGUN: NOT_BEGUN}.get(
-            self.result, self.result.upper()
-        )
+        if self.result == DONE:
+            return PAST_TENSE[self.action]
+        return {UNDONE: "FAILED, undone", NOT_BEGUN: NOT_BEGUN}.get(self.result, self.result.upper())
 
 
 @dataclass
 class Report:
+    """An operation with more to tell subclasses it, and extends `body` for people and `as_dict` for programs."""
+
     check: bool = False
     rows: list[Row] = field(default_factory=list)
     # Changes to things other than containers: what, and why.
     changes: dict[str, list[str]] = field(default_factory=dict)
+    # The roles that have to run first, each with the reasons.
     missing_prerequisites: dict[str, list[str]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -72,7 +79,7 @@ class Report:
 
     @property
     def changed(self) -> bool:
-        return bool(self.changes) or any(row.action in model.CHANGES and row.result != NOT_BEGUN for row in self.rows)
+        return bool(self.changes) or any(row.changed for row in self.rows)
 
     @property
     def failed(self) -> bool:
@@ -81,22 +88,37 @@ class Report:
     def row(self, name: str) -> Row:
         return next(row for row in self.rows if row.name == name)
 
+    def add_change(self, what: str, *why: str) -> None:
+        self.changes.setdefault(what, []).extend(why)
+
+    def absorb(self, other: Report) -> None:
+        """Take in the report of a later part of the same run. Its rows replace those of the same containers."""
+        self.rows = list({row.name: row for row in (*self.rows, *other.rows)}.values())
+        self.changes.update(other.changes)
+        self.missing_prerequisites.update(other.missing_prerequisites)
+        for own, more in ((self.warnings, other.warnings), (self.notes, other.notes), (self.errors, other.errors)):
+            own[:] = dict.fromkeys((*own, *more))
+
     def actions(self) -> list[str]:
         """One line for each change, such as "recreate acme: ANTHROPIC_API_KEY changed"."""
-        lines = [f"{what}: {', '.join(why)}" for what, why in self.changes.items()]
-        changing = (row for row in self.rows if row.action in model.CHANGES and row.result != NOT_BEGUN)
-        return lines + [f"{row.action} {row.name}: {', '.join(row.causes)}" for row in changing]
+        containers = {f"{row.action} {row.name}": row.causes for row in self.rows if row.changed}
+        return [_with_causes(what, ", ".join(why)) for what, why in {**self.changes, **containers}.items()]
 
     def lines(self) -> list[str]:
-        lines = [f"needs the {role} role: {'; '.join(reasons)}" for role, reasons in self.missing_prerequisites.items()]
-        lines += [f"{what}: {name_some(why)}" for what, why in self.changes.items()]
+        """What a person is shown. Warnings and errors are shown separately."""
+        needs = [f"needs the {role} role: {'; '.join(why)}" for role, why in self.missing_prerequisites.items()]
+        return [one_line(line) for line in (*needs, *self.body(), *(f"Note: {note}" for note in self.notes))]
+
+    def body(self) -> list[str]:
+        """The changes, the table of containers, and the log of each one that failed."""
+        lines = [_with_causes(what, name_some(why)) for what, why in self.changes.items()]
         if self.rows:
             cells = ((row.name, row.happened, row.url, name_some(row.causes)) for row in self.rows)
             lines += ["", *table(("BRAIN", "PLAN" if self.check else "RESULT", "URL", "WHY"), cells), ""]
         for row in self.rows:
-            lines += [f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)] if row.log else []
-        lines += [f"Note: {note}" for note in self.notes]
-        return [one_line(line) for line in lines]
+            if row.log:
+                lines += [f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)]
+        return lines
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -106,49 +128,13 @@ class Report:
         }
 
 
-def build_report(plan: Plan, specs: Mapping[str, Spec], outcomes: Mapping[str, Outcome]) -> Report:
-    """`specs` are the containers that exist afterwards, and `outcomes` is empty for a plan that was not applied."""
-    report = Report(check=plan.request.check, missing_prerequisites=plan.missing_prerequisites)
-    report.changes.update({f"pull {reference}": ["not on this host"] for reference in plan.pulls})
-    if plan.directories:
-        report.changes["create directories"] = [str(path) for path in plan.directories]
-    report.changes.update(
-        {f"{'remove' if each.content is None else 'write'} {each.path}": each.causes for each in plan.files}
-    )
-    if plan.serve.causes:
-        report.changes["edit Tailscale Serve"] = plan.serve.causes
-    urls = urls_of(specs, plan.observed.tailnet, plan.serve.wanted, predicted=report.check)
-    report.rows = [_row(step, specs.get(step.name), urls, outcomes.get(step.name)) for step in plan.steps]
-    report.warnings = plan.warnings.lines()
-    report.notes = plan.notes.lines() + _reading_notes(report.rows, specs)
-    for row in report.rows:
-        if row.killed:
-            report.warnings.append(f"{row.name}: had to be killed and may have lost data; raise its stop_timeout")
-        if row.error:
-            report.errors.append(f"{row.name}: {row.error}.{_aftermath(row)}")
+def _with_causes(what: str, causes: str) -> str:
+    return f"{what}: {causes}" if causes else what
+
+
+def build_report(plan: Any, specs: Any, outcomes: Any) -> Report:
+    """Moved to `plan_report`."""
+    import importlib
+
+    report: Report = importlib.import_module(".plan_report", __package__).build_report(plan, specs, outcomes)
     return report
-
-
-def _row(step: ContainerStep, spec: Spec | None, urls: Mapping[str, str], outcome: Outcome | None) -> Row:
-    binding = front_binding(spec) if spec else None
-    row = Row(step.name, step.action, step.causes, url=urls.get(step.name, ""), **vars(outcome) if outcome else {})
-    row.port, row.robot_id = binding.port if binding else None, spec.env.get("ROBOT_ID", "") if spec else ""
-    return row
-
-
-def _aftermath(row: Row) -> str:
-    state = {UNDONE: " Its old container is back, and stale.", DOWN: " IT IS DOWN."}.get(row.result, "")
-    return state + (f" What the new container wrote is in {row.set_aside}." if row.set_aside else "")
-
-
-def _reading_notes(rows: list[Row], specs: Mapping[str, Spec]) -> list[str]:
-    notes = []
-    if stale := [row.name for row in rows if row.action == model.STALE]:
-        notes.append(f"Stale containers keep running as they are until named: -e brain_only={','.join(stale[:12])}")
-    new = (
-        row for row in rows if row.action == model.CREATE and row.name != MEMORY and row.url.startswith("http://127.")
-    )
-    if local := [row for row in new if all(each.address.startswith("127.") for each in specs[row.name].ports)]:
-        port = local[0].port
-        notes.append(f"A 127.0.0.1 URL opens on the host alone. From elsewhere: ssh -L {port}:127.0.0.1:{port} <host>")
-    return notes
