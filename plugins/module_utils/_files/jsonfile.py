@@ -55,7 +55,7 @@ def shaped(value: Any, kind: Any) -> Any:
         return _within_depth(value, _MAX_DEPTH)
     origin, inner = _parts(kind)
     if origin is UnionType:
-        return None if value is None else shaped(value, inner[0])
+        return value if type(value) in inner else shaped(value, inner[0])
     if origin is list and isinstance(value, list):
         return [_under(position, item, inner[0]) for position, item in enumerate(value, 1)]
     if origin is dict and isinstance(value, dict):
