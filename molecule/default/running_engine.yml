@@ -25,7 +25,7 @@
     - name: Compare
       ansible.builtin.assert:
         that:
-          - host_survey.steps == ['install python3-dotenv']
+          - host_preparation.steps == ['install python3-dotenv']
           - observed == before
-        fail_msg: "{{ host_survey.steps }} {{ before }} {{ observed }}"
+        fail_msg: "{{ host_preparation.steps }} {{ before }} {{ observed }}"
         quiet: true

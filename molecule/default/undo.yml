@@ -41,7 +41,7 @@
         that:
           - "'crashed after opening the store' in deploy.stdout"
           - "'canary-in-brain-env' not in deploy.stdout + deploy.stderr"
-          - host_survey.steps == []
+          - host_preparation.steps == []
           - observed.values() | map(attribute='id') | sort == before.values() | map(attribute='id') | sort
           - observed.values() | map(attribute='started') | difference(before.values() | map(attribute='started')) | length == 1
           - observed.main.ready and observed.main.schema == 2 and observed.main.rows == before.main.rows

@@ -1,4 +1,4 @@
-"""The controller's half of brain_host_setup."""
+"""Run brain_host_setup, and log in again if the account has just been given access to the engine."""
 
 from __future__ import annotations
 

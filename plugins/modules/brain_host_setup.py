@@ -92,6 +92,7 @@ user:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import result_of
 from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.prepare.prepare import Requirements, prepare
 from ..module_utils._settings.validate import parse_host
@@ -111,22 +112,13 @@ def main() -> None:
     )
     requirements = Requirements(**{name: value for name, value in module.params.items() if name != "settings"})
     try:
-        result = prepare(parse_host(module.params["settings"]), requirements, check=module.check_mode)
+        report = prepare(parse_host(module.params["settings"]), requirements, check=module.check_mode)
     except BrainError as error:
         module.fail_json(msg=str(error))
-    changed = result.applied or (module.check_mode and bool(result.steps))
-    # A run that hands over to root leaves the talking to that one.
-    if module.check_mode or not result.needs_root:
-        for warning in result.warnings:
-            module.warn(warning)
-    module.exit_json(
-        changed=changed,
-        steps=result.steps,
-        needs_root=result.needs_root,
-        session_access=result.session_access,
-        user=result.user,
-        diff={"prepared": "\n".join(result.steps)} if changed else {},
-    )
+    result = result_of(report)
+    for warning in result.pop("warnings"):
+        module.warn(warning)
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-# The part of preparing a host that cannot be a module: making sure of Python.
-# "look INTERPRETER" prints present, missing or missing-as-root, or says why the host is unsupported; "install" installs.
+# Check for Python, or install it. This is a script because no Ansible module can run without Python.
+#   look INTERPRETER   prints present, missing or missing-as-root, or fails and says why the host is unsupported
+#   install            installs python3
 set -eu
 
 if [ "$1" = install ]; then

@@ -1,5 +1,5 @@
 ---
-- name: Look for Python
+- name: Check for Python
   ansible.builtin.raw: >-
     sh -c {{ host_python_script | quote }} python.sh look {{ ansible_python_interpreter | default('python3') | quote }}
   register: host_python
@@ -13,14 +13,14 @@
   when: "'present' not in host_python.stdout_lines"
   changed_when: true
 
-- name: Say what a host without Python would get
+- name: Show the plan for a host without Python
   ansible.builtin.debug:
     msg:
       - install python3
       - then, where missing, install its libraries and Docker, start the engine, and create the account and directories
-  when: host_unreadable
+  when: host_python_pending
   changed_when: true
 
 - name: Prepare the host
   ansible.builtin.include_tasks: prepare.yml
-  when: not host_unreadable
+  when: not host_python_pending

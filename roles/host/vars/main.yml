@@ -1,8 +1,8 @@
 ---
 host_python_script: "{{ lookup('ansible.builtin.file', 'python.sh') }}"
 # Check mode installs no Python, and without it no module can look at the host.
-host_unreadable: "{{ ansible_check_mode and 'present' not in host_python.stdout_lines }}"
-# Null leaves a setting to the engine's default.
+host_python_pending: "{{ ansible_check_mode and 'present' not in host_python.stdout_lines }}"
+# Null stands for the setting's default.
 host_settings:
   user: "{{ brain_user | default(none) }}"
   root: "{{ brain_root | default(none) }}"

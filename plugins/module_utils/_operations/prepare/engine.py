@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..._base.errors import BrainError
 from ..._base.steps import Step
-from .commands import attempt, find, last_lines, run, search_path
+from .programs import find_program, last_lines, run, search_path, try_run
 
 SYSTEM_SOCKET = Path("/var/run/docker.sock")
 SYSTEMD = Path("/run/systemd/system")
@@ -23,9 +23,9 @@ START_TIMEOUT = 120
 
 
 class EngineState(Enum):
-    ANSWERS = "answers"
-    DENIES = "denies this session"
-    SILENT = "is silent"
+    REACHABLE = "reachable"
+    DENIED = "permission denied"
+    DOWN = "down"
 
 
 def socket_path() -> Path | None:
@@ -40,28 +40,28 @@ def starts_at_boot() -> bool:
 
 def probe(path: Path | None) -> EngineState:
     if path is None:
-        return EngineState.ANSWERS  # It is not this machine's to start.
+        return EngineState.REACHABLE  # It is not this machine's to start.
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(START_TIMEOUT)
         try:
             connection.connect(str(path))
             connection.sendall(b"GET /_ping HTTP/1.0\r\n\r\n")
-            return EngineState.ANSWERS if b" 200 " in connection.recv(64) else EngineState.SILENT
+            return EngineState.REACHABLE if b" 200 " in connection.recv(64) else EngineState.DOWN
         except PermissionError:
-            return EngineState.DENIES
+            return EngineState.DENIED
         except OSError:
-            return EngineState.SILENT
+            return EngineState.DOWN
 
 
 def engine_steps(state: EngineState) -> list[Step]:
-    steps = [Step("start the Docker engine", _start)] if state is EngineState.SILENT else []
-    if SYSTEMD.is_dir() and attempt("systemctl", "is-enabled", "docker.service").stdout.strip() == "disabled":
+    steps = [Step("start the Docker engine", _start)] if state is EngineState.DOWN else []
+    if SYSTEMD.is_dir() and try_run("systemctl", "is-enabled", "docker.service").stdout.strip() == "disabled":
         steps.append(Step("start the Docker engine at boot", lambda: run("systemctl", "enable", "docker.service")))
     return steps
 
 
 def _start() -> None:
-    if probe(SYSTEM_SOCKET) is EngineState.ANSWERS:
+    if probe(SYSTEM_SOCKET) is EngineState.REACHABLE:
         return  # Installing the package started it.
     if SYSTEMD.is_dir():
         _start_unit()
@@ -71,24 +71,24 @@ def _start() -> None:
 
 def _start_unit() -> None:
     unit = "snap.docker.dockerd.service" if SNAP.is_dir() else "docker.service"
-    started = attempt("systemctl", "enable", "--now", unit)
-    if started.returncode or not _comes_up():
-        log = attempt("journalctl", "--unit", unit, "--no-pager", "--output=cat", "--lines=15").stdout
+    started = try_run("systemctl", "enable", "--now", unit)
+    if started.returncode or not _wait_for_engine():
+        log = try_run("journalctl", "--unit", unit, "--no-pager", "--output=cat", "--lines=15").stdout
         raise BrainError(f"The Docker engine did not start:\n{last_lines(started.stdout)}\n{log}")
 
 
 def _start_without_systemd() -> None:
     daemon = None
-    if INIT_SCRIPT.exists() and find("update-rc.d"):
+    if INIT_SCRIPT.exists() and find_program("update-rc.d"):
         run("update-rc.d", "docker", "defaults")
     # The init script gives up where it may not raise the limit on open files, as in most containers.
-    if not INIT_SCRIPT.exists() or _detach(str(INIT_SCRIPT), "start").wait():
-        daemon = _detach("dockerd")
-    if not _comes_up(daemon):
+    if not INIT_SCRIPT.exists() or _start_detached(str(INIT_SCRIPT), "start").wait():
+        daemon = _start_detached("dockerd")
+    if not _wait_for_engine(daemon):
         raise BrainError(f"The Docker engine did not start. {LOG} ends:\n{last_lines(LOG.read_text(errors='replace'))}")
 
 
-def _detach(*command: str) -> subprocess.Popen[bytes]:
+def _start_detached(*command: str) -> subprocess.Popen[bytes]:
     """Start a process that outlives the connection, and holds none of its streams or settings."""
     with LOG.open("ab") as log:
         return subprocess.Popen(
@@ -102,9 +102,9 @@ def _detach(*command: str) -> subprocess.Popen[bytes]:
         )
 
 
-def _comes_up(daemon: subprocess.Popen[bytes] | None = None) -> bool:
+def _wait_for_engine(daemon: subprocess.Popen[bytes] | None = None) -> bool:
     deadline = time.monotonic() + START_TIMEOUT
-    while probe(SYSTEM_SOCKET) is not EngineState.ANSWERS:
+    while probe(SYSTEM_SOCKET) is not EngineState.REACHABLE:
         if time.monotonic() > deadline or (daemon and daemon.poll() is not None):
             return False
         time.sleep(0.2)

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..._base.errors import BrainError
 from ..._base.steps import Step
 from ..._session.prerequisites import LIBRARIES
-from .commands import attempt, find, last_lines, run
+from .programs import find_program, last_lines, run, try_run
 
 BUILD_TOOLS = {"git": "git", "ssh": "openssh-client"}
 ENGINE = "docker.io"
@@ -24,14 +24,14 @@ UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "
 
 
 def missing_packages(extra: Sequence[str], *, engine: bool, builds: bool) -> list[str]:
-    """Libraries and programs are judged by whether they work, so that any other source of them counts."""
+    """The packages to install. A library or program that works counts as present, wherever it came from."""
     names = [package for library, package in LIBRARIES.items() if _import_error(library)]
     if builds:
-        names += [package for program, package in BUILD_TOOLS.items() if not find(program)]
+        names += [package for program, package in BUILD_TOOLS.items() if not find_program(program)]
     if engine:
         names += [ENGINE, "ca-certificates"]
         # Where the kernel enforces AppArmor, the engine starts no container without its parser.
-        if _apparmor_enabled() and not find("apparmor_parser"):
+        if _apparmor_enabled() and not find_program("apparmor_parser"):
             names.append("apparmor")
     return list(dict.fromkeys([*names, *(name for name in extra if not _installed(name))]))
 
@@ -41,7 +41,7 @@ def install_steps(names: Sequence[str]) -> list[Step]:
         return []
     release = _os_release()
     family = [release.get("ID", ""), *release.get("ID_LIKE", "").split()]
-    if not ({"debian", "ubuntu"} & set(family) and find("apt-get")):
+    if not ({"debian", "ubuntu"} & set(family) and find_program("apt-get")):
         raise BrainError(
             f"This host runs {release.get('PRETTY_NAME', platform.system())}, and packages are installed only on "
             f"Debian 12+ and Ubuntu 22.04+. Install its equivalents of {', '.join(names)}, then run again."
@@ -51,9 +51,9 @@ def install_steps(names: Sequence[str]) -> list[Step]:
 
 def _install(names: list[str]) -> None:
     # One broken third-party source fails the update, yet leaves the distribution's lists usable.
-    update = attempt("apt-get", "update", "-qq", **UNATTENDED)
-    if ENGINE in names and not find("docker"):
-        names += [name for name in CLIENTS if f"Package: {name}\n" in attempt("apt-cache", "show", name).stdout]
+    update = try_run("apt-get", "update", "-qq", **UNATTENDED)
+    if ENGINE in names and not find_program("docker"):
+        names += [name for name in CLIENTS if f"Package: {name}\n" in try_run("apt-cache", "show", name).stdout]
     # --no-remove: a conflict with Docker's own packages must stop the run, not replace them.
     options = ["--yes", "--quiet", "--no-install-recommends", "--no-remove", "-o", "DPkg::Lock::Timeout=300"]
     try:
@@ -74,12 +74,12 @@ def _installed(package: str) -> bool:
     if not PACKAGE_NAME.fullmatch(package):
         raise BrainError(f"host_packages: {package!r} is not the name of a package.")
     query = ("dpkg-query", "--show", "--showformat=${db:Status-Status}", package)
-    return bool(find(query[0])) and attempt(*query).stdout == "installed"
+    return bool(find_program(query[0])) and try_run(*query).stdout == "installed"
 
 
 def _import_error(library: str) -> str:
-    # A process of its own sees what was installed a moment ago.
-    done = attempt(sys.executable, "-c", f"import sys; del sys.path[0]; import {library}")
+    # In a new process, since this one would not see a package that was installed after it started.
+    done = try_run(sys.executable, "-c", f"import sys; del sys.path[0]; import {library}")
     return (done.stdout.strip() or "no message").splitlines()[-1] if done.returncode else ""
 
 

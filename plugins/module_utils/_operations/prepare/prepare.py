@@ -1,97 +1,102 @@
-"""Find what a machine lacks to be a brain host, and supply it if this process is allowed to."""
+"""Make a machine a brain host: plan the steps that it needs, and carry them out if this process is allowed to."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..._base.errors import BrainError
 from ..._base.redact import one_line
 from ..._base.steps import Step
 from ..._files.layout import Account, Layout, connecting_user, find_account
+from ..._session.report import Report
 from ..._settings.contract import MEMORY
 from ..._settings.host import Host
 from ..._tailscale.localapi import LocalApi
 from . import engine
-from .account import account_steps, home_of_new, is_me, lookup
-from .commands import find, run
-from .directories import directory_steps
+from .account import account_steps, directory_steps, find_user, is_current_user, new_account_home
 from .engine import EngineState
 from .packages import install_steps, missing_packages
+from .programs import find_program, run
 
 
 @dataclass(frozen=True)
 class Requirements:
-    """What is wanted beyond the host's settings."""
+    """What the host needs beyond its settings. These are the options of the module `brain_host_setup`."""
 
     packages: Sequence[str] = ()
     builds: bool = False
     directories: bool = True
-    # The account's session cannot log in again, so a new group would not reach it.
+    # Ansible runs on the host itself, so it cannot log in again to pick up a new group.
     local: bool = False
-    # What the account's own session found, for a run as root that follows it. Root may see another engine, or none.
+    # For a run as root: whether the account's own run reached an engine. Root may see another engine, or none.
     session_access: bool | None = None
 
 
 @dataclass
-class Preparation:
-    user: str
+class Preparation(Report):
+    user: str = ""
+    # Every step that the host needs. `changes` has those that were carried out, or in check mode would be.
     steps: list[str] = field(default_factory=list)
-    applied: bool = False
     needs_root: bool = False
     # Whether the account's session reaches an engine. None if this is root's session, or another account's.
     session_access: bool | None = None
-    warnings: list[str] = field(default_factory=list)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("user", "steps", "needs_root", "session_access")}
 
 
 def prepare(host: Host, requirements: Requirements, *, check: bool) -> Preparation:
-    """Make every change or none: if one of them needs root and this process is not, only say so."""
-    result = Preparation(host.user or connecting_user())
-    state = EngineState.ANSWERS if requirements.session_access else engine.probe(engine.socket_path())
-    is_own_session = os.geteuid() != 0 and is_me(result.user)
-    result.session_access = state is EngineState.ANSWERS if is_own_session else requirements.session_access
-    steps = _plan(host, requirements, state, result)
-    result.steps = [step.summary for step in steps]
-    result.needs_root = os.geteuid() != 0 and any(step.needs_root for step in steps)
-    if check or result.needs_root:
-        return result
+    """Carry out every step or none. If one needs root and this process is not root, only report that."""
+    report = Preparation(check=check, user=host.user or connecting_user(), session_access=requirements.session_access)
+    state = EngineState.REACHABLE if requirements.session_access else engine.probe(engine.socket_path())
+    if os.geteuid() != 0 and is_current_user(report.user):
+        report.session_access = state is EngineState.REACHABLE
+    steps = _plan(host, requirements, state, report)
+    report.steps = [step.summary for step in steps]
+    report.needs_root = os.geteuid() != 0 and any(step.needs_root for step in steps)
+    if report.needs_root and not check:
+        # The run as root that follows gives the same warnings.
+        return replace(report, warnings=[])
     for step in steps:
         try:
-            step.apply()
+            if not check:
+                step.apply()
         except OSError as error:
             raise BrainError(f"Could not {step.summary}: {error.strerror}") from error
-        result.applied = True
-    return result
+        report.add_change(step.summary)
+    return report
 
 
-def _plan(host: Host, requirements: Requirements, state: EngineState, result: Preparation) -> list[Step]:
-    user = result.user
-    if state is EngineState.SILENT and engine.socket_path() != engine.SYSTEM_SOCKET:
+def _plan(host: Host, requirements: Requirements, state: EngineState, report: Preparation) -> list[Step]:
+    user = report.user
+    if state is EngineState.DOWN and engine.socket_path() != engine.SYSTEM_SOCKET:
         raise BrainError(
             f"No Docker engine answers at DOCKER_HOST={os.environ['DOCKER_HOST']}. Start it, or unset that."
         )
-    no_engine = state is EngineState.SILENT and not find("dockerd") and not engine.SNAP.is_dir()
-    admit = requirements.local and result.session_access is False
-    extra = [*requirements.packages, *(["acl"] if admit and not find("setfacl") else [])]
+    no_engine = state is EngineState.DOWN and not find_program("dockerd") and not engine.SNAP.is_dir()
+    needs_socket_access = requirements.local and report.session_access is False
+    extra = [*requirements.packages, *(["acl"] if needs_socket_access and not find_program("setfacl") else [])]
     steps = [
         *install_steps(missing_packages(extra, engine=no_engine, builds=requirements.builds)),
-        *account_steps(user, has_access=bool(result.session_access)),
+        *account_steps(user, has_access=bool(report.session_access)),
         *engine.engine_steps(state),
     ]
-    if admit:
-        steps.append(Step(f"let the open sessions of {user} use the engine", lambda: _admit(user)))
+    if needs_socket_access:
+        steps.append(Step(f"let the open sessions of {user} use the engine", lambda: _grant_socket_access(user)))
     if requirements.directories:
         steps += _directory_steps(host, user)
     if host.tailscale_socket and not _is_root(user):
-        steps += operator_steps(host.tailscale_socket, user, result.warnings)
-    if state is EngineState.SILENT and not engine.starts_at_boot():
-        result.warnings.append("This host has no init system, so Docker does not start at boot. Run again after one.")
+        steps += operator_steps(host.tailscale_socket, user, report.warnings)
+    if state is EngineState.DOWN and not engine.starts_at_boot():
+        report.warnings.append("This host has no init system, so Docker does not start at boot. Run again after one.")
     return steps
 
 
 def _directory_steps(host: Host, user: str) -> list[Step]:
-    layout = Layout(host, find_account(user) if lookup(user) else Account(user, -1, -1, home_of_new(user)))
+    layout = Layout(host, find_account(user) if find_user(user) else Account(user, -1, -1, new_account_home(user)))
     modes = {layout.src: 0o755, layout.state.parent: 0o755, **layout.directories}
     # Memory's data belongs to its container once it exists.
     if host.memory.data and not os.path.lexists(layout.data_directory(MEMORY)):
@@ -100,17 +105,17 @@ def _directory_steps(host: Host, user: str) -> list[Step]:
 
 
 def _is_root(user: str) -> bool:
-    account = lookup(user)
+    account = find_user(user)
     return account is not None and account.pw_uid == 0
 
 
-def _admit(user: str) -> None:
-    """Grant what the group grants, until the engine next makes its socket."""
+def _grant_socket_access(user: str) -> None:
+    """Let sessions that predate the group use the engine. This lasts until the engine next creates its socket."""
     run("setfacl", "--modify", f"user:{user}:rw", str(engine.SYSTEM_SOCKET))
 
 
 def operator_steps(socket: str, user: str, warnings: list[str]) -> list[Step]:
-    """A node has one operator, so another account's place is never taken."""
+    """Make the account Tailscale's operator if there is none. A node has only one, and it is never replaced."""
     api = LocalApi(socket)
     if not api.installed:
         return []

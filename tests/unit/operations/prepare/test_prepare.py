@@ -1,4 +1,4 @@
-"""What the planner decides. Molecule covers installing packages, starting an engine and creating an account."""
+"""The steps that preparing a host plans. Molecule covers those that change the system."""
 
 import getpass
 import os
@@ -13,8 +13,10 @@ import pytest
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._operations.prepare import engine, packages
 from ansible_collections.binabik.brain.plugins.module_utils._operations.prepare import prepare as preparing
-from ansible_collections.binabik.brain.plugins.module_utils._operations.prepare.account import account_steps
-from ansible_collections.binabik.brain.plugins.module_utils._operations.prepare.directories import directory_steps
+from ansible_collections.binabik.brain.plugins.module_utils._operations.prepare.account import (
+    account_steps,
+    directory_steps,
+)
 from ansible_collections.binabik.brain.plugins.module_utils._operations.prepare.prepare import (
     Requirements,
     operator_steps,
@@ -28,7 +30,7 @@ ME = getpass.getuser()
 @pytest.fixture
 def settings(tmp_path, monkeypatch):
     """A host whose engine answers and is not systemd's, so that only its directories can be missing."""
-    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.ANSWERS)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.REACHABLE)
     monkeypatch.setattr(engine, "SYSTEMD", tmp_path / "no-systemd")
     monkeypatch.setattr(packages, "_import_error", lambda _: "")
     monkeypatch.delenv("DOCKER_HOST", raising=False)
@@ -44,7 +46,7 @@ def test_check_mode_names_what_the_run_then_does_once(settings, tmp_path):
     planned = prepare(settings, Requirements(), check=True)
     assert not (tmp_path / "deep").exists()
     done = prepare(settings, Requirements(), check=False)
-    assert (done.steps, done.applied, done.needs_root) == (planned.steps, True, False)
+    assert (done.steps, done.changed, done.needs_root) == (planned.steps, True, False)
     for name in ("root/robots", "src", "shared/brain", "shared/pricing", "shared/recoveries"):
         assert (tmp_path / "deep" / name).is_dir()
     assert stat.S_IMODE((tmp_path / "deep/root/secrets").stat().st_mode) == 0o700
@@ -68,10 +70,10 @@ def test_a_file_in_the_way_is_refused_before_any_change(settings, tmp_path):
 
 @pytest.mark.parametrize(("installed", "installs"), [("/usr/bin/dockerd", False), (None, True)])
 def test_docker_is_installed_only_where_there_is_none(settings, monkeypatch, tmp_path, installed, installs):
-    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.SILENT)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.DOWN)
     monkeypatch.setattr(engine, "SNAP", tmp_path / "no-snap")
-    monkeypatch.setattr(preparing, "find", lambda _: installed)
-    monkeypatch.setattr(packages, "find", lambda name: name)
+    monkeypatch.setattr(preparing, "find_program", lambda _: installed)
+    monkeypatch.setattr(packages, "find_program", lambda name: name)
     monkeypatch.setattr(platform, "freedesktop_os_release", lambda: {"ID": "debian"})
     steps = prepare(settings, Requirements(), check=True).steps
     assert "start the Docker engine" in steps
@@ -90,22 +92,22 @@ def test_docker_is_installed_only_where_there_is_none(settings, monkeypatch, tmp
 def test_a_new_engine_comes_with_the_client_packages_on_offer(monkeypatch, offered, command, added):
     ran, shown = [], "".join(f"Package: {name}\n" for name in offered)
     monkeypatch.setattr(platform, "freedesktop_os_release", lambda: {"ID": "debian"})
-    monkeypatch.setattr(packages, "find", lambda name: command if name == "docker" else name)
-    monkeypatch.setattr(packages, "attempt", lambda *words, **_: subprocess.CompletedProcess(words, 0, shown))
+    monkeypatch.setattr(packages, "find_program", lambda name: command if name == "docker" else name)
+    monkeypatch.setattr(packages, "try_run", lambda *words, **_: subprocess.CompletedProcess(words, 0, shown))
     monkeypatch.setattr(packages, "run", lambda *words, **_: ran.extend(words))
     packages.install_steps(["docker.io"])[0].apply()
     assert ran[ran.index("--") + 1 :] == ["docker.io", *added]
 
 
 def test_root_installs_no_engine_for_an_account_that_has_its_own(settings, monkeypatch):
-    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.SILENT)
-    monkeypatch.setattr(preparing, "find", lambda _: None)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.DOWN)
+    monkeypatch.setattr(preparing, "find_program", lambda _: None)
     requirements = Requirements(directories=False, local=True, session_access=True)
     assert prepare(settings, requirements, check=True).steps == []
 
 
 def test_an_engine_elsewhere_that_is_down_is_not_replaced(settings, monkeypatch, tmp_path):
-    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.SILENT)
+    monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.DOWN)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/docker.sock")
     with pytest.raises(BrainError, match="No Docker engine answers at DOCKER_HOST"):
         prepare(settings, Requirements(), check=True)

@@ -17,12 +17,12 @@ def search_path() -> str:
     return os.pathsep.join(filter(None, [os.environ.get("PATH"), SYSTEM_PATH]))
 
 
-def find(program: str) -> str | None:
+def find_program(program: str) -> str | None:
     return shutil.which(program, path=search_path())
 
 
-def attempt(*command: str, **env: str) -> subprocess.CompletedProcess[str]:
-    """Run a command whose failure is an answer, with its errors in its output."""
+def try_run(*command: str, **env: str) -> subprocess.CompletedProcess[str]:
+    """Run a command that is allowed to fail. `stdout` has both of its streams."""
     try:
         return subprocess.run(
             command,
@@ -38,7 +38,8 @@ def attempt(*command: str, **env: str) -> subprocess.CompletedProcess[str]:
 
 
 def run(*command: str, **env: str) -> str:
-    done = attempt(*command, **env)
+    """The output of a command that has to succeed."""
+    done = try_run(*command, **env)
     if done.returncode:
         raise BrainError(f"`{' '.join(command)}` failed:\n{last_lines(done.stdout)}")
     return done.stdout
