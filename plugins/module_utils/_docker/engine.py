@@ -1,4 +1,4 @@
-"""The Docker engine, in the calls that brains need. Every failure leaves here as a scrubbed `BrainError`."""
+"""Calls to the Docker engine. Every failure is raised as a `BrainError` with secrets removed."""
 
 from __future__ import annotations
 
@@ -129,16 +129,16 @@ class Engine:
 
     def pull(self, reference: str) -> None:
         with self.api(f"pull {reference}") as api:
-            self._follow(f"pull {reference}", api.pull(reference, stream=True, decode=True))
+            self._await_transfer(f"pull {reference}", api.pull(reference, stream=True, decode=True))
 
     def push(self, repository: str, tag: str) -> None:
         reference = f"{repository}:{tag}"
         with self.api(f"push {reference}") as api:
             # An empty login, which a real one replaces. Without any the SDK sends no header, and 28.3.3 refuses that.
             api.headers["X-Registry-Auth"] = "e30="
-            self._follow(f"push {reference}", api.push(repository, tag, stream=True, decode=True))
+            self._await_transfer(f"push {reference}", api.push(repository, tag, stream=True, decode=True))
 
-    def _follow(self, attempt: str, progress: Iterable[Mapping[str, Any]]) -> None:
+    def _await_transfer(self, attempt: str, progress: Iterable[Mapping[str, Any]]) -> None:
         """A transfer fails inside a reply whose status was 200. Since API 1.48, `error` may be left out."""
         for event in progress:
             if failure := event.get("errorDetail") or event.get("error"):
@@ -154,7 +154,7 @@ class Engine:
             api.start(container)
 
     def stop(self, container: str, at_least: int) -> bool:
-        """Stop it, allowing its own stop timeout if that is longer, and see it dead. True if it had to be killed."""
+        """Stop it, with its own timeout if that is longer, and wait for its exit. True if it had to be killed."""
         if (before := self.inspect(container)) is None or before.status in ("created", "exited", "dead"):
             return False
         timeout = max(at_least, before.spec.stop_timeout or 0)

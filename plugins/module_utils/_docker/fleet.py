@@ -20,6 +20,7 @@ CANDIDATE = ".next"
 class Fleet:
     # By instance name, memory included: ours, and those that the old brainctl started.
     containers: dict[str, Container] = field(default_factory=dict)
+    # Every container on the engine, ours or not.
     everything: list[Listed] = field(default_factory=list)
     # By reference and by id. None for one that the engine lacks.
     images: dict[str, Image | None] = field(default_factory=dict)

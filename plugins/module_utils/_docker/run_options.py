@@ -1,4 +1,4 @@
-"""What somebody gave a container by hand and no setting can express, so that a recreate drops it."""
+"""Find the `docker run` options of a container that no setting can express, which a recreate would drop."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 from .spec import Container, Image
 
 # Docker's field, and the option of `docker run` that sets it. Only the names are shown: a command may hold a secret.
-_OVER_THE_IMAGE = {
+_IMAGE_OVERRIDES = {
     "Entrypoint": "--entrypoint",
     "Cmd": "its own command",
     "User": "--user",
@@ -16,7 +16,7 @@ _OVER_THE_IMAGE = {
     "Healthcheck": "--health-cmd",
     "StopSignal": "--stop-signal",
 }
-_OVER_THE_ENGINE = {
+_HOST_OPTIONS = {
     "Privileged": "--privileged",
     "Devices": "--device",
     "DeviceRequests": "--gpus",
@@ -52,11 +52,11 @@ _ENGINE_DEFAULTS = {
 
 
 def extras_of(live: Container, image: Image | None) -> list[str]:
-    """Each in the words of `docker run`."""
+    """The options, as `docker run` spells them."""
     config, host_config = live.inspected.get("Config") or {}, live.inspected.get("HostConfig") or {}
     built_in = json.loads(image.content)[1] if image else config
-    found = [option for key, option in _OVER_THE_IMAGE.items() if config.get(key) and config[key] != built_in.get(key)]
-    found += [option for key, option in _OVER_THE_ENGINE.items() if host_config.get(key)]
+    found = [option for key, option in _IMAGE_OVERRIDES.items() if config.get(key) and config[key] != built_in.get(key)]
+    found += [option for key, option in _HOST_OPTIONS.items() if host_config.get(key)]
     if host_config.get("Binds"):
         changed = _ENGINE_DEFAULTS.items()
         found += [option for key, (option, usual) in changed if (host_config.get(key) or usual) != usual]

@@ -1,4 +1,4 @@
-"""A container as named aspects, such as `env:ROBOT_ID` or `ports`, so that wanted and live ones compare alike."""
+"""Containers and images. A `Spec` lists named aspects, such as `env:ROBOT_ID` or `ports`, which is how two compare."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Binding(NamedTuple):
 
     @property
     def local_address(self) -> str:
-        """Where the host itself reaches it."""
+        """The address at which the host itself reaches this port."""
         return "127.0.0.1" if self.address in WILDCARDS else self.address
 
     @property
@@ -52,7 +52,7 @@ class Image:
     # With the containerd store, a cached rebuild has a new id and the same content.
     content: str = field(repr=False)
     volumes: tuple[str, ...] = ()
-    # Those of its manifests. The classic store knows one only after a pull or a push.
+    # The digests of its manifests. Docker's classic image store knows one only after a pull or a push.
     digests: frozenset[str] = frozenset()
 
     @property
@@ -64,8 +64,8 @@ class Image:
     def from_inspect(cls, data: Mapping[str, Any]) -> Image:
         config = data.get("Config") or {}
         # Image and Hostname name the builder's intermediate containers.
-        settled = {key: value for key, value in config.items() if value and key not in ("Image", "Hostname")}
-        content = json.dumps([data["RootFS"].get("Layers"), settled], sort_keys=True)
+        stable = {key: value for key, value in config.items() if value and key not in ("Image", "Hostname")}
+        content = json.dumps([data["RootFS"].get("Layers"), stable], sort_keys=True)
         return cls(
             id=data["Id"],
             env=_environment(config),
@@ -90,11 +90,16 @@ class Spec:
     limits: Limits = field(default_factory=Limits)
     init: bool = True
     logging: Mapping[str, Any] = field(default_factory=lambda: _LOGGING)
+    # A new container joins the first. A live one lists all that it is on.
     networks: tuple[str, ...] = ("bridge",)
+    # Further names for it on a network of our own.
+    aliases: tuple[str, ...] = ()
+    # Empty leaves the image's own.
+    command: tuple[str, ...] = ()
 
     @cached_property
     def aspects(self) -> dict[str, str]:
-        """Everything but the image. The values include secrets: show only the names."""
+        """Each comparable property but the image, by name. The values include secrets: show only the names."""
         return {
             **{f"env:{key}": value for key, value in self.env.items()},
             **{
@@ -108,8 +113,8 @@ class Spec:
             "limits": f"{self.limits.memory} {round(self.limits.cpus * 1e9)}",
             "init": str(self.init),
             "logging": json.dumps(self.logging, sort_keys=True),
-            # Someone may have connected it to a further network, which is no reason to end a mission.
-            "network": "bridge" if "bridge" in self.networks else ", ".join(self.networks),
+            "network": ", ".join(self.networks),
+            **({"command": json.dumps(self.command)} if self.command else {}),
         }
 
     def source_of(self, target: str) -> str | None:
@@ -121,8 +126,10 @@ class Spec:
             # No address at all publishes on IPv6 as well.
             entry = {"HostIp": "" if binding.address == "0.0.0.0" else binding.address, "HostPort": str(binding.port)}
             published.setdefault(f"{binding.container_port}/tcp", []).append(entry)
+        network = self.networks[0]
         return {
             "Image": self.image,
+            "Cmd": list(self.command) or None,
             "Env": [f"{key}={value}" for key, value in self.env.items()],
             "Labels": {**self.labels, PREFIX_LABEL: prefix, INSTANCE_LABEL: instance, FORMAT_LABEL: LABEL_FORMAT},
             "ExposedPorts": {port: {} for port in published},
@@ -137,13 +144,14 @@ class Spec:
                 "LogConfig": self.logging,
                 "Memory": self.limits.memory,
                 "NanoCpus": round(self.limits.cpus * 1e9),
-                "NetworkMode": "bridge",
+                "NetworkMode": network,
             },
+            **({"NetworkingConfig": {"EndpointsConfig": {network: {"Aliases": self.aliases}}}} if self.aliases else {}),
         }
 
 
 def mount_requests(mounts: Iterable[Mount]) -> list[dict[str, Any]]:
-    """Mounts, never Binds, which would create a missing source and boot a brain on an empty store."""
+    """Mounts, never Binds, which would create a missing source and boot a brain on an empty data directory."""
     return [
         {
             "Type": "volume" if mount.source.startswith(VOLUME) else "bind",
@@ -200,6 +208,7 @@ class Container:
             init=bool(host_config.get("Init")),
             logging=host_config.get("LogConfig") or {},
             networks=tuple(sorted(data["NetworkSettings"].get("Networks") or ["bridge"])),
+            command=tuple(config.get("Cmd") or ()),
         )
         return cls(
             id=data["Id"],

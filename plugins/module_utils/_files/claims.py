@@ -1,4 +1,4 @@
-"""Decide who may change a value: remember what was written and by whom, and never revert a hand edit silently."""
+"""Track who wrote each value in a file, so that a run never reverts a hand edit silently."""
 
 from __future__ import annotations
 
@@ -39,9 +39,10 @@ class Ledger:
         return self.owner(key) not in (None, GENERATED)
 
     def put(self, key: str, value: str, owner: str) -> None:
-        """Set a value whoever held it."""
+        """Set a value, whoever wrote the present one."""
         if self.values.get(key) != value:
-            self.causes[key] = GENERATED if owner == GENERATED else "changed" if key in self.values else "added"
+            change = "changed" if key in self.values else "added"
+            self.causes[key] = "generated" if owner == GENERATED else change
             self.values[key] = self.changes[key] = value
         self.claims[key] = [owner, fingerprint(self.secret, value)]
 

@@ -1,4 +1,4 @@
-"""Keep two runs out of one directory, on a machine that has no host lock."""
+"""Lock a directory against other runs, on a machine that is no brain host, such as a robot."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Say what a brain's settings mean where people would not expect it."""
+"""Add notes and warnings about settings whose effect people might not expect."""
 
 from __future__ import annotations
 

@@ -43,7 +43,7 @@ def _exists(plan: Plan, path: Path) -> bool:
 
 
 class DesiredBrains:
-    """Builds each brain's `Wish` from the host's shared parts."""
+    """Builds each brain's desired container from what all brains on the host share."""
 
     def __init__(self, plan: Plan, shared: EnvDraft, manifests: Manifests) -> None:
         self.plan, self.shared, self.manifests = plan, shared, manifests
@@ -56,6 +56,7 @@ class DesiredBrains:
         plan.secrets.update(self.tokens.values())
         if shared.values.get("MEMORY_TOKEN") in self.tokens.values():
             plan.refuse(Fault("", "MEMORY_ROBOT_TOKENS", "gives a robot the admin token; give it one of its own"))
+        # Manifests as YAML, by their canonical text, so that each is dumped once.
         self.rendered: dict[str, bytes] = {}
 
     def desired(self, instance: Instance, own: EnvDraft, port: int) -> DesiredContainer | None:
@@ -70,15 +71,15 @@ class _Builder:
         self.record = self.plan.record_of(instance.name)
         # A blank left in a template must not hide the host's operator key.
         own_values = {key: value for key, value in own.values.items() if value or key != "OPERATOR_KEY"}
-        layered = {
+        own_env = {
             key: value
             for key, value in {**instance.env, **own_values}.items()
             if key not in DERIVED and key not in MEMORY_KEYS
         }
-        self.env = {**host_wide.env, **layered}
+        self.env = {**host_wide.env, **own_env}
         if self.env.get("BINABIK_SECRETS_BACKEND") == "":
             del self.env["BINABIK_SECRETS_BACKEND"]  # A brain takes it unset, and exits on a blank.
-        self.external_aspects = {f"env:{key}" for key in host_wide.hand_written - layered.keys() - DERIVED.keys()} | {
+        self.external_aspects = {f"env:{key}" for key in host_wide.hand_written - own_env.keys() - DERIVED.keys()} | {
             "image"
         }
         self.reselected: set[str] = set()
@@ -92,10 +93,10 @@ class _Builder:
 
     def build(self, port: int) -> DesiredContainer | None:
         instance, layout = self.instance, self.layout
-        self._try("manifest", self._robot_and_manifest)
-        self._try("profiles_file", self._profiles)
-        self._try(KEY_PATH, self._credentials)
-        self._try("", self._mounts_and_size)
+        self._collect_faults("manifest", self._add_robot_and_manifest)
+        self._collect_faults("profiles_file", self._add_profiles)
+        self._collect_faults(KEY_PATH, self._add_credential_file)
+        self._collect_faults("", self._add_mounts)
         if self.faults:
             self.plan.refuse(*self.faults)
             return None
@@ -114,13 +115,13 @@ class _Builder:
             spec, self.external_aspects, self.reselected, self.copies, self.servers, self.titles, self.address
         )
 
-    def _try(self, key: str, part: Callable[[], None]) -> None:
+    def _collect_faults(self, key: str, part: Callable[[], None]) -> None:
         try:
             part()
         except Invalid as invalid:
             self.faults += faults_of(self.instance.name, invalid, key)
 
-    def _robot_and_manifest(self) -> None:
+    def _add_robot_and_manifest(self) -> None:
         instance = self.instance
         manifest = self.host_wide.manifests.choose(instance)
         robot = instance.robot or robot_of(manifest.content)
@@ -130,8 +131,8 @@ class _Builder:
             self.faults += faults_of(instance.name, invalid, "robot_id")
             return
         self.env.update(BRAIN_NAME=f"brain-{instance.name}", ROBOT_ID=robot_id, ROBOT_PROFILE=instance.profile)
-        self.env["ROBOT_HOST"] = self._reach(robot) if robot else ""
-        if not instance.robot and not manifest.declared and self._same("manifest", "robot", "robot_id"):
+        self.env["ROBOT_HOST"] = self._robot_host(robot) if robot else ""
+        if not instance.robot and not manifest.declared and self._unchanged("manifest", "robot", "robot_id"):
             from_robot = ("env:ROBOT_HOST", "env:ROBOT_ID", "label:brain.robot", "label:brain.robot_id")
             live = self.plan.observed.fleet.containers.get(instance.name)
             if live and live.spec.env.get("ROBOT_HOST") != self.env["ROBOT_HOST"]:
@@ -142,13 +143,14 @@ class _Builder:
         if overrides := overrides_of(instance, self.contract):
             pairs = (key if key.startswith("~") and not value else f"{key}={value}" for key, value in overrides.items())
             self.env["RVC_OVERRIDES"] = self.contract.overrides_separator.join(pairs)
-        self._memory(robot_id)
-        self._manifest(manifest, has_robot=bool(robot))
+        self._add_memory(robot_id)
+        self._add_manifest(manifest, has_robot=bool(robot))
 
-    def _same(self, *settings: str) -> bool:
+    def _unchanged(self, *settings: str) -> bool:
+        """Whether these settings are as they were when the live container was created."""
         return all(self.record.settings.get(key) == self.instance.declared.get(key) for key in settings)
 
-    def _reach(self, robot: str) -> str:
+    def _robot_host(self, robot: str) -> str:
         """Containers have no MagicDNS, so the robot's address goes into their hosts file. Returns ROBOT_HOST."""
         if is_ip_address(robot) and robot != "::1" and not robot.startswith("127."):
             self.address = robot
@@ -173,7 +175,7 @@ class _Builder:
             self.faults.append(Fault(self.instance.name, "robot", problem))
         return robot
 
-    def _memory(self, robot_id: str) -> None:
+    def _add_memory(self, robot_id: str) -> None:
         instance, shared = self.instance, self.host_wide.shared
         if instance.memory == "none":
             for key in TENANT_KEYS.values():
@@ -204,7 +206,7 @@ class _Builder:
         if source in self.host_wide.hand_written:
             self.external_aspects.add("env:MEMORY_AUTH_TOKEN")
 
-    def _manifest(self, manifest: Manifest, *, has_robot: bool) -> None:
+    def _add_manifest(self, manifest: Manifest, *, has_robot: bool) -> None:
         instance, list_key = self.instance, self.contract.manifest_list_key
         unused = {"ROBOT_HOST"} if not has_robot else set()
         if (
@@ -221,11 +223,13 @@ class _Builder:
         for entry in entries:
             self._add_server(entry)
         content = {**manifest.content, list_key: entries}
-        identity = canonical(content)
-        if identity not in self.host_wide.rendered:
-            self.host_wide.rendered[identity] = dump_yaml(content).encode()
+        normalized = canonical(content)
+        if normalized not in self.host_wide.rendered:
+            self.host_wide.rendered[normalized] = dump_yaml(content).encode()
         target = self.contract.manifest_mount
-        self._mount_copy(identity.encode(), self.host_wide.rendered[identity], target, "manifest", manifest.declared)
+        self._mount_copy(
+            normalized.encode(), self.host_wide.rendered[normalized], target, "manifest", manifest.declared
+        )
         self.env[self.contract.manifest_variable] = target
         self.external_aspects.discard(f"env:{self.contract.manifest_variable}")
         if manifest.path is None:
@@ -243,7 +247,7 @@ class _Builder:
         literals = (str(entry.get(key) or "") for key in ("header", "event_secret"))
         self.plan.secrets.update(literal for literal in literals if not VARIABLE.search(literal))
 
-    def _profiles(self) -> None:
+    def _add_profiles(self) -> None:
         chosen = self.instance.profiles_file
         source = self.layout.resolve(chosen or f"prompts/{fixed.DEFAULT_PROFILES}")
         if (content := self.plan.observed.disk.read(source)) is not None:
@@ -253,18 +257,18 @@ class _Builder:
         elif chosen:
             raise Invalid(f"{source} does not exist on the host")
 
-    def _mount_copy(self, identity: bytes, content: bytes, target: str, setting: str, declared: bool) -> None:
+    def _mount_copy(self, named_by: bytes, content: bytes, target: str, setting: str, declared: bool) -> None:
         """A held or restored container must not meet a replaced file at its next start, so it mounts a copy."""
-        copy = self.layout.copies / f"{hashlib.sha256(identity).hexdigest()[:32]}.yaml"
+        copy = self.layout.copies / f"{hashlib.sha256(named_by).hexdigest()[:32]}.yaml"
         self.copies[copy] = content
         self.mounts.append(Mount(str(copy), target, read_only=True))
         self.titles[f"mount:{target}"] = setting.replace("_", " ")
         if not declared:
             self.external_aspects.add(f"mount:{target}")
-        if not self._same(setting):
+        if not self._unchanged(setting):
             self.reselected.add(f"mount:{target}")
 
-    def _credentials(self) -> None:
+    def _add_credential_file(self) -> None:
         if not (path := self.env.get(KEY_PATH)):
             return
         if not path.startswith("/") or not self.plan.observed.disk.is_file(Path(path)):
@@ -274,7 +278,7 @@ class _Builder:
         if f"env:{KEY_PATH}" in self.external_aspects:
             self.external_aspects.add(f"mount:{Path(path)}")
 
-    def _mounts_and_size(self) -> None:
+    def _add_mounts(self) -> None:
         layout = self.layout
         standard = [
             Mount(str(layout.data_directory(self.instance.name)), fixed.DATA_MOUNT),

@@ -1,15 +1,18 @@
-"""Compare a live container with its wish, and decide whether the differences justify an interruption."""
+"""List how a running container differs from the desired one, and decide whether that justifies a restart."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from .._base.errors import Fault
 from .._docker.run_options import extras_of
-from .._docker.spec import PREFIX_LABEL, RESTART_POLICY, Container
+from .._docker.spec import PREFIX_LABEL, RESTART_POLICY, Container, Image, Spec
 from .._files.claims import fingerprint
 from .._state.records import InstanceRecord
+from . import model
 from .model import CREATE, RECREATE, REPAIR, SKIPPED, STALE, START, UNCHANGED, ContainerStep, DesiredContainer, Plan
+from .model import Difference as Difference
 
 _SHOWN_WITH_VALUES = ("ports", "stop_timeout")
 _TITLES = {
@@ -24,46 +27,77 @@ _TITLES = {
     "init": "init process",
     "logging": "log limits",
 }
-
-_TOKENS = frozenset({"env:MEMORY_AUTH_TOKEN", "env:MEMORY_TOKEN", "env:MEMORY_ROBOT_TOKENS"})
-
-
-@dataclass(frozen=True)
-class Difference:
-    aspect: str
-    cause: str
-    # Whether the inventory asked for it, as opposed to something that changed elsewhere.
-    asked: bool
-    # The fingerprint of the wanted value, which an adoption's baseline holds.
-    mark: str
+_MEMORY_TOKENS = frozenset({"env:MEMORY_AUTH_TOKEN", "env:MEMORY_TOKEN", "env:MEMORY_ROBOT_TOKENS"})
 
 
-def differences(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> list[Difference]:
-    record, secret = plan.record_of(name), plan.observed.state.secret
-    image = plan.observed.fleet.images.get(live.image_id)
-    found = live.spec.aspects
-    # The image's own variables merge into the container's. With the image gone, only those that we set can be judged.
-    defaults = {f"env:{key}": value for key, value in (image.env if image else live.spec.env).items()}
-    if image is None:
-        defaults = {aspect: value for aspect, value in defaults.items() if aspect not in record.declared}
-    wanted = {**defaults, **desired.spec.aspects}
-    result = []
-    for aspect in sorted(aspect for aspect in wanted.keys() | found.keys() if wanted.get(aspect) != found.get(aspect)):
-        is_wished = aspect in desired.spec.aspects and aspect not in desired.external_aspects
-        asked = is_wished or aspect in record.declared or aspect in desired.reselected
-        mark = fingerprint(secret, repr(wanted.get(aspect)))
-        cause = _describe(aspect, desired, found.get(aspect), wanted.get(aspect))
-        result.append(Difference(aspect, cause, asked and record.baseline.get(aspect) != mark, mark))
-    return [*_image_difference(plan, name, desired, live), *result]
+def compare(
+    spec: Spec,
+    live: Container,
+    live_image: Image | None,
+    *,
+    titles: Mapping[str, str] | None = None,
+    set_earlier: Collection[str] = (),
+) -> list[Difference]:
+    """How a live container differs from `spec`, the image aside. Brains, memory and companions all use this.
+
+    `titles` has plainer words for some aspects. `set_earlier` names the aspects that the container is known to have
+    been given, which matters only when its image is gone.
+    """
+    wanted, found = _expected_aspects(spec, live, live_image, set_earlier), dict(live.spec.aspects)
+    if spec.networks[0] in live.spec.networks:
+        found["network"] = wanted["network"]  # Someone may have connected it to a further network.
+    if not spec.command:
+        found.pop("command", None)
+    return [
+        Difference(aspect, _describe(aspect, titles or {}, found.get(aspect), wanted.get(aspect)))
+        for aspect in sorted(wanted.keys() | found.keys())
+        if wanted.get(aspect) != found.get(aspect)
+    ]
 
 
-def _describe(aspect: str, desired: DesiredContainer, found: str | None, wanted: str | None) -> str:
+def _expected_aspects(spec: Spec, live: Container, image: Image | None, set_earlier: Collection[str]) -> dict[str, str]:
+    """The image's own variables merge into the container's. With the image gone, only ours can be judged."""
+    if image:
+        inherited = {f"env:{key}": value for key, value in image.env.items()}
+    else:
+        inherited = {f"env:{key}": value for key, value in live.spec.env.items() if f"env:{key}" not in set_earlier}
+    return {**inherited, **spec.aspects}
+
+
+def _describe(aspect: str, titles: Mapping[str, str], found: str | None, wanted: str | None) -> str:
     if aspect.startswith("env:") and not found and not wanted:
         return "blank variables"
     if aspect in _SHOWN_WITH_VALUES:
         return f"{aspect} {found or 'none'} -> {wanted}"
-    title = desired.titles.get(aspect) or _TITLES.get(aspect) or aspect.removeprefix("env:").replace(":", " ", 1)
-    return f"{title} {'added' if found is None else 'removed' if wanted is None else 'changed'}"
+    title = titles.get(aspect) or _TITLES.get(aspect) or aspect.removeprefix("env:").replace(":", " ", 1)
+    if found is None:
+        return f"{title} added"
+    return f"{title} removed" if wanted is None else f"{title} changed"
+
+
+def image_difference(before: str, reference: str) -> Difference:
+    """For a container that runs other content than `reference` has, and was created from the reference `before`."""
+    if _tagged(before) == _tagged(reference):
+        return Difference("image", f"image {reference} changed")
+    return Difference("image", f"image {before} -> {reference}")
+
+
+def causes_of(found: Iterable[Difference]) -> list[str]:
+    """Each cause once, since several aspects may share one."""
+    return list(dict.fromkeys(difference.cause for difference in found))
+
+
+def differences(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> list[Difference]:
+    """How a brain or memory differs from the desired container, and whether the inventory asked for each difference."""
+    record, image = plan.record_of(name), plan.observed.fleet.images.get(live.image_id)
+    declared = (desired.spec.aspects.keys() - desired.external_aspects) | {*record.declared, *desired.reselected}
+    found = _image_differences(plan, name, desired, live)
+    for each in compare(desired.spec, live, image, titles=desired.titles, set_earlier=record.declared):
+        wanted = _expected_aspects(desired.spec, live, image, record.declared).get(each.aspect)
+        mark = fingerprint(plan.observed.state.secret, repr(wanted))
+        asked = each.aspect in declared and record.baseline.get(each.aspect) != mark
+        found.append(replace(each, asked=asked, mark=mark))
+    return found
 
 
 def target_image(plan: Plan, name: str, desired: DesiredContainer) -> str | None:
@@ -79,18 +113,18 @@ def same_content(plan: Plan, one: str | None, other: str) -> bool:
     return one == other or (first is not None and second is not None and first.content == second.content)
 
 
-def _image_difference(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> list[Difference]:
+def _image_differences(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> list[Difference]:
     target, reference = target_image(plan, name, desired), desired.spec.image
     if same_content(plan, target, live.image_id):
         return []
     before = plan.record_of(name).image or live.spec.image
     mark = fingerprint(plan.observed.state.secret, reference)
     if _tagged(before) != _tagged(reference) and plan.record_of(name).baseline.get("image") != mark:
-        return [Difference("image", f"image {before} -> {reference}", True, mark)]
+        return [replace(image_difference(before, reference), mark=mark)]
     requested = plan.observed.state.requested_images.get(reference)
     pending = plan.request.pending_images - plan.request.unasked_images
-    built_on_request = reference in pending or (requested is not None and requested == target)
-    return [Difference("image", f"image {reference} changed", built_on_request or name in plan.request.images, mark)]
+    asked = reference in pending or (requested is not None and requested == target) or name in plan.request.images
+    return [replace(image_difference(reference, reference), asked=asked, mark=mark)]
 
 
 def _tagged(reference: str) -> str:
@@ -98,10 +132,12 @@ def _tagged(reference: str) -> str:
 
 
 def is_free_to_change(plan: Plan, name: str, held: bool) -> bool:
+    """Whether this run may stop the container. Naming it overrides a hold, and so does an emergency."""
     return plan.host.selects(name) and (not held or name in plan.host.only or plan.request.emergency)
 
 
 def is_managed(plan: Plan, name: str, live: Container) -> bool:
+    """Whether we created the container or adopted it."""
     return PREFIX_LABEL in live.spec.labels or plan.record_of(name).adopted == live.id
 
 
@@ -110,30 +146,37 @@ def decide(plan: Plan, name: str, desired: DesiredContainer, *, held: bool = Fal
     live, request = plan.observed.fleet.containers.get(name), plan.request
     selected = plan.host.selects(name)
     if live is None:
-        return (
-            swap_step(plan, name, desired, ["new"]) if selected else ContainerStep(name, SKIPPED, ["not created yet"])
-        )
+        return swap_step(plan, name, desired) if selected else ContainerStep(name, SKIPPED, ["not created yet"])
     if not is_managed(plan, name, live):
         return _leave_unadopted(plan, name, desired, live)
     drift = differences(plan, name, desired, live)
-    causes = list(dict.fromkeys(difference.cause for difference in drift))
     forced = [request.restart[name]] if name in request.restart else []
     forced += ["credential changed"] if name in request.pending_identities else []
     # A stopped container has no mission to lose, but a new token would cost the running ones theirs.
-    idle = not live.is_up and _TOKENS.isdisjoint(difference.aspect for difference in drift)
-    takes_all = name in plan.host.only or name in request.refresh or idle
-    wanted = bool(forced) or any(takes_all or difference.asked for difference in drift)
+    stopped = not live.is_up and _MEMORY_TOKENS.isdisjoint(difference.aspect for difference in drift)
+    any_difference_counts = name in plan.host.only or name in request.refresh or stopped
+    wanted = bool(forced) or any(any_difference_counts or difference.asked for difference in drift)
     if wanted and is_free_to_change(plan, name, held):
-        return swap_step(plan, name, desired, causes + forced)
+        return swap_step(plan, name, desired, forced)
     step = ContainerStep(name, UNCHANGED, [], live, desired, _kept_record(plan, name, desired, live, drift))
+    step.differences = drift
     if drift or forced:
-        waiting = "outside brain_only" if not selected else "held" if held else "not named"
-        step.action, step.causes = STALE, [*causes, *forced, f"({waiting})"]
+        leave_stale(plan, step, [*causes_of(drift), *forced], held=held)
     if selected and not live.is_up:
         step.action, step.causes = START, ["restarting in a loop" if live.status == "restarting" else "stopped"]
     elif selected and live.restart_policy != RESTART_POLICY:
         step.action, step.causes = REPAIR, [f"restart policy {live.restart_policy} -> {RESTART_POLICY}", *step.causes]
     return step
+
+
+def leave_stale(plan: Plan, step: ContainerStep, causes: list[str], *, held: bool) -> None:
+    """Mark a step as one that leaves its container running as it is, and say why."""
+    only = plan.host.only if plan.request.user_only is None else plan.request.user_only
+    if only and step.name not in only:
+        step.waiting, shown = model.NOT_SELECTED, plan.request.phrase(model.NOT_SELECTED, model.NOT_NAMED)
+    else:
+        step.waiting = shown = model.HELD if held and not only else model.NOT_NAMED
+    step.action, step.causes = STALE, [*causes, f"({shown})"]
 
 
 def _leave_unadopted(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> ContainerStep:
@@ -143,7 +186,8 @@ def _leave_unadopted(plan: Plan, name: str, desired: DesiredContainer, live: Con
     return ContainerStep(name, SKIPPED, ["not adopted"], live, desired)
 
 
-def swap_step(plan: Plan, name: str, desired: DesiredContainer, causes: list[str]) -> ContainerStep:
+def swap_step(plan: Plan, name: str, desired: DesiredContainer, reasons: Iterable[str] = ()) -> ContainerStep:
+    """The step that creates or recreates a container. `reasons` are its causes besides its differences."""
     live, before = plan.observed.fleet.containers.get(name), plan.record_of(name)
     if live and (extras := extras_of(live, plan.observed.fleet.images.get(live.image_id))):
         plan.warnings.add(name, f"its new container goes without {', '.join(extras)}, which no setting describes")
@@ -159,13 +203,21 @@ def swap_step(plan: Plan, name: str, desired: DesiredContainer, causes: list[str
         baseline={},
     )
     new_image = not same_content(plan, target, live.image_id if live else before.image_id)
-    return ContainerStep(name, RECREATE if live else CREATE, causes, live, desired, record, new_image=new_image)
+    if live is None:
+        return ContainerStep(name, CREATE, ["new"], None, desired, record, new_image=new_image)
+    drift = differences(plan, name, desired, live)
+    # A rollback names the image in its own reason, and the tag itself has not changed.
+    names_image = name in plan.request.images and name in plan.request.restart
+    same_tag = _tagged(before.image or live.spec.image) == _tagged(desired.spec.image)
+    shown = [each for each in drift if not (each.aspect == "image" and names_image and same_tag)]
+    causes = [*causes_of(shown), *reasons]
+    return ContainerStep(name, RECREATE, causes, live, desired, record, new_image=new_image, differences=drift)
 
 
 def _kept_record(
     plan: Plan, name: str, desired: DesiredContainer, live: Container, drift: list[Difference]
 ) -> InstanceRecord:
-    """The record of a container that stays: what matches its wish now counts as having come from there."""
+    """The record of a container that stays: an aspect that matches the inventory now counts as declared by it."""
     before, differing = plan.record_of(name), {difference.aspect for difference in drift}
     declared = (desired.spec.aspects.keys() - desired.external_aspects - differing) | (differing & set(before.declared))
     return replace(

@@ -18,13 +18,13 @@ from .._settings.fields import Invalid, faults_of
 from .._settings.instance import Instance
 from .model import FileChange, Plan
 
-_PASTED = re.compile("[\u00a0\u200b-\u200f\u2018-\u201f\u202f\u2060\ufeff]")
+_PASTED_CHARACTERS = re.compile("[\u00a0\u200b-\u200f\u2018-\u201f\u202f\u2060\ufeff]")
 OVERWRITE_REMEDY = "copy that value into the inventory, or replace it with -e brain_overwrite={key}"
 
 
 @dataclass
 class EnvDraft:
-    """An env file as it will be."""
+    """An env file with the edits that the plan has made so far. `subject` is its instance, or "" for brain.env."""
 
     subject: str
     path: Path
@@ -69,7 +69,7 @@ def close_draft(plan: Plan, draft: EnvDraft) -> None:
             plan.refuse(*faults_of(draft.subject, invalid, f"{key} in {draft.path}"))
         if is_secret(key, key in plan.host.env and not draft.subject):
             plan.secrets.add(value)
-        if is_secret(key, declared_plain=True) and _PASTED.search(value):
+        if is_secret(key, declared_plain=True) and _PASTED_CHARACTERS.search(value):
             problem = "has a curly quote or an invisible character, which stays in the value; type it again"
             plan.warnings.add("", f"{key} in {draft.path} {problem}")
         if key in DERIVED or (draft.subject and key in MEMORY_KEYS):
@@ -99,7 +99,7 @@ def plan_shared_env(plan: Plan) -> EnvDraft:
     draft = open_draft(plan, plan.layout.env_file)
     if plan.request.from_inventory:
         declare(plan, draft, {**host.env, **host.secret_env})
-    _edit(plan, draft)
+    _apply_requested_edits(plan, draft)
     if not draft.values.get("OPERATOR_KEY"):
         if draft.readable and not draft.ledger.file_exists and plan.observed.fleet.containers.keys() - {MEMORY}:
             problem = "is missing, yet brains run with its keys; put it back, or create an empty one to get new keys"
@@ -123,26 +123,26 @@ def plan_instance_env(plan: Plan, instance: Instance) -> EnvDraft:
     draft = open_draft(plan, path, name)
     if plan.request.from_inventory:
         declare(plan, draft, plan.host.instance_secrets.get(name, {}))
-    _edit(plan, draft)
+    _apply_requested_edits(plan, draft)
     is_new = name not in plan.observed.fleet.containers and plan.host.selects(name)
     if instance.identity and is_new and not draft.values.get("OPERATOR_KEY"):
         _generate(plan, draft, "OPERATOR_KEY")
         plan.notes.add(name, "has its own generated OPERATOR_KEY, in its secrets file.")
     if instance.secrets_file and draft.readable and not draft.ledger.file_exists and not draft.values:
         plan.refuse(Fault(name, "secrets_file", f"{path} does not exist; create it, or remove the setting"))
-    elif draft.readable and not draft.ledger.file_exists and _runs_with(plan, name, path):
+    elif draft.readable and not draft.ledger.file_exists and _runs_with_file(plan, name, path):
         problem = f"{path} is missing, yet it runs with that file's keys; put it back, or create an empty one"
         plan.refuse(Fault(name, "", problem))
     if uses_store(draft.values):
         for key in draft.values.keys() & PROVIDER_KEYS:
             plan.warnings.add(
-                name, f"{key} is in its secrets file; move it to the store, where it rotates with no restart"
+                name, f"{key} is in its secrets file; move it to the secret store, where it rotates with no restart"
             )
     close_draft(plan, draft)
     return draft
 
 
-def _runs_with(plan: Plan, name: str, path: Path) -> bool:
+def _runs_with_file(plan: Plan, name: str, path: Path) -> bool:
     """Without the file, a brain would fall back on the host's operator key and lose its identity."""
     will_be_rewritten = plan.request.provision_first or name in plan.request.pending_identities
     is_live = name in plan.observed.fleet.containers
@@ -159,7 +159,7 @@ def release_instance_env(plan: Plan, instance: Instance) -> None:
         close_draft(plan, draft)
 
 
-def _edit(plan: Plan, draft: EnvDraft) -> None:
+def _apply_requested_edits(plan: Plan, draft: EnvDraft) -> None:
     for key, value in plan.request.edits.get(draft.subject, {}).items():
         if value is None:
             draft.ledger.remove(key)

@@ -14,6 +14,7 @@ from .memory import accepted_tokens
 from .model import Plan, ServePlan
 from .ports import front_binding
 
+# Serve entries by port: (instance, target).
 Entries = dict[int, tuple[str, str]]
 _NO_HTTPS = "HTTPS is not enabled on this tailnet; turn on HTTPS Certificates under DNS in the Tailscale admin console"
 
@@ -51,14 +52,16 @@ def urls_of(
 def plan_serve(plan: Plan, specs: Mapping[str, Spec]) -> ServePlan:
     """`specs` are the containers that exist after the run."""
     tailnet, owned = plan.observed.tailnet, stored_entries(plan.observed.state.serve)
-    asking = [instance.name for instance in plan.host.present if instance.asks_for_https and instance.name in specs]
+    wanting_https = [
+        instance.name for instance in plan.host.present if instance.asks_for_https and instance.name in specs
+    ]
     if tailnet is None:
         return ServePlan(owned, owned)
-    wanted = _Assignment(plan, tailnet, specs, owned).entries()
+    wanted = _PortAssignment(plan, tailnet, specs, owned).entries()
     after = serve.edited(tailnet.config, tailnet.name, targets(owned), targets(wanted))
     new_https = any(owned.get(port) != entry and entry[0] != MEMORY for port, entry in wanted.items())
     if obstacle := tailnet.obstacle or (_NO_HTTPS if new_https and not tailnet.https else ""):
-        if wanted != owned and (asking or any(name != MEMORY for name, _ in owned.values())):
+        if wanted != owned and (wanting_https or any(name != MEMORY for name, _ in owned.values())):
             plan.refuse(Fault("", "HTTPS", f"{obstacle}. To deploy without Serve, set brain_tailscale_socket to ''"))
         plan.warnings.add("", f"{obstacle}. Serve was left as it is.")
         return ServePlan(owned, owned)
@@ -79,7 +82,7 @@ def plan_serve(plan: Plan, specs: Mapping[str, Spec]) -> ServePlan:
     return ServePlan(owned, wanted, causes or ["remove our entries under this node's earlier name"])
 
 
-class _Assignment:
+class _PortAssignment:
     def __init__(self, plan: Plan, tailnet: Tailnet, specs: Mapping[str, Spec], owned: Entries) -> None:
         self.plan, self.tailnet, self.specs, self.owned = plan, tailnet, specs, owned
         self.bindings = {name: binding for name, spec in specs.items() if (binding := front_binding(spec))}
@@ -90,13 +93,13 @@ class _Assignment:
         listed = [each for each in host.present if each.name in self.bindings and host.selects(each.name)]
         for instance in listed:
             if port := (443 if instance.primary else instance.https_port):
-                self._insist(instance, port)
+                self._take_or_refuse(instance, port)
         displaced = self._keep_untouched({instance.name for instance in listed})
         automatic = [each.name for each in listed if each.https and not each.primary and not each.https_port]
         holder = self.owned.get(443, ("", ""))[0]
-        awaited = any(each.primary or each.https_port == 443 for each in host.present)
+        reserved = any(each.primary or each.https_port == 443 for each in host.present)
         if holder not in automatic:
-            holder = automatic[0] if automatic and not awaited else ""
+            holder = automatic[0] if automatic and not reserved else ""
         if holder and self._take(holder, 443):
             automatic.remove(holder)
         for name in automatic + displaced:
@@ -120,7 +123,7 @@ class _Assignment:
         }
         return [name for port, name in others.items() if not self._take(name, port)]
 
-    def _insist(self, instance: Instance, port: int) -> None:
+    def _take_or_refuse(self, instance: Instance, port: int) -> None:
         key = "primary" if instance.primary else "https_port"
         clash = [
             name for name, binding in self.bindings.items() if binding.port == port and binding.address in WILDCARDS

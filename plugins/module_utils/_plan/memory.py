@@ -11,16 +11,16 @@ from .._settings.environment import MEMORY_KEYS, robot_tokens
 from .._settings.fields import Invalid
 from .._settings.instance import Mount
 from .brain_spec import extra_mounts
-from .drift import decide, differences, is_free_to_change, is_managed, swap_step
+from .drift import decide, is_free_to_change, is_managed, swap_step
 from .env_files import EnvDraft, close_draft, open_draft
 from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, ContainerStep, DesiredContainer, Plan
 
-_OPEN = "is open to anyone who can reach it; set brain_memory.auth: token, or supply MEMORY_TOKEN"
-_RELAUNCH = "Memory's tokens change: update MEMORY_TOKEN in each affected robot's r1.env, and relaunch its stack."
+_OPEN_WARNING = "is open to anyone who can reach it; set brain_memory.auth: token, or supply MEMORY_TOKEN"
+_RELAUNCH_NOTE = "Memory's tokens change: update MEMORY_TOKEN in each affected robot's r1.env, and relaunch its stack."
 
 
 def accepted_tokens(memory: Spec) -> set[str]:
-    """Empty for open memory."""
+    """The bearer tokens that a memory container accepts. Empty if it needs none."""
     tokens = {memory.env.get("MEMORY_TOKEN", "")}
     with suppress(Invalid):
         tokens.update(robot_tokens(memory.env.get("MEMORY_ROBOT_TOKENS", "")).values())
@@ -36,13 +36,13 @@ class MemoryAuth:
 
     def __init__(self, memory: Spec | None) -> None:
         self._tokens = accepted_tokens(memory) if memory else set()
-        self._endings = tuple(f":{binding.port}/sse" for binding in memory.ports) if memory else ()
+        self._url_endings = tuple(f":{binding.port}/sse" for binding in memory.ports) if memory else ()
 
     def refuses(self, brain: Spec | None) -> bool:
         if brain is None or not uses_memory(brain):
             return False
         wrong_token = bool(self._tokens) and brain.env.get("MEMORY_AUTH_TOKEN") not in self._tokens
-        return wrong_token or not brain.env["MEMORY_URL"].endswith(self._endings)
+        return wrong_token or not brain.env["MEMORY_URL"].endswith(self._url_endings)
 
 
 def desired_memory(plan: Plan, shared: EnvDraft) -> DesiredContainer:
@@ -76,7 +76,7 @@ def desired_memory(plan: Plan, shared: EnvDraft) -> DesiredContainer:
 
 
 def plan_memory(plan: Plan, shared: EnvDraft) -> ContainerStep | None:
-    """Call it once the brains have their steps. It may turn a stale one into a recreate."""
+    """Memory's step. Call it once the brains have theirs, since it may turn a stale brain's into a recreate."""
     live = plan.observed.fleet.containers.get(MEMORY)
     if plan.request.memory is False:
         return ContainerStep(MEMORY, REMOVE, ["asked for; its data stays"], live) if live else None
@@ -88,26 +88,28 @@ def plan_memory(plan: Plan, shared: EnvDraft) -> ContainerStep | None:
         )
         return ContainerStep(MEMORY, REMOVE if unwanted else UNCHANGED, ["no brain uses it"], live) if live else None
     desired, before = desired_memory(plan, shared), MemoryAuth(live.spec if live else None)
-    step = _serving_this_run(plan, decide(plan, MEMORY, desired), desired, before)
+    step = _admit_starting_brains(plan, decide(plan, MEMORY, desired), desired, before)
     _protect_clients(plan, step, before, asked="env:MEMORY_TOKEN" in desired.reselected)
     if step.result and not accepted_tokens(step.result):
-        plan.warnings.add(MEMORY, _OPEN)
+        plan.warnings.add(MEMORY, _OPEN_WARNING)
     if step.result and live and accepted_tokens(step.result) != accepted_tokens(live.spec):
-        plan.notes.add("", _RELAUNCH)
+        plan.notes.add("", _RELAUNCH_NOTE)
     return step
 
 
-def _serving_this_run(plan: Plan, step: ContainerStep, desired: DesiredContainer, before: MemoryAuth) -> ContainerStep:
+def _admit_starting_brains(
+    plan: Plan, step: ContainerStep, desired: DesiredContainer, before: MemoryAuth
+) -> ContainerStep:
     """A brain that this run starts needs a memory that lets it in, whether or not the run names memory."""
     live = step.live
     starting = [each for each in plan.steps if each.action in (*SWAPS, START) and uses_memory(each.result)]
     if step.action in SWAPS or not starting:
         return step
     if live is None:
-        return swap_step(plan, MEMORY, desired, ["new"])
+        return swap_step(plan, MEMORY, desired)
     if any(before.refuses(each.result) for each in starting if each.action in SWAPS):
         if is_managed(plan, MEMORY, live):
-            return swap_step(plan, MEMORY, desired, [each.cause for each in differences(plan, MEMORY, desired, live)])
+            return swap_step(plan, MEMORY, desired)
         plan.refuse(Fault(MEMORY, "", f"{live.name} would refuse this run's brains and is not ours; run adopt first"))
     elif not live.is_up and is_managed(plan, MEMORY, live):
         step.action, step.causes = START, ["stopped"]
@@ -115,7 +117,10 @@ def _serving_this_run(plan: Plan, step: ContainerStep, desired: DesiredContainer
 
 
 def _protect_clients(plan: Plan, memory: ContainerStep, before: MemoryAuth, *, asked: bool) -> None:
-    """`asked` says that the inventory wants a token without giving one, which no brain's own drift shows."""
+    """Recreate the brains that the new memory would refuse along with it, or refuse the run if that is not allowed.
+
+    `asked` says that the inventory turns authentication on or off, which no brain's own differences show.
+    """
     if memory.result is None or (memory.live and not is_managed(plan, MEMORY, memory.live)):
         return
     after, held = MemoryAuth(memory.result), {instance.name for instance in plan.host.instances if instance.hold}
@@ -123,19 +128,21 @@ def _protect_clients(plan: Plan, memory: ContainerStep, before: MemoryAuth, *, a
     for position, step in enumerate(plan.steps):
         if step.live is None or not after.refuses(step.live.spec) or step.action == REMOVE:
             continue
-        already, is_up = before.refuses(step.live.spec), step.live.is_up
+        was_refused, is_up = before.refuses(step.live.spec), step.live.is_up
         can_follow = step.action not in (*SWAPS, SKIPPED) and is_free_to_change(plan, step.name, step.name in held)
-        if (asked or already) and can_follow and step.desired and not after.refuses(step.desired.spec):
-            causes = [each.cause for each in differences(plan, step.name, step.desired, step.live)]
-            plan.steps[position] = step = swap_step(plan, step.name, step.desired, causes)
+        if (asked or was_refused) and can_follow and step.desired and not after.refuses(step.desired.spec):
+            plan.steps[position] = step = swap_step(plan, step.name, step.desired)
         if step.action in SWAPS:
-            step.with_memory = memory.action == RECREATE and not already
-        elif already or plan.host.allow_cutoff or not is_up:
+            step.with_memory = memory.action == RECREATE and not was_refused
+        elif was_refused or plan.host.allow_cutoff or not is_up:
             plan.warnings.add(step.name, "memory refuses its token, so it learns nothing until it is recreated")
         else:
             cut_off.append(step.name)
     if cut_off:
-        remedy = "name them in brain_only too, or go ahead with -e brain_allow_cutoff=true"
+        remedy = plan.request.phrase(
+            "name them in brain_only too, or go ahead with -e brain_allow_cutoff=true",
+            "restart them with it (brainctl restart memory NAME...), or go ahead with --allow-cutoff",
+        )
         plan.refuse(
             Fault(MEMORY, "", f"its new token or port would cut off {', '.join(cut_off)}, left running; {remedy}")
         )

@@ -23,6 +23,22 @@ CREATE, RECREATE, START, REMOVE, REPAIR = "create", "recreate", "start", "remove
 UNCHANGED, STALE, ABSENT, UNLISTED, SKIPPED = "unchanged", "stale", "absent", "unlisted", "skipped"
 SWAPS = (CREATE, RECREATE)
 CHANGES = (*SWAPS, START, REMOVE, REPAIR)
+# Why a stale container is left running.
+HELD, NOT_NAMED, NOT_SELECTED = "held", "not named", "outside brain_only"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One way in which a live container differs from the desired one."""
+
+    # "image", or a key of `Spec.aspects`. Code looks at this, and never at `cause`.
+    aspect: str
+    # For people, such as "ANTHROPIC_API_KEY changed". It holds no secret.
+    cause: str
+    # Whether the inventory asked for it. Any other difference only makes a container stale.
+    asked: bool = True
+    # The fingerprint of the desired value, as the baseline of an adopted container stores it.
+    mark: str = ""
 
 
 @dataclass
@@ -49,7 +65,7 @@ class DesiredContainer:
     spec: Spec
     # Aspects that come from somewhere other than the inventory, so that a change to them interrupts nobody.
     external_aspects: set[str] = field(default_factory=set)
-    # Ambient aspects whose source the inventory has just switched.
+    # External aspects whose source the inventory has just changed, which does count as asking.
     reselected: set[str] = field(default_factory=set)
     # Files to mount, by the path of their immutable copy.
     copies: dict[Path, bytes] = field(default_factory=dict, repr=False)
@@ -64,16 +80,20 @@ class DesiredContainer:
 class ContainerStep:
     name: str
     action: str
+    # For people. `differences` and `waiting` hold the same as data.
     causes: list[str] = field(default_factory=list)
     live: Container | None = None
     desired: DesiredContainer | None = None
     # What the state holds for it once the step is done.
     record: InstanceRecord | None = None
-    # An older host's directories to move under the data directory: [source, destination].
+    # The old brainctl's directories to move under the data directory: [source, destination].
     moves: list[list[str]] = field(default_factory=list)
     new_image: bool = False
     # Whether it must change in one transaction with memory, which would otherwise cut it off.
     with_memory: bool = False
+    differences: list[Difference] = field(default_factory=list)
+    # For a stale container: HELD, NOT_NAMED or NOT_SELECTED.
+    waiting: str = ""
 
     @property
     def result(self) -> Spec | None:
@@ -115,12 +135,12 @@ class Remarks:
 
 @dataclass
 class Plan:
-    """Filled in by each part of the planner in turn."""
+    """Everything that a run will do to a host. Each part of the planner fills in its share."""
 
     layout: Layout
     request: Request
     observed: Observed
-    # Memory's, if it has one, comes first.
+    # Memory's step, if there is one, comes first.
     steps: list[ContainerStep] = field(default_factory=list)
     directories: dict[Path, int] = field(default_factory=dict)
     files: list[FileChange] = field(default_factory=list)

@@ -14,7 +14,7 @@ from .._settings.instance import Instance
 from .advice import advise, advise_on_memory
 from .brain_spec import DesiredBrains
 from .data_directories import plan_data_directories
-from .drift import decide, is_free_to_change, is_managed
+from .drift import decide, is_free_to_change, is_managed, leave_stale
 from .env_files import plan_instance_env, plan_shared_env, release_instance_env
 from .https import plan_serve
 from .identities import plan_identities
@@ -50,16 +50,16 @@ def _fill(plan: Plan) -> None:
         {path: mode for path, mode in plan.layout.directories.items() if not observed.disk.exists(path)}
     )
     plan_images(plan)
-    _note_live_secrets(plan)
+    _hide_live_secrets(plan)
     shared = plan_shared_env(plan)
     manifests = Manifests(plan.layout, observed.disk)
     manifests.plan(plan)
     desired_brains, ports = DesiredBrains(plan, shared, manifests), assign_ports(plan)
     for instance in host.instances:
         plan.steps.append(
-            _present(plan, instance, desired_brains, ports[instance.name])
+            _present_step(plan, instance, desired_brains, ports[instance.name])
             if instance.present
-            else _absent(plan, instance)
+            else _absent_step(plan, instance)
         )
     listed = {instance.name for instance in host.instances} | {MEMORY}
     for name in sorted(observed.fleet.containers.keys() - listed):
@@ -82,13 +82,13 @@ def _fill(plan: Plan) -> None:
 
 
 def _only_remove(plan: Plan) -> None:
-    """`brainctl down` stops a robot, and must work on a host whose files are in any state."""
+    """Turn faults into warnings and write no file: `brainctl down` stops a robot, so it has to work on any host."""
     for fault in plan.faults:
         plan.warnings.add("", str(fault))
     plan.faults, plan.files, plan.claims = [], [], dict(plan.observed.state.claims)
 
 
-def _note_live_secrets(plan: Plan) -> None:
+def _hide_live_secrets(plan: Plan) -> None:
     """A container that is being replaced may print the values that it was given."""
     fleet = plan.observed.fleet
     plain = {*plan.host.env, *plan.host.memory.env, *(key for instance in plan.host.instances for key in instance.env)}
@@ -97,7 +97,7 @@ def _note_live_secrets(plan: Plan) -> None:
         plan.secrets.update(value for key, value in given if is_secret(key, key in plain))
 
 
-def _present(plan: Plan, instance: Instance, desired_brains: DesiredBrains, port: int) -> ContainerStep:
+def _present_step(plan: Plan, instance: Instance, desired_brains: DesiredBrains, port: int) -> ContainerStep:
     name = instance.name
     own = plan_instance_env(plan, instance)
     desired = desired_brains.desired(instance, own, port)
@@ -111,7 +111,7 @@ def _present(plan: Plan, instance: Instance, desired_brains: DesiredBrains, port
     return step
 
 
-def _absent(plan: Plan, instance: Instance) -> ContainerStep:
+def _absent_step(plan: Plan, instance: Instance) -> ContainerStep:
     name = instance.name
     live = plan.observed.fleet.containers.get(name)
     if live is None or is_free_to_change(plan, name, instance.hold):
@@ -119,12 +119,12 @@ def _absent(plan: Plan, instance: Instance) -> ContainerStep:
     if live is None:
         return ContainerStep(name, ABSENT)
     if not is_free_to_change(plan, name, instance.hold):
-        return ContainerStep(
-            name, STALE, ["state: absent", "(held)" if plan.host.selects(name) else "(outside brain_only)"], live
-        )
+        step = ContainerStep(name, STALE, live=live)
+        leave_stale(plan, step, ["state: absent"], held=instance.hold)
+        return step
     if not is_managed(plan, name, live):
         plan.warnings.add(name, "was started by another tool, so its settings go with its container")
-    return ContainerStep(name, REMOVE, ["state: absent; its data stays"], live)
+    return ContainerStep(name, REMOVE, [plan.request.phrase("state: absent; its data stays", "its data stays")], live)
 
 
 def _remember_settings(plan: Plan) -> None:
@@ -175,7 +175,7 @@ def _check_names_and_images(plan: Plan) -> None:
 
 
 def _keep_secrets_out_of_git(plan: Plan) -> None:
-    """On older hosts the root is a git checkout."""
+    """On hosts that the old brainctl set up, the root is a git checkout."""
     layout, disk = plan.layout, plan.observed.disk
     if not disk.exists(layout.root / ".git" / "HEAD"):
         return

@@ -1,4 +1,4 @@
-"""Give each brain a port for good, and check that new bindings are free before anything is stopped."""
+"""Give each brain a permanent port, and check that new bindings are free before anything is stopped."""
 
 from __future__ import annotations
 
@@ -70,15 +70,19 @@ def check_bindings(plan: Plan) -> None:
                 plan.refuse(
                     Fault(step.name, key, f"{binding.address} is not an address of this host; pick one that is")
                 )
-            rivals = (
-                holder for other, holder in in_use[binding.port] if other.overlaps(binding) and not _among(other, own)
+            other_holders = (
+                holder
+                for other, holder in in_use[binding.port]
+                if other.overlaps(binding) and not _overlaps_any(other, own)
             )
-            if rival := next(rivals, None):
+            if other_holder := next(other_holders, None):
                 key = "brain_memory.port" if step.name == MEMORY else "port"
-                plan.refuse(Fault(step.name, key, f"{binding.port} is held by {rival}; free it, or pick another"))
+                plan.refuse(
+                    Fault(step.name, key, f"{binding.port} is held by {other_holder}; free it, or pick another")
+                )
 
 
-def _among(binding: Binding, own: tuple[Binding, ...]) -> bool:
+def _overlaps_any(binding: Binding, own: tuple[Binding, ...]) -> bool:
     return any(binding.overlaps(each) for each in own)
 
 

@@ -12,7 +12,7 @@ _SWITCHES = {
 }
 
 
-def _unheard(subject: str, message: str) -> None:
+def _no_progress(subject: str, message: str) -> None:
     """Ansible shows nothing of a module until it ends."""
 
 
@@ -22,9 +22,12 @@ class Request:
     # For the lock and the journal.
     who: str = ""
     command: str = "site"
+    from_brainctl: bool = False
     # False leaves all that the inventory owns (keys, manifests, stored host settings) as it is.
     from_inventory: bool = True
-    # These take changes from elsewhere as if they were named, unless they are held. `memory` counts as a name.
+    # The user's own brain_only, where an operation narrows the host's `only` to the brains that it has to recreate.
+    user_only: tuple[str, ...] | None = None
+    # These are recreated if they are stale, unless they are held. `memory` counts as a name.
     refresh: frozenset[str] = frozenset()
     # These are recreated even if nothing differs, for the reason given.
     restart: Mapping[str, str] = field(default_factory=dict)
@@ -34,20 +37,24 @@ class Request:
     memory: bool | None = None
     # By instance: an image id to run in place of what its reference points at.
     images: Mapping[str, str] = field(default_factory=dict)
-    # By instance: a directory whose copy replaces its store, which is kept as <store>.newer-<stamp>.
+    # By instance: a directory whose copy replaces its data directory, which is kept as <directory>.newer-<stamp>.
     seeds: Mapping[str, str] = field(default_factory=dict)
     # For check mode: references that a build will change, and instances whose credential will.
     pending_images: frozenset[str] = frozenset()
     # Those of `pending_images` whose change the inventory did not ask for.
     unasked_images: frozenset[str] = frozenset()
     pending_identities: frozenset[str] = frozenset()
-    # The kinds of store for which the operator gave a token, and whether the identity role has yet to use it.
+    # The kinds of secret store for which the operator gave a token, and whether the identity role has yet to use it.
     stores: frozenset[str] = frozenset()
     provision_first: bool = False
-    # Values to set whoever held them, by instance name or "" for brain.env: {key: value, or None to remove}.
+    # Values to set over any others, by instance name or "" for brain.env: {key: value, or None to remove}.
     edits: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict, repr=False)
     # Called, from any thread, with an instance name (or "") and what is happening to it.
-    progress: Callable[[str, str], None] = _unheard
+    progress: Callable[[str, str], None] = _no_progress
+
+    def phrase(self, playbook: str, brainctl: str) -> str:
+        """The wording that suits whoever started the run, for a message that names a variable or a flag."""
+        return brainctl if self.from_brainctl else playbook
 
 
 def how_to(request: Request, switch: str) -> str:

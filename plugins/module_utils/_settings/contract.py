@@ -47,7 +47,7 @@ class Contract:
 
     @property
     def legacy_folders(self) -> dict[str, str]:
-        """By an older host's directory under <shared>: the folder in a brain's store that takes its place."""
+        """The old brainctl's directories under <shared>, each with its new folder in a brain's data directory."""
         return {"metrics": self.metrics_folder, "missions": self.missions_folder}
 
     @property

@@ -75,7 +75,7 @@ def robot_tokens(text: str) -> dict[str, str]:
 
 
 def check_value(key: str, value: str) -> None:
-    """Raise `Invalid` for a value that the engine, the brain or memory would choke on."""
+    """Raise `Invalid` for a value that the engine, the brain or memory would reject."""
     if re.search(r"[\x00\ud800-\udfff]", value):
         raise Invalid("holds a NUL or a broken character, which no environment can carry")
     if len(value.encode()) > MAX_VALUE_BYTES:
@@ -118,7 +118,7 @@ def _value(raw: object) -> str:
     return str(raw)
 
 
-def _problems(key: str, value: str, for_one_brain: bool) -> Problems:
+def _variable_problems(key: str, value: str, for_one_brain: bool) -> Problems:
     if key in DERIVED:
         return [(key, f"is derived for each brain; use the instance's {DERIVED[key]} setting")]
     if for_one_brain and key in MEMORY_KEYS:
@@ -144,7 +144,9 @@ def variables(*, for_one_brain: bool) -> values.Parser[dict[str, str]]:
             faulty = {key for key, _ in problems}
             named = {key: value for key, value in raw.items() if is_variable_name(key) and key not in faulty}
             found = {key: value for key, value in named.items() if isinstance(value, str)}
-        problems += [problem for key, value in found.items() for problem in _problems(key, value, for_one_brain)]
+        problems += [
+            problem for key, value in found.items() for problem in _variable_problems(key, value, for_one_brain)
+        ]
         if problems:
             raise Invalid(problems)
         return found

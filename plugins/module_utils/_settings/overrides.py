@@ -20,7 +20,7 @@ def profiles_target(profiles_file: str, contract: Contract) -> str:
     return posixpath.join(contract.profiles_directory, posixpath.basename(profiles_file))
 
 
-def _wishes(instance: Instance, contract: Contract) -> Iterator[tuple[str, str, str]]:
+def _requested_overrides(instance: Instance, contract: Contract) -> Iterator[tuple[str, str, str]]:
     """Every (setting, override key, value) that the instance asks for."""
     reasoner_keys = contract.reasoner_keys
     for key, value in instance.overrides.items():
@@ -46,7 +46,7 @@ def overrides_of(instance: Instance, contract: Contract) -> dict[str, str]:
     """The overrides in a stable order. Settings that agree may overlap; those that disagree raise `Invalid`."""
     chosen: dict[str, tuple[str, str, str]] = {}
     problems: Problems = []
-    for source, key, value in _wishes(instance, contract):
+    for source, key, value in _requested_overrides(instance, contract):
         first_source, _, first_value = chosen.setdefault(key.lstrip("+"), (source, key, value))
         if first_value != value:
             problems.append((first_source, f"contradicts {source}; remove one of them"))

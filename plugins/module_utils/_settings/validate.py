@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._base.errors import Fault, Refused, suggestion
 from .contract import MEMORY
@@ -16,8 +16,6 @@ from .instance import Instance, robot_id_of
 from .manifest import DEFAULT_MANIFEST, check_manifest, robot_of
 from .overrides import DEFAULT_SHUTDOWN_BUDGET, SHUTDOWN_BUDGET_KEY, SHUTDOWN_MARGIN, overrides_of, shutdown_seconds
 
-if TYPE_CHECKING:
-    from .host import Host
 # The settings of an instance and of memory are kept in the host's state and shown by `export`.
 _SECRET_ENDINGS = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_HASH")
 _NOT_STORED = {

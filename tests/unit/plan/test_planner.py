@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Container
 from ansible_collections.binabik.brain.plugins.module_utils._plan.planner import resulting_specs
-from ansible_collections.binabik.brain.plugins.module_utils._session.report import build_report
+from ansible_collections.binabik.brain.plugins.module_utils._session.plan_report import build_report
 from tests.support.reports import everything_in
 from tests.support.simulated import SimulatedHost, changes, faults
 
