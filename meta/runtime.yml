@@ -1,2 +1,8 @@
 ---
 requires_ansible: ">=2.19.0"
+plugin_routing:
+  modules:
+    brain_rollback:
+      action_plugin: binabik.brain.host_module
+    brain_secrets_file:
+      action_plugin: binabik.brain.host_module

@@ -7,37 +7,51 @@ import getpass
 import os
 import socket
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from functools import cached_property
+from importlib import import_module
+from typing import Any, ClassVar, TypeVar
 
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ..module_utils._ansible.options import Options
 from ..module_utils._ansible.results import failure
 from ..module_utils._ansible.sealing import seal
 from ..module_utils._base.errors import BrainError
+from ..module_utils._settings.fields import Setting, read_options, settings_of
 from ..module_utils._settings.host import Host
 from ..module_utils._settings.validate import parse_host
 from ._variables import plain
 
+T = TypeVar("T")
 _NO_INTERPRETER = 127
 
 
 class HostAction(ActionBase):
-    """Fills options from the inventory's `brain_*` variables, validates them, seals them, and prints the report.
+    """Fills a module's options from the inventory's variables, validates and seals them, and prints the report.
 
-    A subclass names its module in `module`. It lists in `options` those of the module's own options that also default
-    to `brain_<option>` and are sealed, and overrides `work` to call several modules.
+    A subclass overrides `work` to do more on the controller, or to call several modules.
     """
 
-    module: ClassVar[str]
     options: ClassVar[tuple[str, ...]] = ()
     # Sealed arguments that the action works out itself, and that users never give.
     internal: ClassVar[tuple[str, ...]] = ()
 
     host: Host
+    # The task's arguments, over the variables of the module's settings.
     arguments: dict[str, Any]
     task_vars: dict[str, Any]
+
+    @cached_property
+    def module(self) -> str:
+        """The module that the task names. meta/runtime.yml routes several to one action plugin."""
+        return str(self._task.resolved_action or self._task.action).rpartition(".")[2]
+
+    @cached_property
+    def module_options(self) -> Options:
+        found = getattr(import_module(f"..modules.{self.module}", __package__), "OPTIONS", None)
+        return found if isinstance(found, Options) else Options(Host)
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -45,8 +59,11 @@ class HostAction(ActionBase):
         gc.disable()
         self.task_vars = task_vars or {}
         try:
-            self.arguments = {**self.variables([*HOST_SETTINGS, *self.options]), **plain(self._task.args)}
+            self.arguments = {**self.variables(self.options), **self._given(self.module_options.settings)}
             self.host = parse_host({name: self.arguments.get(name) for name in HOST_SETTINGS})
+            for section in self.module_options.sections:
+                if section is not Host:
+                    read_options(section, self.arguments)
             result = self.work()
         except BrainError as error:
             result = failure(error)
@@ -61,14 +78,29 @@ class HostAction(ActionBase):
     def work(self) -> dict[str, Any]:
         return self.call(self.module, self.arguments)
 
+    def read(self, section: type[T]) -> T:
+        """Parse a section's variables. They reach the host only if the module's OPTIONS have the section."""
+        return read_options(section, self._given(settings_of(section)))
+
+    def _given(self, settings: Iterable[Setting]) -> dict[str, Any]:
+        wanted = [each for each in settings if each.name not in self._task.args]
+        usual = self.variables(each.name for each in wanted if each.variable == f"brain_{each.name}")
+        others = {
+            each.name: plain(self._templar.template(self.task_vars[each.variable]))
+            for each in wanted
+            if each.variable != f"brain_{each.name}" and each.variable in self.task_vars
+        }
+        return {**usual, **others, **plain(self._task.args)}
+
     def variables(self, names: Iterable[str]) -> dict[str, Any]:
         """The value of each `brain_<name>` that is defined and that the task's arguments leave out."""
         wanted = (name for name in names if f"brain_{name}" in self.task_vars and name not in self._task.args)
         return {name: plain(self._templar.template(self.task_vars[f"brain_{name}"])) for name in wanted}
 
     def call(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Run a module on the host. Its settings and `options` travel sealed, and Ansible validates the rest."""
-        private = {*HOST_SETTINGS, *self.options, *self.internal}
+        """Run a module on the host. Settings and no_log options travel sealed, and Ansible validates the rest."""
+        private = {*HOST_SETTINGS, *self.options, *self.internal, *(each.name for each in self.module_options.settings)}
+        private.update(name for name, spec in self.module_options.own.items() if spec.get("no_log"))
         sealed = {name: value for name, value in arguments.items() if name in private}
         rest = {name: value for name, value in arguments.items() if name not in private}
         rest["sealed"] = seal({**sealed, "who": _operator()})

@@ -1,17 +1,40 @@
-"""The parts of a module's result that every module words alike."""
+"""Turn a report or an error into a module's result."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._base.errors import BrainError, Refused
+from .._base.errors import BrainError, Refused, Unprepared
+
+if TYPE_CHECKING:
+    from ansible.module_utils.basic import AnsibleModule
+
+    from .._session.report import Report
+
+
+def result_of(report: Report, **more: Any) -> dict[str, Any]:
+    """`more` are further return values. The action plugin prints the lines under the key `report`."""
+    result = {**report.as_dict(), "changed": report.changed, "warnings": report.warnings, "report": report.lines()}
+    if report.changed:
+        result["diff"] = {"prepared": "\n".join(report.actions())}
+    return {**result, **failed_if(report.errors), **more}
 
 
 def failure(error: BrainError) -> dict[str, Any]:
-    faults = {"faults": [str(fault) for fault in error.faults]} if isinstance(error, Refused) else {}
-    return {"failed": True, "msg": str(error), **faults}
+    result: dict[str, Any] = {"failed": True, "msg": str(error)}
+    if isinstance(error, Refused):
+        result["faults"] = [str(fault) for fault in error.faults]
+    if isinstance(error, Unprepared):
+        result["lacks"] = {"host": error.reasons}
+    return result
 
 
 def failed_if(errors: Sequence[str]) -> dict[str, Any]:
     return {"failed": True, "msg": "\n".join(errors)} if errors else {}
+
+
+def exit_with(module: AnsibleModule, result: dict[str, Any]) -> None:
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
+    (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)

@@ -12,7 +12,8 @@ from .._files.disk import Disk
 from .._plan.env_files import close_draft, declare, open_draft
 from .._plan.model import Observed, Plan
 from .._plan.request import Request
-from .._session.report import Report, build_report
+from .._session.plan_report import build_report
+from .._session.report import Report
 from .._session.session import Session
 from .._settings.environment import variables
 from .._settings.fields import Invalid, faults_of

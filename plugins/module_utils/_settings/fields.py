@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sized
-from dataclasses import MISSING, dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import MISSING, field, fields
+from typing import Any, NamedTuple, TypeVar
 
 from .._base.errors import Fault, Refused, suggestion
 
@@ -44,17 +44,31 @@ def check_count(entries: Sized) -> None:
         raise Invalid(f"has more than the limit of {MAX_ITEMS} entries")
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(NamedTuple):
     name: str
     parse: Callable[[object], Any]
     doc: str
     default: Any
+    # The Ansible variable that sets it, unless its section is nested in another.
+    variable: str
+    # The playbooks that read it. Empty means all of them.
+    playbooks: tuple[str, ...]
 
 
-def setting(parse: Callable[[object], Any], doc: str, default: Any = None) -> Any:
-    """A dataclass field that users can set. Pass `default=MISSING` to require it, or a class to build its default."""
-    metadata = {"parse": parse, "doc": doc}
+def setting(
+    parse: Callable[[object], Any],
+    doc: str,
+    default: Any = None,
+    *,
+    variable: str = "",
+    playbooks: tuple[str, ...] = (),
+) -> Any:
+    """A dataclass field that users can set. Pass `default=MISSING` to require it, or a class to build its default.
+
+    Its variable is `brain_<name>`, and every playbook reads it. A section changes that for all its settings with the
+    class attributes PREFIX and PLAYBOOKS, and one setting does so with `variable` and `playbooks`.
+    """
+    metadata = {"parse": parse, "doc": doc, "variable": variable, "playbooks": playbooks}
     if isinstance(default, type):
         return field(default_factory=default, metadata=metadata)
     return field(default=default, metadata=metadata)
@@ -62,9 +76,11 @@ def setting(parse: Callable[[object], Any], doc: str, default: Any = None) -> An
 
 def settings_of(section: Any) -> Iterator[Setting]:
     for item in fields(section):
-        if item.metadata:
+        if given := item.metadata:
             default = item.default if item.default_factory is MISSING else item.default_factory()
-            yield Setting(item.name, item.metadata["parse"], item.metadata["doc"], default)
+            variable = given["variable"] or getattr(section, "PREFIX", "brain_") + item.name
+            playbooks = given["playbooks"] or getattr(section, "PLAYBOOKS", ())
+            yield Setting(item.name, given["parse"], given["doc"], default, variable, playbooks)
 
 
 def read_settings(section: type, raw: Mapping[Any, object]) -> tuple[dict[str, Any], Problems]:
@@ -108,10 +124,12 @@ def names_of(section: type) -> tuple[str, ...]:
 
 
 def read_options(section: type[T], given: Mapping[str, Any]) -> T:
-    """The section's own keys in `given`, each of which is the variable `brain_<key>`. Raises `Refused`."""
-    found, problems = read_settings(section, {name: given.get(name) for name in names_of(section)})
+    """Parse the section's own keys in `given`, and ignore the rest. Raises `Refused`, naming each fault's variable."""
+    variables = {each.name: each.variable for each in settings_of(section)}
+    found, problems = read_settings(section, {name: given.get(name) for name in variables})
     if problems:
-        raise Refused(Fault("", f"brain_{key}", problem) for key, problem in problems)
+        keys = ((key.partition("."), problem) for key, problem in problems)
+        raise Refused(Fault("", variables[name] + dot + inner, problem) for (name, dot, inner), problem in keys)
     return section(**found)
 
 

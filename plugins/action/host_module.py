@@ -1,4 +1,4 @@
-"""The controller's half of brain_secrets_file."""
+"""For each module that needs nothing more on the controller. meta/runtime.yml routes them here."""
 
 from __future__ import annotations
 
@@ -6,5 +6,4 @@ from ..plugin_utils._action import HostAction
 
 
 class ActionModule(HostAction):
-    module = "brain_secrets_file"
-    options = ("secrets",)
+    pass
