@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._base.errors import Refused
-from ...module_utils._operations.install.install import INSTALLED
+from ...module_utils._operations.install.stamp import INSTALLED
 from ...module_utils._settings import values
 from ...module_utils._settings.fields import Invalid, Setting, settings_of
 from ...module_utils._settings.host import Host, Memory

@@ -1,4 +1,4 @@
-"""Work out the settings of one brain from its container. Labels are only hints, since most names are unknown."""
+"""Read one brain's settings from its container and from Serve. Labels are only hints, since most names are unknown."""
 
 from __future__ import annotations
 
@@ -8,36 +8,37 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from ..._docker.spec import Container
+from ..._docker.spec import WILDCARDS, Binding, Container
+from ..._plan.https import target_of
 from ..._plan.ports import front_binding
-from ..._settings.contract import GATEWAY_NAME
+from ..._settings.contract import GATEWAY_NAME, MEMORY
 from ..._settings.environment import DERIVED, MEMORY_KEYS, TENANT_KEYS, robot_tokens
 from ..._settings.fields import Invalid, settings_of
 from ..._settings.instance import Instance, robot_id_of
 from ..._settings.overrides import SHUTDOWN_BUDGET_KEY, shutdown_seconds
+from ..._tailscale import serve
 from .model import LegacyHost, Settings
 from .mounts import BrainMounts
 from .overrides import override_settings, split_overrides, split_servers
-from .serving import https_settings
-from .variables import Source, keep, labelled_secrets_file, untraced
+from .variables import EnvSource, labelled_secrets_file, split_plain_from_secret, variables_in_no_file
 
 
 def read_brain(legacy: LegacyHost, name: str, live: Container, declared: Collection[str], taken: set[Path]) -> Settings:
     """`declared` are the variables that an inventory sets, and `taken` the secrets files that have an owner."""
-    found = _Reader(legacy, name, live).read(declared, taken)
+    found = _BrainReader(legacy, name, live).read(declared, taken)
     defaults = {each.name: each.default for each in settings_of(Instance)}
-    # With robot tokens about, the engine wants admin memory stated.
+    # Where robots have tokens, admin memory has to be stated, so it is no default to leave out.
     defaults["memory"] = (
-        None if Source.read(legacy.layout.env_file, legacy.disk).values.get(MEMORY_KEYS[1]) else "admin"
+        None if EnvSource.read(legacy.layout.env_file, legacy.disk).values.get(MEMORY_KEYS[1]) else "admin"
     )
     return {key: found[key] for key, default in defaults.items() if found.get(key) not in (None, default, [], {})}
 
 
-class _Reader:
+class _BrainReader:
     def __init__(self, legacy: LegacyHost, name: str, live: Container) -> None:
         self.legacy, self.name, self.live, self.env = legacy, name, live, live.spec.env
         self.host = legacy.layout.host
-        self.shared = Source.read(legacy.layout.env_file, legacy.disk)
+        self.shared = EnvSource.read(legacy.layout.env_file, legacy.disk)
         self.mounts = BrainMounts(legacy, name, live)
 
     def read(self, declared: Collection[str], taken: set[Path]) -> Settings:
@@ -68,7 +69,7 @@ class _Reader:
         if not re.fullmatch(r"[\w-]*", running, re.ASCII):
             is_address = re.fullmatch(r"[\d.]+", running)
             usable = re.sub(r"[^\w-]", "-", running if is_address else running.partition(".")[0], flags=re.ASCII)
-            self.legacy.find(
+            self.legacy.note(
                 self.name,
                 f"a current image exits on its robot id {running}, so a recreate makes that {usable}, "
                 "and lessons stored under the old id are not recalled",
@@ -91,7 +92,7 @@ class _Reader:
         return {"memory": self._scope(), **tenant}
 
     def _scope(self) -> str:
-        """The token says more than the label, whose values are unknown. In doubt a brain does not become admin."""
+        """Go by the token first, since the old label's values are unknown. In doubt, a brain is scoped."""
         token = self.env.get("MEMORY_AUTH_TOKEN", "")
         for values in (self.env, self.shared.values):
             if token and token == values.get("MEMORY_TOKEN"):
@@ -110,11 +111,14 @@ class _Reader:
         manifest = self.mounts.manifest
         skip = {*declared, *DERIVED, *MEMORY_KEYS, *TENANT_KEYS.values(), self.host.contract.manifest_variable}
         skip.add(manifest.variable or "" if manifest else "")
-        values = untraced(legacy, self.name, self.live, self.shared, Source.read(own, legacy.disk), skip)
+        values = variables_in_no_file(legacy, self.name, self.live, self.shared, EnvSource.read(own, legacy.disk), skip)
         if own != used:
             # Brains cannot share a secrets file, so this one gets its own copy.
-            values.update(Source.read(used, legacy.disk).values.items() & legacy.given_env(self.live).items())
-        return {"secrets_file": str(own) if own != default else None, "env": keep(legacy, self.name, values, own)}
+            values.update(EnvSource.read(used, legacy.disk).values.items() & legacy.given_env(self.live).items())
+        return {
+            "secrets_file": str(own) if own != default else None,
+            "env": split_plain_from_secret(legacy, self.name, values, own),
+        }
 
     def _limits(self) -> Settings:
         memory, cpus = self.live.spec.limits.memory, self.live.spec.limits.cpus
@@ -127,3 +131,36 @@ class _Reader:
             with suppress(Invalid):
                 timeout = max(timeout, math.ceil(shutdown_seconds(Instance(self.name, overrides=overrides))))
         return timeout if timeout != self.host.stop_timeout else None
+
+
+def serve_entry_of(legacy: LegacyHost, name: str, binding: Binding | None) -> tuple[int, str] | None:
+    """The Serve port and target that front this container, and that we take over. A second entry for one brain stays as it is."""
+    tailnet = legacy.tailnet
+    if not (tailnet and binding):
+        return None
+    target = target_of(name, binding)
+    for port in sorted(serve.ports_in_use(tailnet.config), key=lambda port: (port != 443, port)):
+        # The engine serves no port that Docker holds on every address, and memory on its own port alone.
+        usable = port == binding.port if name == MEMORY else port != binding.port or binding.address not in WILDCARDS
+        if usable and serve.serves(tailnet.config, tailnet.name, port, target):
+            return port, target
+    return None
+
+
+def https_settings(legacy: LegacyHost, name: str, binding: Binding | None) -> Settings:
+    if legacy.tailnet is None:
+        return {}
+    if not legacy.tailnet.name:
+        legacy.note(
+            "",
+            "Tailscale is not up, so the brains' Serve entries were not read and stay as they are",
+            "start it, and give each brain the `primary` or `https_port` that `tailscale serve status` shows",
+        )
+        return {}
+    if (entry := serve_entry_of(legacy, name, binding)) is None:
+        return {"https": False}
+    if (legacy.tailnet.config.get("AllowFunnel") or {}).get(f"{legacy.tailnet.name}:{entry[0]}"):
+        legacy.note(
+            name, "Funnel puts it on the public internet", "turn that off with `tailscale funnel`, unless meant"
+        )
+    return {"primary": True} if entry[0] == 443 else {"https_port": entry[0]}

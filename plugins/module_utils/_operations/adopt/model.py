@@ -33,7 +33,7 @@ class AdoptionNote:
 
 @dataclass
 class LegacyHost:
-    """A host that the old script set up, and what reading it has turned up so far."""
+    """A host that the old script set up, and the notes made while reading it."""
 
     layout: Layout
     disk: Disk
@@ -43,9 +43,9 @@ class LegacyHost:
     # The (name, aspect) of each difference that a finding covers already.
     explained: set[tuple[str, str]] = field(default_factory=set)
     # Values that only a container has, by its name ("" for the host), with the env file that is to keep them.
-    kept: dict[str, tuple[Path, dict[str, str]]] = field(default_factory=dict, repr=False)
+    values_to_save: dict[str, tuple[Path, dict[str, str]]] = field(default_factory=dict, repr=False)
 
-    def find(self, subject: str, problem: str, fix: str, *, holds: bool = False) -> None:
+    def note(self, subject: str, problem: str, fix: str, *, holds: bool = False) -> None:
         self.findings.append(AdoptionNote(subject, problem, fix, holds))
 
     def given_env(self, live: Container) -> dict[str, str]:
@@ -81,8 +81,8 @@ class Adoption:
         }
 
 
-def commonest(values: Iterable[T | None]) -> T | None:
-    """The first of the most frequent, leaving out what is empty."""
+def most_common(values: Iterable[T | None]) -> T | None:
+    """The most frequent value that is not empty; the first of them in a tie."""
     return next((value for value, _ in Counter(filter(None, values)).most_common(1)), None)
 
 

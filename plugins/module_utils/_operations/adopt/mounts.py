@@ -16,7 +16,7 @@ from ..._settings.environment import KEY_PATH
 from ..._settings.fields import Invalid
 from ..._settings.instance import Mount
 from ..._settings.manifest import DEFAULT_MANIFEST
-from .model import LegacyHost, Settings, commonest
+from .model import LegacyHost, Settings, most_common
 
 PROFILES_OVERRIDE = "scenarios_file"
 
@@ -58,7 +58,7 @@ def _list_of_servers(path: Path, disk: Disk) -> str | None:
     return None
 
 
-def learn_places(brains: Iterable[Container], profiles: Iterable[str | None], disk: Disk) -> dict[str, str]:
+def learn_mount_points(brains: Iterable[Container], profiles: Iterable[str | None], disk: Disk) -> dict[str, str]:
     """The facts of the contract that the brains' mounts show. `profiles` are their values of `scenarios_file`."""
     brains = list(brains)
     manifests = [manifest for live in brains if (manifest := manifest_of(live, disk))]
@@ -67,11 +67,11 @@ def learn_places(brains: Iterable[Container], profiles: Iterable[str | None], di
     ]
     chosen = [path for live, path in zip(brains, profiles, strict=True) if path and live.spec.source_of(path)]
     learnt = {
-        "manifest_mount": commonest(each.target for each in manifests if each.by_itself),
-        "manifest_variable": commonest(each.variable for each in manifests),
-        "manifest_list_key": commonest(each.list_key for each in manifests),
+        "manifest_mount": most_common(each.target for each in manifests if each.by_itself),
+        "manifest_variable": most_common(each.variable for each in manifests),
+        "manifest_list_key": most_common(each.list_key for each in manifests),
         # The image looks for its default profiles in one place, while an override can name any.
-        "profiles_directory": commonest(map(posixpath.dirname, defaults or chosen)),
+        "profiles_directory": most_common(map(posixpath.dirname, defaults or chosen)),
     }
     return {fact: value for fact, value in learnt.items() if value}
 
@@ -82,7 +82,7 @@ def as_settings(mounts: Iterable[Mount]) -> list[Settings]:
 
 
 class BrainMounts:
-    """`replaced` are the targets of the mounts that the engine supplies in its own way."""
+    """One brain's mounts as settings. `replaced` has the targets of the mounts that a recreate makes by itself."""
 
     def __init__(self, legacy: LegacyHost, name: str, live: Container) -> None:
         self.legacy, self.layout, self.name, self.live = legacy, legacy.layout, name, live
@@ -91,7 +91,7 @@ class BrainMounts:
         self.replaced.add(live.spec.env.get(KEY_PATH, ""))
 
     def settings(self, overrides: dict[str, str]) -> Settings:
-        """It takes `scenarios_file` out of the overrides where `profiles_file` stands for it."""
+        """Removes `scenarios_file` from the overrides where `profiles_file` stands for it."""
         found = {"manifest": self._manifest(), "profiles_file": self._profiles_file(overrides)}
         self._note_shared_directories()
         self._leave_legacy_directories(overrides)
@@ -102,7 +102,7 @@ class BrainMounts:
 
     def _manifest(self) -> str | None:
         if self.manifest is None:
-            self.legacy.find(
+            self.legacy.note(
                 self.name,
                 "it mounts no readable manifest, and a recreate gives it robots/r1.yaml or the built-in one",
                 "put its manifest in robots/, set `manifest`, and remove `hold`",
@@ -145,7 +145,7 @@ class BrainMounts:
             source = self.live.spec.source_of(target)
             if (source or target == fixed.DATA_MOUNT) and Path(source or "").resolve() != path.resolve():
                 where = f"in {source}" if source else "inside the container"
-                self.legacy.find(
+                self.legacy.note(
                     self.name,
                     f"its {target} is {where}, and a recreate mounts {path}",
                     "stop it, copy the content there with `docker cp`, and remove `hold`",
@@ -153,25 +153,27 @@ class BrainMounts:
                 )
 
     def _leave_legacy_directories(self, overrides: Mapping[str, str]) -> None:
-        """The engine moves them into the data directory, unless it cannot or the brain is told to look elsewhere."""
-        folders, store = self.layout.host.contract.legacy_folders, self.layout.data_directory(self.name)
+        """A recreate moves old metrics and missions into the data directory, unless a setting names their old paths."""
+        folders, data_directory = self.layout.host.contract.legacy_folders, self.layout.data_directory(self.name)
         sources = {str(self.layout.shared / kind / self.name) for kind in folders}
-        legacy = [mount for mount in self.live.spec.mounts if mount.source in sources]
-        told = [*self.legacy.given_env(self.live).values(), *overrides.values()]
+        old_mounts = [mount for mount in self.live.spec.mounts if mount.source in sources]
+        values = [*self.legacy.given_env(self.live).values(), *overrides.values()]
         in_use = any(
-            mount.target.startswith(f"{fixed.DATA_MOUNT}/") or any(mount.target in value for value in told)
-            for mount in legacy
+            mount.target.startswith(f"{fixed.DATA_MOUNT}/") or any(mount.target in value for value in values)
+            for mount in old_mounts
         )
-        if legacy and (in_use or any(self.legacy.disk.exists(store / folder) for folder in folders.values())):
-            self.legacy.find(
+        if old_mounts and (
+            in_use or any(self.legacy.disk.exists(data_directory / folder) for folder in folders.values())
+        ):
+            self.legacy.note(
                 self.name,
                 "its metrics and missions stay outside its data directory, so snapshots and backups leave them out",
                 "stop it, move them in, and remove their `mounts` and whatever names their old paths",
             )
-        elif legacy:
-            self.replaced.update(mount.target for mount in legacy)
-            self.legacy.explained.update((self.name, f"mount:{mount.target}") for mount in legacy)
-            self.legacy.find(
+        elif old_mounts:
+            self.replaced.update(mount.target for mount in old_mounts)
+            self.legacy.explained.update((self.name, f"mount:{mount.target}") for mount in old_mounts)
+            self.legacy.note(
                 self.name,
                 "a recreate moves its metrics and missions into its data directory, and mounts them no longer",
                 "none for a current image; for one that still writes to the old paths, add them to `mounts`",

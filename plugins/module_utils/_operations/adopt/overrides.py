@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Iterable
 
 from ..._settings.contract import Contract
-from .model import Settings, commonest
+from .model import Settings, most_common
 
 PLANNERS = ("anthropic", "groq")
 _NEXT_OVERRIDE = r"(?=[+~]*[A-Za-z_][\w./@-]*=|~[A-Za-z_])"
 _NEXT_URL = r"(?=https?://)"
-# How to know an override whose key is only assumed.
-_SIGNS: dict[str, Callable[[str, str], bool]] = {
+# By contract key: how to recognise an override whose name is only assumed.
+_RECOGNISERS: dict[str, Callable[[str, str], bool]] = {
     "planner_key": lambda key, value: "planner" in key and value in PLANNERS,
     "planner_model_key": lambda key, _: "planner" in key and key.endswith(("model", "model_name", "model_id")),
     "chat_llm_key": lambda key, value: "chat_llm" in key and value.lower() == "false",
@@ -36,19 +36,21 @@ def split_overrides(text: str, separator: str) -> dict[str, str]:
 def learn_spelling(overrides: list[str], servers: Iterable[str]) -> dict[str, str]:
     """The facts of the contract that these values of RVC_OVERRIDES and EXTRA_MCP_SERVERS show."""
     spaced = any(len(split_overrides(text, " ")) > 1 for text in overrides)
-    others = (mark for text in overrides for mark in re.findall(rf"([,;|]){_NEXT_OVERRIDE}", _bare(text)))
-    separator = " " if spaced else commonest(others) or " "
-    between_urls = commonest(mark for text in servers for mark in re.findall(rf"\S([,;| ]) *{_NEXT_URL}", text))
+    others = (
+        mark for text in overrides for mark in re.findall(rf"([,;|]){_NEXT_OVERRIDE}", _without_quoted_parts(text))
+    )
+    separator = " " if spaced else most_common(others) or " "
+    between_urls = most_common(mark for text in servers for mark in re.findall(rf"\S([,;| ]) *{_NEXT_URL}", text))
     learnt = {"overrides_separator": separator, **({"servers_separator": between_urls} if between_urls else {})}
     pairs = [pair for text in overrides for pair in split_overrides(text, separator).items()]
-    for fact, is_sign in _SIGNS.items():
-        keys = [key for key, value in pairs if is_sign(key, value) and key[0] not in "+~"]
+    for fact, recognises in _RECOGNISERS.items():
+        keys = [key for key, value in pairs if recognises(key, value) and key[0] not in "+~"]
         if keys and getattr(Contract(), fact) not in keys:
-            learnt[fact] = commonest(keys) or ""
+            learnt[fact] = most_common(keys) or ""
     return learnt
 
 
-def _bare(text: str) -> str:
+def _without_quoted_parts(text: str) -> str:
     return re.sub(r"\[[^]]*\]?|\{[^}]*\}?|'[^']*'|\"[^\"]*\"", "", text)
 
 

@@ -16,22 +16,22 @@ from .model import LegacyHost
 from .mounts import manifest_of
 from .overrides import split_overrides, split_servers
 
-# Our own ways, which change nothing that a brain or its users see.
+# Our defaults differ from the old script's in these, and neither a brain nor its users can tell.
 _OUR_DEFAULTS = ("init", "logging", "stop_timeout", "label:", f"host:{GATEWAY_NAME}")
 
 
 def note_losses(legacy: LegacyHost, name: str, live: Container) -> None:
-    """What no setting can keep."""
+    """Note what the container has that no setting can express, and so a recreate would lose."""
     then = "" if name == MEMORY else "; then remove `hold`"
     extras = extras_of(live, legacy.fleet.images.get(live.image_id))
     if extras := extras + _further_ports(name, live):
         fix = "do without it, build it into the image, or rejoin a network with `docker network connect` afterwards"
-        legacy.find(name, f"a recreate drops {', '.join(extras)}", fix + then, holds=True)
+        legacy.note(name, f"a recreate drops {', '.join(extras)}", fix + then, holds=True)
     if not live.spec.ports:
-        legacy.find(name, "it has no fixed port, and a recreate publishes one", f"set `port`{then}", holds=True)
+        legacy.note(name, "it has no fixed port, and a recreate publishes one", f"set `port`{then}", holds=True)
     if not legacy.fleet.images.get(live.spec.image):
         problem = f"the name {live.spec.image} no longer points at an image on this host"
-        legacy.find(name, problem, f"build or load it, or set `image`{then}", holds=True)
+        legacy.note(name, problem, f"build or load it, or set `image`{then}", holds=True)
 
 
 def _further_ports(name: str, live: Container) -> list[str]:
@@ -48,25 +48,25 @@ def note_dangers(legacy: LegacyHost, name: str, live: Container, *, scoped: bool
         fix = "remove `bind` (and `https: false`, if it has that) once people and its robot use its HTTPS address"
         if name == MEMORY:
             fix = "remove brain_memory.bind; with a token, robots then reach it through Tailscale Serve"
-        legacy.find(name, "its port is open on every interface, whatever ufw says", fix)
+        legacy.note(name, "its port is open on every interface, whatever ufw says", fix)
     if name == MEMORY and not accepted_tokens(live.spec):
         fix = "set brain_memory.auth: token, which recreates it and its brains, and give the token to each robot"
-        legacy.find(name, "it has no token, so whoever reaches it can read and write every lesson", fix)
+        legacy.note(name, "it has no token, so whoever reaches it can read and write every lesson", fix)
     if scoped and any(env.get(key) for key in MEMORY_KEYS):
         fix = f"recreate it with -e brain_only={name}, then rotate the memory tokens"
-        legacy.find(name, "it is scoped, yet has the admin token or other robots' tokens from brain.env", fix)
+        legacy.note(name, "it is scoped, yet has the admin token or other robots' tokens from brain.env", fix)
     if not live.is_up:
         fix = "none, or set `state: absent`" if name != MEMORY else "none"
-        legacy.find(name, f"it is {live.status}, and `site` brings it up", fix)
+        legacy.note(name, f"it is {live.status}, and `site` brings it up", fix)
     if name != MEMORY and uses_store(env):
         fix = "to have it audited and rotated, give the brain an `identity`"
-        legacy.find(name, "its store credential stays in its secrets file, and nothing rotates it", fix)
+        legacy.note(name, "its secret store credential stays in its secrets file, and nothing rotates it", fix)
 
 
 def note_changes(
     legacy: LegacyHost, name: str, live: Container, desired: DesiredContainer, differences: Iterable[Difference]
 ) -> None:
-    """Whatever reading the container missed shows here, since the planner itself names it."""
+    """Note every other difference that the planner finds, so that nothing which adoption overlooked goes unsaid."""
     expected = _expected(legacy, name, live, desired)
     causes = [
         each.cause
@@ -77,7 +77,7 @@ def note_changes(
         and (live.spec.aspects.get(each.aspect) or desired.spec.aspects.get(each.aspect))
     ]
     if causes:
-        legacy.find(
+        legacy.note(
             name,
             f"a recreate differs from it: {', '.join(dict.fromkeys(causes))}",
             "none if that is meant; else correct the inventory or the env file before the brain next changes",

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..._deploy.apply import write_files
-from ..._deploy.recovery import recover
 from ..._docker.fleet import instances_in, survey
 from ..._docker.spec import PREFIX_LABEL
 from ..._files.claims import INVENTORY
@@ -18,11 +17,10 @@ from ..._settings.contract import MEMORY
 from ..._settings.host import Host
 from ..._settings.validate import parse_host
 from ..._state.documents import dump
-from .host import learn_paths
 from .inventory import secret_setting
 from .model import Adoption, Settings, merged
 from .plan import AdoptionPlan
-from .proposal import is_old
+from .proposal import is_legacy, learn_paths
 
 
 def unadopted(session: Session) -> list[str]:
@@ -36,12 +34,12 @@ def unadopted(session: Session) -> list[str]:
 
 
 def adopt_in(session: Session) -> Adoption:
-    """For a caller with no inventory. In check mode the session can plan on as if the adoption were written."""
-    adoption_plan = AdoptionPlan(session, from_inventory=False)
+    """Adopt for brainctl. In check mode the session can go on to plan as if the adoption had been saved."""
+    plan = AdoptionPlan(session, from_inventory=False)
     if session.request.check:
-        edits = {name: values for name, (_, values) in adoption_plan.legacy.kept.items()}
+        edits = {name: values for name, (_, values) in plan.legacy.values_to_save.items()}
         session.retarget(session.host, replace(session.request, edits=merged(edits, session.request.edits)))
-    return _commit(adoption_plan)
+    return _commit(plan)
 
 
 def export(session: Session) -> Adoption:
@@ -50,28 +48,27 @@ def export(session: Session) -> Adoption:
 
 
 def adopt(host: Host, request: Request) -> Adoption:
-    """For an inventory, which may say no more than how to reach the host."""
+    """Adopt for an inventory, which need say no more than how to reach the host."""
     with Session(host, replace(request, check=True)) as look:
         paths = learn_paths(look.layout, survey(look.engine, host.prefix).containers)
     host = replace(host, **paths, declared={**host.declared, **paths})
     # A host with nothing on it gets no directory for the lock.
     with Session(host, request if layout_of(host).shared.is_dir() else replace(request, check=True)) as session:
-        recover(session)
         return _commit(AdoptionPlan(session, from_inventory=True))
 
 
-def _commit(adoption_plan: AdoptionPlan) -> Adoption:
-    session, check = adoption_plan.session, adoption_plan.session.request.check
-    report = _report(adoption_plan, "adopt" if check else "adopted")
-    vars(session.state).update(vars(adoption_plan.state))
+def _commit(plan: AdoptionPlan) -> Adoption:
+    session, check = plan.session, plan.session.request.check
+    report = _report(plan, "adopt" if check else "adopted")
+    vars(session.state).update(vars(plan.state))
     if report.changed and not check:
         session.begin_changes()
         writes = Plan(
             session.layout,
             session.request,
-            adoption_plan.observed,
-            files=adoption_plan.files,
-            claims=adoption_plan.state.claims,
+            plan.observed,
+            files=plan.files,
+            claims=plan.state.claims,
         )
         write_files(session, writes)
         session.save()
@@ -80,35 +77,29 @@ def _commit(adoption_plan: AdoptionPlan) -> Adoption:
     return report
 
 
-def _report(adoption_plan: AdoptionPlan, newly: str) -> Adoption:
-    adopted = sorted(filter(adoption_plan.is_adopted, adoption_plan.proposal.fresh))
-    specs = {name: live.spec for name, live in sorted(adoption_plan.containers.items())}
-    urls = urls_of(specs, adoption_plan.observed.tailnet, stored_entries(adoption_plan.state.serve))
-    results = {
-        name: "left alone"
-        for name in specs
-        if is_old(adoption_plan.containers[name]) and not adoption_plan.is_adopted(name)
-    }
+def _report(plan: AdoptionPlan, newly: str) -> Adoption:
+    adopted = sorted(filter(plan.is_adopted, plan.proposal.taken_over))
+    specs = {name: live.spec for name, live in sorted(plan.containers.items())}
+    urls = urls_of(specs, plan.observed.tailnet, stored_entries(plan.state.serve))
+    results = {name: "left alone" for name in specs if is_legacy(plan.containers[name]) and not plan.is_adopted(name)}
     results.update(dict.fromkeys(adopted, newly))
-    instances = _instances_without_secrets(adoption_plan)
-    _note_undeclared(adoption_plan)
+    instances = _instances_without_secrets(plan)
+    _note_undeclared(plan)
     return Adoption(
-        check=adoption_plan.session.request.check,
-        settings=_with_images_in_force(adoption_plan, instances),
+        check=plan.session.request.check,
+        settings=_with_images_in_force(plan, instances),
         adopted=adopted,
-        changed=bool(adoption_plan.files) or dump(adoption_plan.state) != dump(adoption_plan.session.state),
-        findings=list(dict.fromkeys(adoption_plan.legacy.findings)),
+        changed=bool(plan.files) or dump(plan.state) != dump(plan.session.state),
+        findings=list(dict.fromkeys(plan.legacy.findings)),
         rows=[(name, results.get(name, "managed"), urls.get(name, "")) for name in specs],
     )
 
 
-def _with_images_in_force(adoption_plan: AdoptionPlan, instances: list[Settings]) -> Settings:
+def _with_images_in_force(plan: AdoptionPlan, instances: list[Settings]) -> Settings:
     """BRAIN_IMAGE is stored with the container alone, and `site` must not move a brain off that image."""
-    shared = dict(adoption_plan.proposal.shared)
-    records = adoption_plan.state.instances
-    images = {
-        name: records[name].image for name in adoption_plan.containers.keys() & records.keys() if records[name].image
-    }
+    shared = dict(plan.proposal.shared)
+    records = plan.state.instances
+    images = {name: records[name].image for name in plan.containers.keys() & records.keys() if records[name].image}
     usual = parse_host(shared)
     if images.get(MEMORY, usual.memory.image) != usual.memory.image:
         shared["memory"] = {**shared.get("memory", {}), "image": images[MEMORY]}
@@ -116,25 +107,23 @@ def _with_images_in_force(adoption_plan: AdoptionPlan, instances: list[Settings]
     return {**shared, "instances": [{**own.get(each["name"], {}), **each} for each in instances]}
 
 
-def _instances_without_secrets(adoption_plan: AdoptionPlan) -> list[Settings]:
+def _instances_without_secrets(plan: AdoptionPlan) -> list[Settings]:
     safe = []
-    for name, settings in adoption_plan.proposal.instances.items():
+    for name, settings in plan.proposal.instances.items():
         if not (key := secret_setting(settings)):
             safe.append(settings)
-        elif name not in adoption_plan.listed:
+        elif name not in plan.listed:
             problem = f"it is left out of the inventory, since its {key} seems to hold a secret"
-            fix = f"copy its settings from {adoption_plan.session.layout.state}/state.json, with that one in a vault"
-            adoption_plan.legacy.find(name, problem, fix)
+            fix = f"copy its settings from {plan.session.layout.state}/state.json, with that one in a vault"
+            plan.legacy.note(name, problem, fix)
     return safe
 
 
-def _note_undeclared(adoption_plan: AdoptionPlan) -> None:
-    """The state has only fingerprints of what an inventory wrote into files."""
-    keys = {
-        key for claims in adoption_plan.state.claims.values() for key, claim in claims.items() if claim[0] == INVENTORY
-    }
-    if keys and not adoption_plan.listed:
-        adoption_plan.legacy.find(
+def _note_undeclared(plan: AdoptionPlan) -> None:
+    """An export lacks the values that an inventory wrote into files, since the state has only their fingerprints."""
+    keys = {key for claims in plan.state.claims.values() for key, claim in claims.items() if claim[0] == INVENTORY}
+    if keys and not plan.listed:
+        plan.legacy.note(
             "",
             f"an inventory wrote {', '.join(sorted(keys))}, and `site` removes what the inventory no longer names",
             "copy brain_env, brain_secret_env, brain_instance_secrets and brain_manifests from that inventory",

@@ -27,8 +27,8 @@ def as_docker_reads(text: str) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Source:
-    """An env file, read both ways."""
+class EnvSource:
+    """An env file, as we read it and as `docker run --env-file` does."""
 
     path: Path
     values: Mapping[str, str]
@@ -36,7 +36,7 @@ class Source:
     modified: float
 
     @classmethod
-    def read(cls, path: Path, disk: Disk) -> Source:
+    def read(cls, path: Path, disk: Disk) -> EnvSource:
         """A file that cannot be read counts as empty here. The plan refuses it by line."""
         with suppress(Invalid):
             if found := disk.stat(path):
@@ -50,7 +50,7 @@ def labelled_secrets_file(legacy: LegacyHost, live: Container) -> Path | None:
     for label, value in sorted(live.spec.labels.items()):
         path = legacy.layout.resolve(value)
         is_candidate = label.startswith("brain.") and path != legacy.layout.env_file
-        if is_candidate and Source.read(path, legacy.disk).values.keys() & legacy.given_env(live).keys():
+        if is_candidate and EnvSource.read(path, legacy.disk).values.keys() & legacy.given_env(live).keys():
             return path
     return None
 
@@ -63,8 +63,8 @@ def is_plain(key: str, value: str) -> bool:
     return bool(not is_secret(key) or harmless or _PLAIN_VALUE.fullmatch(value))
 
 
-def untraced(
-    legacy: LegacyHost, name: str, live: Container, shared: Source, own: Source, skip: Collection[str]
+def variables_in_no_file(
+    legacy: LegacyHost, name: str, live: Container, shared: EnvSource, own: EnvSource, skip: Collection[str]
 ) -> dict[str, str]:
     """The variables that the container cannot have had from brain.env or from its own secrets file."""
     created = int(epoch(live.inspected["Created"]))
@@ -76,7 +76,7 @@ def untraced(
             continue
         if source and source.by_docker.get(key) == value:
             legacy.explained.add((name, f"env:{key}"))
-            legacy.find(
+            legacy.note(
                 name,
                 f"{key} in {source.path} has quotes, blanks or a # comment that Docker kept in the value, "
                 "and a recreate leaves them out",
@@ -88,8 +88,10 @@ def untraced(
     return found
 
 
-def keep(legacy: LegacyHost, name: str, values: Mapping[str, str], secrets_file: Path) -> dict[str, str]:
-    """Return the plain ones, for the inventory. The rest are added to the secrets file."""
+def split_plain_from_secret(
+    legacy: LegacyHost, name: str, values: Mapping[str, str], secrets_file: Path
+) -> dict[str, str]:
+    """Return the plain variables, for the inventory, and plan to save the rest in the secrets file."""
     plain: dict[str, str] = {}
     secret: dict[str, str] = {}
     for key, value in values.items():
@@ -98,7 +100,7 @@ def keep(legacy: LegacyHost, name: str, values: Mapping[str, str], secrets_file:
         except Invalid as invalid:
             legacy.explained.add((name, f"env:{key}"))
             problem = f"a recreate drops {key}, which only the container has: it {invalid.problems[0][1]}"
-            legacy.find(name, problem, f"write it into {secrets_file} by hand, and remove `hold`", holds=True)
+            legacy.note(name, problem, f"write it into {secrets_file} by hand, and remove `hold`", holds=True)
         else:
             (plain if is_plain(key, value) else secret)[key] = value
     keep_on_host(legacy, name, secret, secrets_file)
@@ -107,8 +109,8 @@ def keep(legacy: LegacyHost, name: str, values: Mapping[str, str], secrets_file:
 
 def keep_on_host(legacy: LegacyHost, name: str, values: dict[str, str], path: Path) -> None:
     if values:
-        legacy.kept[name] = (path, values)
-        legacy.find(
+        legacy.values_to_save[name] = (path, values)
+        legacy.note(
             name,
             f"only the container had {', '.join(values)}; adoption keeps that in {path}",
             "none, unless it was withdrawn on purpose: then delete the line",

@@ -22,6 +22,7 @@ from ..._plan.request import Request
 from ..._session.session import Session
 from ..._settings.host import Host
 from .old_script import OldScript
+from .stamp import INSTALLED as INSTALLED
 from .stamp import digest_of, home_of, stamp_of
 
 SYSTEM_BIN = Path("/usr/local/bin")
@@ -29,8 +30,6 @@ _COMPLETION = "completion.bash"
 Steps = Iterator[tuple[str, Callable[[], object]]]
 PACKAGE = "binabik_brain"
 ENTRY_POINTS = {"brainctl": "main", "provision-identity": "provision_identity"}
-# The launcher passes the settings that it was installed with in this variable.
-INSTALLED = "BRAINCTL_INSTALLED"
 COMPLETION = {
     "bash": """_brainctl() {
     mapfile -t COMPREPLY < <("${1/#\\~/$HOME}" --complete "${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null)

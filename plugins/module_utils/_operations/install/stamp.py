@@ -12,6 +12,8 @@ from ..._files.layout import Layout
 
 # Beside the installed commands: where pip may put the libraries that only provisioning needs.
 EXTRAS = "extras"
+# The launcher passes the settings that it was installed with in this variable.
+INSTALLED = "BRAINCTL_INSTALLED"
 REDIRECTED = "Redirected by binabik.brain"
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Binding, Container, Spec
 from ansible_collections.binabik.brain.plugins.module_utils._files.disk import Disk
+from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.brain import https_settings
 from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.inventory import (
     default_path,
     render_inventory,
@@ -16,14 +17,13 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.in
     write_variables,
 )
 from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.model import LegacyHost
-from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.mounts import learn_places
+from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.mounts import learn_mount_points
 from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.overrides import (
     learn_spelling,
     override_settings,
     split_overrides,
     split_servers,
 )
-from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.serving import https_settings
 from ansible_collections.binabik.brain.plugins.module_utils._operations.adopt.variables import is_plain
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
 from ansible_collections.binabik.brain.plugins.module_utils._settings.instance import Mount
@@ -71,7 +71,7 @@ def test_a_manifest_is_known_by_its_content(tmp_path):
 
     def learnt(*mounts, **env):
         spec = Spec("image", env, mounts, (), 30)
-        return learn_places([Container("id", "name", spec, "", "running", "", 0, 0, "no", {})], [None], Disk())
+        return learn_mount_points([Container("id", "name", spec, "", "running", "", 0, 0, "no", {})], [None], Disk())
 
     other, arm = Mount(f"{tmp_path}/other.yaml", "/etc/other.yaml"), Mount(f"{tmp_path}/arm.yml", "/etc/mcp.yml")
     assert learnt(other, arm, THEME="/etc/other.yaml") == {"manifest_mount": "/etc/mcp.yml", "manifest_list_key": "mcp"}
