@@ -9,7 +9,7 @@
       run_once: true  # noqa: run-once[task] It looks at every host.
 
     # The inventory need not list the brains yet, so only the hosts can show that a name is unknown.
-    - name: Learn which names brain_only can have
+    - name: List the containers' names, to check brain_only against them
       binabik.brain.brain_adopt:
       vars:
         adopt_names_only: true

@@ -12,9 +12,6 @@ from ..plugin_utils._action import HostAction
 
 
 class ActionModule(HostAction):
-    module = "brain_adopt"
-    options = ("adopt_file",)
-
     def work(self) -> dict[str, Any]:
         path = self._path()
         self._require_known()
@@ -22,15 +19,16 @@ class ActionModule(HostAction):
         if result.get("failed"):
             return result
         names = [*result.pop("containers"), *(instance.name for instance in self.host.instances)]
+        result.pop("diff", None)
         if self.task_vars.get("adopt_names_only"):
             return {"changed": False, "names": names}
-        # What the inventory says already stays where it is, in the group's variables perhaps.
-        news = {key: value for key, value in result["settings"].items() if value != self.arguments.get(key)}
+        # A setting that the inventory has already, perhaps in the group's variables, is not written again.
+        unstated = {key: value for key, value in result["settings"].items() if value != self.arguments.get(key)}
         is_listed = bool(self.host.instances)
-        if not (result["adopted"] or (news.get("instances") and not is_listed)):
+        if not (result["adopted"] or (unstated.get("instances") and not is_listed)):
             result["report"].append("There is nothing more to adopt here.")
-        elif news:
-            text = render(as_variables(news))
+        elif unstated:
+            text = render(as_variables(unstated))
             written, changed = write_variables(path, text, aside=is_listed, check=self._task.check_mode)
             result.update(path=str(written), changed=result["changed"] or changed)
             if changed:

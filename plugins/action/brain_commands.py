@@ -9,8 +9,6 @@ from ..plugin_utils._commands import install_commands
 
 
 class ActionModule(HostAction):
-    module = "brain_commands"
-
     def work(self) -> dict[str, Any]:
         result = install_commands(self)
         if result.get("lacks") and self._task.check_mode:

@@ -13,22 +13,9 @@ description:
   - Records on the host how each container differs from what the collection would make, so that
     M(binabik.brain.brain_host) calls it stale and does not restart it.
   - A variable that only a container has goes into that brain's secrets file, unless it is plainly no secret.
+  - If the file exists, or the inventory lists the host's brains already, what was read goes to C(<file>.new).
   - Lists what is unsafe and what a recreate will change, each with its fix.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
-options:
-  adopt_file:
-    description:
-      - The file for the host's variables, on the controller. Left out, it is the variable C(brain_adopt_file), or else
-        C(host_vars/<host>/brain.yml) beside the inventory.
-      - If it exists, or the inventory lists the host's brains already, what was read goes to C(<file>.new).
-    type: raw
+extends_documentation_fragment: binabik.brain._module.brain_adopt
 """
 
 EXAMPLES = r"""
@@ -57,22 +44,18 @@ path:
   type: str
 """
 
-from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible.host_module import run_on_host
+from ..module_utils._ansible.options import Options
 from ..module_utils._operations.adopt.takeover import adopt
+from ..module_utils._settings.commands import AdoptOptions
+from ..module_utils._settings.host import Host
 
-
-def _adopt(call: Call) -> dict[str, Any]:
-    adoption = adopt(call.host, call.request)
-    return {**adoption.as_dict(), "changed": adoption.changed, "report": adoption.lines()}
+OPTIONS = Options(Host, AdoptOptions)
 
 
 def main() -> None:
-    run(AnsibleModule({**HOST_OPTIONS, "adopt_file": {"type": "raw"}}, supports_check_mode=True), "adopt", _adopt)
+    run_on_host(OPTIONS, "adopt", lambda call: adopt(call.host, call.request))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def stored_brains(session: Session, names: Iterable[str]) -> Brains:
 
 
 def take_over(call: Invocation, session: Session, *, quiet: bool = False) -> Brains:
-    """The host's brains, having first learnt the settings of any that the old script started."""
+    """The stored settings of each brain that has a container. Those that the old script started are adopted first."""
     listed = listed_in(session)
     if any(PREFIX_LABEL not in each.labels for each in listed.values()):
         _adopt(call, session, quiet=quiet)
@@ -66,7 +66,7 @@ def _adopt(call: Invocation, session: Session, *, quiet: bool) -> None:
     from ...module_utils._operations.adopt.takeover import adopt_in, unadopted
 
     if unadopted(session):
-        # What the brains may keep is judged against the lasting timeout, or `site` would restart them all.
+        # Ignore this command's BRAIN_STOP_TIMEOUT, or the next `site` would see a change in every brain.
         usual = parse_host(session.host.declared).stop_timeout
         session.retarget(replace(session.host, stop_timeout=usual), session.request)
         adoption = adopt_in(session)
@@ -76,12 +76,13 @@ def _adopt(call: Invocation, session: Session, *, quiet: bool) -> None:
 
 
 def aim(call: Invocation, session: Session, change: Change) -> None:
+    """Point the session at the changed settings, which validates them."""
     host = call.host(session.state, change.brains.values(), change.names)
     session.retarget(host, replace(session.request, **change.request))
 
 
 def make_change(call: Invocation, describe: Callable[[Session, Brains], Change]) -> int:
-    """`describe` runs under the lock, so that it sees what the operator before this one did."""
+    """Deploy the change that `describe` returns. It is called under the lock, so it sees the latest settings."""
     if not call.dry_run and call.is_new_host:
         with call.session(check=True) as preview:
             aim(call, preview, describe(preview, {}))
@@ -112,7 +113,6 @@ def show(call: Invocation, report: Report, names: Iterable[str] | None = None) -
     if names is not None:
         named = set(names)
         report.rows = [row for row in report.rows if row.name in named or row.action in CHANGES]
-        report.notes = [note for note in report.notes if "brain_only" not in note]
     if report.missing_prerequisites and not report.check:
         report.errors.append("nothing was changed; run the site playbook on this host first")
     lines = [*report.lines(), DRY_RUN] if report.check else report.lines()

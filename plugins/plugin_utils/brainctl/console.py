@@ -15,22 +15,6 @@ from ...module_utils._base.redact import printable
 DONE, FAILED, REFUSED, DEGRADED, BROKEN, INTERRUPTED = 0, 1, 2, 3, 4, 130
 DRY_RUN = "This was a dry run, and changed nothing."
 
-# The engine words its remedies for people who run playbooks.
-_ON_THE_COMMAND_LINE = {
-    "name them in brain_only too": "restart them with it (brainctl restart memory NAME...)",
-    "-e brain_allow_cutoff=true": "--allow-cutoff",
-    "-e brain_restore_replace_settings=true": "--replace-settings",
-    "with -e brain_only=": "by naming ",
-    "-e brain_only=": "",
-    "state: absent; its data stays": "its data stays",
-    "brain_identity_take_over: [": "--take-over [",
-    "identity.account": "--account",
-    "identity.impersonator": "--impersonator",
-    "identity.credential: vm": "--credential vm",
-    "identity.shared: true": "--shared",
-    "(outside brain_only)": "(not named)",
-}
-
 
 class Console:
     def __init__(self, program: str, *, as_json: bool = False) -> None:
@@ -43,7 +27,7 @@ class Console:
     def say(self, *lines: str) -> None:
         # Neither a closed terminal nor a write from a signal handler may break off a deploy.
         with suppress(OSError, RuntimeError):
-            sys.stderr.write("".join(f"{_worded(line)}\n" for line in lines))
+            sys.stderr.write("".join(f"{printable(line)}\n" for line in lines))
             sys.stderr.flush()
 
     def progress(self, subject: str, message: str) -> None:
@@ -63,7 +47,7 @@ class Console:
         if self.as_json:
             print(json.dumps({**data, "warnings": warnings, "errors": list(errors)}, indent=2, default=str))
             return self.status
-        if text := "\n".join(map(_worded, lines)).strip("\n"):
+        if text := "\n".join(map(printable, lines)).strip("\n"):
             print(text, flush=True)
         self.say(*(f"Warning: {line}" for line in warnings), *(f"{self._program}: {line}" for line in errors))
         return self.status
@@ -77,9 +61,3 @@ class Console:
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise BrainError("cancelled; nothing was changed")
-
-
-def _worded(line: str) -> str:
-    for playbooks, ours in _ON_THE_COMMAND_LINE.items():
-        line = line.replace(playbooks, ours)
-    return printable(line)

@@ -1,4 +1,4 @@
-"""One typed command, and its way to the host."""
+"""One run of a command: its arguments, the host's settings, and a session on the host."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Invocation:
 
     @property
     def asks_first(self) -> bool:
-        """A script is never asked."""
+        """Whether to ask for confirmation, which happens only at a terminal."""
         return not self.dry_run and not self.args.yes and sys.stdin.isatty()
 
     @property
@@ -44,7 +44,7 @@ class Invocation:
 
     @property
     def is_new_host(self) -> bool:
-        """Taking the lock would create this directory, and a refusal must not leave even that."""
+        """Whether <shared> is missing. Taking the lock creates it, so such a host is validated first."""
         return not self.layout.shared.is_dir()
 
     @cached_property
@@ -68,6 +68,7 @@ class Invocation:
             "who": connecting_user() + (f" from {origin}" if origin else ""),
             "command": f"{self.program} {self.args.command}",
             "from_inventory": False,
+            "from_brainctl": True,
             "progress": self.console.progress,
         }
         return Request(**{**usual, **fields})

@@ -24,17 +24,23 @@ def after_up(state: State, layout: Layout, name: str) -> list[str]:
         inventory = parse_host({**state.settings, "instances": [declared]})
     except Refused:
         return [f"{name}: the inventory manages it, so the next site run gives it the inventory's settings again"]
-    theirs, ours = inventory.instances[0], next(each for each in layout.host.instances if each.name == name)
-    if not theirs.present:
+    inventory_instance, new_instance = (
+        inventory.instances[0],
+        next(each for each in layout.host.instances if each.name == name),
+    )
+    if not inventory_instance.present:
         return [f"{name}: the inventory says state: absent, so {_next_run(declared)} removes it"]
-    now, then = _meaning(layout, layout.host, ours), _meaning(layout, inventory, theirs)
+    now, then = (
+        _effective_settings(layout, layout.host, new_instance),
+        _effective_settings(layout, inventory, inventory_instance),
+    )
     # `site` lets a longer BRAIN_STOP_TIMEOUT stand, and puts a shorter one right.
-    now["stop_timeout"] = ours.stop_timeout or min(layout.host.stop_timeout, inventory.stop_timeout)
-    then["stop_timeout"] = inventory.stop_timeout_of(theirs)
+    now["stop_timeout"] = new_instance.stop_timeout or min(layout.host.stop_timeout, inventory.stop_timeout)
+    then["stop_timeout"] = inventory.stop_timeout_of(inventory_instance)
     # A brain keeps its port for good unless the inventory gives it one.
-    differing = [key for key in SETTINGS if now[key] != then[key] and (key != "port" or theirs.port)]
+    differing = [key for key in SETTINGS if now[key] != then[key] and (key != "port" or inventory_instance.port)]
     changes = [
-        f"{key} {_shown(ours.declared.get(key, now[key]))} -> {_shown(declared.get(key, then[key]))}"
+        f"{key} {_shown(new_instance.declared.get(key, now[key]))} -> {_shown(declared.get(key, then[key]))}"
         if key != "env"
         else f"env {', '.join(sorted({variable for variable, _ in now[key].items() ^ then[key].items()}))}"
         for key in differing
@@ -59,7 +65,7 @@ def _next_run(declared: Mapping[str, Any]) -> str:
     return "the next site run that names it" if values.boolean(declared.get("hold", False)) else "the next site run"
 
 
-def _meaning(layout: Layout, host: Host, instance: Instance) -> dict[str, Any]:
+def _effective_settings(layout: Layout, host: Host, instance: Instance) -> dict[str, Any]:
     """The settings with their defaults and paths spelt out, so that two ways to say one thing compare equal."""
     found = {key: getattr(instance, key) for key in SETTINGS}
     found.update(image=host.image_of(instance), secrets_file=layout.secrets_file(instance))

@@ -1,4 +1,4 @@
-"""The host's settings as a command sees them: the inventory's last word, under the shell's BRAIN_* variables."""
+"""The host's settings for a command: those that the last run stored, overridden by the shell's BRAIN_* variables."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ...module_utils._settings.fields import Invalid, Setting, settings_of
 from ...module_utils._settings.host import Host, Memory
 from ...module_utils._settings.validate import parse_host
 
-# These lead to the state, so the state cannot decide them.
+# These say where the state is, so they cannot be read from it.
 _LOCATION = ("user", "shared", "prefix")
 # A host with no inventory remembers the other variables of its first command.
 _FOR_ONE_RUN = ("image", "memory.image", "stop_timeout", "ready_timeout", "lock_timeout")

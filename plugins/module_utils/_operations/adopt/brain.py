@@ -134,7 +134,7 @@ class _BrainReader:
 
 
 def serve_entry_of(legacy: LegacyHost, name: str, binding: Binding | None) -> tuple[int, str] | None:
-    """The Serve port and target that front this container, and that we take over. A second entry for one brain stays as it is."""
+    """The Serve port and target that front this container. A second entry for one brain is not taken over."""
     tailnet = legacy.tailnet
     if not (tailnet and binding):
         return None

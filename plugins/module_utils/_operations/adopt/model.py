@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..._base.redact import one_line
 from ..._base.text import name_some, table
 from ..._docker.fleet import Fleet
 from ..._docker.spec import Container
 from ..._files.disk import Disk
 from ..._files.layout import Layout
+from ..._session.report import Report
 from ..._tailscale.localapi import Tailnet
 
 T = TypeVar("T", bound=Hashable)
@@ -53,31 +53,28 @@ class LegacyHost:
 
 
 @dataclass
-class Adoption:
-    check: bool = False
+class Adoption(Report):
     # For `parse_host`. They hold no secret.
     settings: Settings = field(default_factory=dict)
     adopted: list[str] = field(default_factory=list)
-    changed: bool = False
     findings: list[AdoptionNote] = field(default_factory=list)
-    # The state of each container: (name, what happened to it, its URL).
-    rows: list[tuple[str, str, str]] = field(default_factory=list)
 
-    def lines(self) -> list[str]:
-        lines = ["", *table(("BRAIN", "PLAN" if self.check else "RESULT", "URL"), self.rows), ""] if self.rows else []
+    def body(self) -> list[str]:
+        cells = [(row.name, row.action, row.url) for row in self.rows]
+        lines = ["", *table(("BRAIN", "PLAN" if self.check else "RESULT", "URL"), cells), ""] if cells else []
         subjects = defaultdict(list)
         for finding in self.findings:
             subjects[finding.problem, finding.fix].append(finding.subject)
         for (problem, fix), names in subjects.items():
             lines += [f"- {name_some(names) or 'this host'}: {problem}.", f"  Fix: {fix}."]
-        return [one_line(line) for line in lines]
+        return lines
 
     def as_dict(self) -> dict[str, Any]:
         return {
             "settings": self.settings,
             "adopted": self.adopted,
             "findings": [vars(each) for each in self.findings],
-            "containers": [name for name, _, _ in self.rows],
+            "containers": [row.name for row in self.rows],
         }
 
 

@@ -12,6 +12,7 @@ from ..._plan.https import stored_entries, urls_of
 from ..._plan.model import Plan
 from ..._plan.request import Request
 from ..._session.prerequisites import layout_of
+from ..._session.report import Row
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.host import Host
@@ -44,7 +45,7 @@ def adopt_in(session: Session) -> Adoption:
 
 def export(session: Session) -> Adoption:
     """The settings of every brain on the host. Nothing is adopted."""
-    return replace(_report(AdoptionPlan(session, from_inventory=False), "not adopted yet"), adopted=[], changed=False)
+    return replace(_report(AdoptionPlan(session, from_inventory=False), "not adopted yet"), adopted=[], changes={})
 
 
 def adopt(host: Host, request: Request) -> Adoption:
@@ -85,13 +86,14 @@ def _report(plan: AdoptionPlan, newly: str) -> Adoption:
     results.update(dict.fromkeys(adopted, newly))
     instances = _instances_without_secrets(plan)
     _note_undeclared(plan)
+    has_changes = plan.files or dump(plan.state) != dump(plan.session.state)
     return Adoption(
         check=plan.session.request.check,
         settings=_with_images_in_force(plan, instances),
         adopted=adopted,
-        changed=bool(plan.files) or dump(plan.state) != dump(plan.session.state),
+        changes={"record the adoption": adopted} if has_changes else {},
         findings=list(dict.fromkeys(plan.legacy.findings)),
-        rows=[(name, results.get(name, "managed"), urls.get(name, "")) for name in specs],
+        rows=[Row(name, results.get(name, "managed"), [], url=urls.get(name, "")) for name in specs],
     )
 
 

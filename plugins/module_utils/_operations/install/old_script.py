@@ -29,13 +29,13 @@ class OldScript:
         self.path, self._account = path.resolve(), account
         self._content = self.path.read_bytes() if self.path.is_file() else b""
 
-    def wanted(self, launcher: Path | None) -> bytes | None:
-        """Its content once it runs `launcher`, or itself again. None if it has that already, or is no script."""
+    def content_for(self, launcher: Path | None) -> bytes | None:
+        """The script's content when redirected to `launcher`, or restored for None. None if nothing has to change."""
         content = _head(launcher) + _HEAD.sub(b"", self._content)
         return content if self._content.startswith(b"#!") and content != self._content else None
 
     def point_at(self, launcher: Path | None) -> None:
-        if (content := self.wanted(launcher)) is None:
+        if (content := self.content_for(launcher)) is None:
             return
         entry = self._index_entry()
         if entry:

@@ -30,7 +30,7 @@ def stamp_of(sources: Mapping[str, str], bin_dir: str | None) -> str:
 
 
 def installed_stamp(layout: Layout) -> str:
-    """Empty where the commands are missing, were set up for another Python, or an old script is still in charge."""
+    """Empty if the commands are missing, were set up for another Python, or the old script is not redirected."""
     launcher, old_script = _start_of(home_of(layout) / "bin" / "brainctl"), _start_of(layout.root / "brainctl")
     found = re.search(rf"(?m)^# stamp (\w+) for {re.escape(ascii(sys.executable))}$", launcher)
     redirected = not old_script.startswith("#!") or REDIRECTED in old_script or old_script == launcher

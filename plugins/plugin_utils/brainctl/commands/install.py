@@ -23,6 +23,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(call: Invocation) -> int:
     host, request, bin_dir = call.host(), call.request(), call.args.bin_dir
     done = uninstall(host, request, bin_dir) if call.args.remove else install(host, request, sources(), bin_dir)
-    data = {"changed": bool(done.actions), "dry_run": call.dry_run, "actions": done.actions, "path": done.path}
-    lines = [f"{'would ' * call.dry_run}{action}" for action in done.actions] or ["Nothing to do."]
-    return call.console.result(lines, data, done.warnings)
+    lines = [f"{'would ' * call.dry_run}{action}" for action in done.actions()] or ["Nothing to do."]
+    return call.console.result(lines, {**done.as_dict(), "changed": done.changed, "dry_run": done.check}, done.warnings)

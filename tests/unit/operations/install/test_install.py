@@ -62,13 +62,13 @@ def test_the_installed_commands_run_on_the_inventorys_paths_without_the_collecti
 
 
 def test_a_dry_run_is_true_and_a_second_run_changes_nothing(home):
-    predicted = install(check=True).actions
+    predicted = install(check=True).actions()
     assert not list(home.iterdir())
     assert not is_current()
-    assert install().actions == predicted
+    assert install().actions() == predicted
     assert output(home / ".local/bin/brainctl", "ls", "a b") == "new ls a b"
     assert is_current()
-    assert install().actions == []
+    assert install().actions() == []
 
 
 def test_a_new_version_keeps_the_one_before_for_commands_that_are_running():
@@ -113,7 +113,7 @@ def test_the_old_path_runs_the_new_command_through_any_pull(tmp_path, checkout, 
     git(checkout, "reset", "--hard", "HEAD~2")
     assert output("./brainctl", cwd=checkout) == "new"
     assert is_current()
-    assert install().actions == []
+    assert install().actions() == []
 
 
 def test_a_local_edit_of_the_old_script_is_kept_and_shows_as_before(checkout):
