@@ -1,4 +1,4 @@
-"""Read the JSON that we stored, which a full disk, an editor or another release may have changed since."""
+"""Parse stored JSON into typed records, and name the place of any damage that a full disk or an editor has done."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _MAX_DEPTH = 48
 
 
 class Damaged(Exception):
-    """`keys` lead to the place."""
+    """A stored value has the wrong shape. `keys` lead to it from the top of the document."""
 
     def __init__(self, *keys: object) -> None:
         super().__init__()
@@ -34,18 +34,20 @@ def load_stored(content: bytes) -> tuple[int, dict[str, Any]]:
         document = shaped(json.loads(content), dict[str, Any])
     except (ValueError, RecursionError):
         raise Damaged from None
-    return _under("format", document.pop("format", None), int), document
+    return _shaped_at("format", document.pop("format", None), int), document
 
 
 def check_format(what: object, written_as: int, known: int) -> None:
+    """Refuse a document that a later release wrote."""
     if written_as > known:
         raise BrainError(f"{what} has format {written_as} and this release reads {known}; upgrade binabik.brain")
 
 
 def shaped(value: Any, kind: Any) -> Any:
-    """The value as `kind`: a plain type, a list, a dict, a dataclass, or one of these or None. Raises `Damaged`.
+    """The value as `kind`: a plain type, a list, a dict, a dataclass, or a union with plain types. Raises `Damaged`.
 
-    A dataclass may have a method `damaged_fields`, which names the fields whose values no run would have written.
+    A dataclass can add two checks. `ALWAYS_STORED` names fields that have a default, but that every release writes, so
+    that their absence is damage. The method `damaged_fields` yields the fields whose values no run would have written.
     """
     if kind is float:
         return _finite_number(value)
@@ -53,13 +55,13 @@ def shaped(value: Any, kind: Any) -> Any:
         return value
     if kind is Any:
         return _within_depth(value, _MAX_DEPTH)
-    origin, inner = _parts(kind)
+    origin, inner = _origin_and_arguments(kind)
     if origin is UnionType:
         return value if type(value) in inner else shaped(value, inner[0])
     if origin is list and isinstance(value, list):
-        return [_under(position, item, inner[0]) for position, item in enumerate(value, 1)]
+        return [_shaped_at(position, item, inner[0]) for position, item in enumerate(value, 1)]
     if origin is dict and isinstance(value, dict):
-        return {key: _under(key, item, inner[1]) for key, item in value.items()}
+        return {key: _shaped_at(key, item, inner[1]) for key, item in value.items()}
     if isinstance(value, dict) and is_dataclass(kind) and callable(kind):
         return _as_dataclass(value, kind)
     raise Damaged
@@ -72,16 +74,19 @@ def _finite_number(value: Any) -> Any:
 
 
 def _as_dataclass(value: dict[str, Any], kind: Any) -> Any:
-    kinds, required = _fields(kind)
-    if odd := (value.keys() - kinds.keys()) | (required - value.keys()):
-        raise Damaged(shown_key(min(odd)))
-    built = kind(**{key: _under(key, item, kinds[key]) for key, item in value.items()})
-    for name in built.damaged_fields() if hasattr(built, "damaged_fields") else ():
+    kinds, required = _field_types(kind)
+    if unknown_or_missing := (value.keys() - kinds.keys()) | (required - value.keys()):
+        raise Damaged(shown_key(min(unknown_or_missing)))
+    record = kind(**{key: _shaped_at(key, item, kinds[key]) for key, item in value.items()})
+    for name in getattr(kind, "ALWAYS_STORED", ()):
+        if name not in value:
+            raise Damaged(name)
+    for name in record.damaged_fields() if hasattr(record, "damaged_fields") else ():
         raise Damaged(name)
-    return built
+    return record
 
 
-def _under(key: object, value: Any, kind: Any) -> Any:
+def _shaped_at(key: object, value: Any, kind: Any) -> Any:
     try:
         return shaped(value, kind)
     except Damaged as damage:
@@ -98,11 +103,11 @@ def _within_depth(value: Any, levels: int) -> Any:
 
 
 @cache
-def _parts(kind: Any) -> tuple[Any, tuple[Any, ...]]:
+def _origin_and_arguments(kind: Any) -> tuple[Any, tuple[Any, ...]]:
     return get_origin(kind), get_args(kind)
 
 
 @cache
-def _fields(kind: Any) -> tuple[dict[str, Any], set[str]]:
+def _field_types(kind: Any) -> tuple[dict[str, Any], set[str]]:
     required = {each.name for each in fields(kind) if each.default is MISSING and each.default_factory is MISSING}
     return get_type_hints(kind), required

@@ -34,7 +34,7 @@ def _assert_usable(record: records.InstanceRecord) -> None:
     assert all(isinstance(earlier.image_id, str) for earlier in record.history)
 
 
-@target({**json.loads((_FORMAT_1 / "state.json").read_text()), "secret": SECRET}, reshape=True)
+@target({**json.loads((_FORMAT_1 / "states/every-section.json").read_text()), "secret": SECRET}, reshape=True)
 def state(document: dict[str, Any]) -> None:
     """A state that opens can be used, and saved as it was."""
     with empty_host() as layout:
@@ -51,7 +51,11 @@ def state(document: dict[str, Any]) -> None:
     attempt(parse_host, stored_settings(loaded, loaded.instances))
 
 
-@target(json.loads((_FORMAT_1 / "deploys/main.json").read_text()), words=("seed", "old_started_at"), reshape=True)
+@target(
+    {**json.loads((_FORMAT_1 / "deploys/update/acme.json").read_text()), "name": "main"},
+    words=("seed", "old_started_at"),
+    reshape=True,
+)
 def deploy_record(document: dict[str, Any]) -> None:
     """Recovery acts on a record as root, and clears it by its name."""
     with empty_host() as layout:
