@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: brain_host_setup
-short_description: Prepare a machine to be a brain host
+short_description: Prepare a machine to be a brain host (internal)
 version_added: 0.1.0
 description:
   - Installs the missing Python libraries and Docker from the distribution, starts the engine, creates the account and
@@ -14,47 +14,10 @@ description:
   - An engine that is already installed is never replaced or restarted.
   - Without root it makes the changes only if none of them needs root. Otherwise it returns RV(needs_root), and the role
     C(binabik.brain.host) calls it again with C(become).
-author: The binabik.brain maintainers (@binabik)
 requirements:
   - Python 3.10 or later
   - Debian 12 or later, or Ubuntu 22.04 or later, if packages are missing
-extends_documentation_fragment:
-  - binabik.brain._common
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
-options:
-  settings:
-    description:
-      - Those of the host's settings that say where things are and whose they are, named as for
-        M(binabik.brain.brain_host). These are C(user), C(root), C(shared), C(src), C(env_file), C(prefix),
-        C(tailscale_socket) and C(memory.data).
-    type: dict
-    default: {}
-  packages:
-    description: Further packages to install.
-    type: list
-    elements: str
-    default: []
-  builds:
-    description: Whether the host builds images, and so needs git and an SSH client.
-    type: bool
-    default: false
-  directories:
-    description: Whether to create the directories.
-    type: bool
-    default: true
-  local:
-    description:
-      - Whether Ansible itself runs on this machine. It then cannot log in again to pick up the docker group, so the
-        account is also put on the access list of the engine's socket.
-    type: bool
-    default: false
-  session_access:
-    description: For a call as root, the RV(session_access) of the account's own call before it.
-    type: bool
+extends_documentation_fragment: binabik.brain._module.brain_host_setup
 """
 
 EXAMPLES = r"""
@@ -92,33 +55,40 @@ user:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import result_of
+from ..module_utils._ansible.options import Options, option
+from ..module_utils._ansible.results import exit_with, failure, result_of
 from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.prepare.prepare import Requirements, prepare
 from ..module_utils._settings.validate import parse_host
 
+OPTIONS = Options(
+    settings=option(
+        "dict",
+        "The host's settings that say where its files are and who owns them, named as for M(binabik.brain.brain_host): "
+        "C(user), C(root), C(shared), C(src), C(env_file), C(prefix), C(tailscale_socket) and C(memory.data).",
+        default={},
+    ),
+    packages=option("list", "Further packages to install.", elements="str", default=[]),
+    builds=option("bool", "Whether the host builds images, and so needs git and an SSH client.", default=False),
+    directories=option("bool", "Whether to create the directories.", default=True),
+    local=option(
+        "bool",
+        "Whether Ansible itself runs on this machine. It then cannot log in again to pick up the docker group, so the "
+        "account is also put on the access list of the engine's socket.",
+        default=False,
+    ),
+    session_access=option("bool", "For a call as root, the RV(session_access) of the account's own call before it."),
+)
+
 
 def main() -> None:
-    module = AnsibleModule(
-        argument_spec={
-            "settings": {"type": "dict", "default": {}},
-            "packages": {"type": "list", "elements": "str", "default": []},
-            "builds": {"type": "bool", "default": False},
-            "directories": {"type": "bool", "default": True},
-            "local": {"type": "bool", "default": False},
-            "session_access": {"type": "bool"},
-        },
-        supports_check_mode=True,
-    )
+    module = AnsibleModule(OPTIONS.argument_spec(), supports_check_mode=True)
     requirements = Requirements(**{name: value for name, value in module.params.items() if name != "settings"})
     try:
-        report = prepare(parse_host(module.params["settings"]), requirements, check=module.check_mode)
+        result = result_of(prepare(parse_host(module.params["settings"]), requirements, check=module.check_mode))
     except BrainError as error:
-        module.fail_json(msg=str(error))
-    result = result_of(report)
-    for warning in result.pop("warnings"):
-        module.warn(warning)
-    module.exit_json(**result)
+        result = failure(error)
+    exit_with(module, result)
 
 
 if __name__ == "__main__":
