@@ -17,10 +17,10 @@ from tests.support.web import call
 
 _COUNT_ROWS = """
 import shutil, sqlite3
-shutil.copytree("/store", "/tmp/copy")
-store = sqlite3.connect("/tmp/copy/brain.db")
-assert store.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-print(store.execute("SELECT count(*) FROM rows").fetchone()[0])
+shutil.copytree("/source", "/tmp/copy")
+database = sqlite3.connect("/tmp/copy/brain.db")
+assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+print(database.execute("SELECT count(*) FROM rows").fetchone()[0])
 """
 
 
@@ -177,10 +177,10 @@ class Sandbox:
         return self.api(name, "/api/rows")["rows"]
 
     def stored_rows(self, name):
-        """The rows in a copy of a store at rest, which must be intact. `name` may be the Path of any store."""
-        store = self.shared / "brain" / name
-        assert store.is_dir(), f"no store at {store}"
-        return int(self.as_root("python3", "-c", _COUNT_ROWS, volumes=[f"{store}:/store:ro"]))
+        """The rows in a stopped brain's database, which must be intact. `name` may be any data directory's Path."""
+        directory = self.shared / "brain" / name
+        assert directory.is_dir(), f"no data directory at {directory}"
+        return int(self.as_root("python3", "-c", _COUNT_ROWS, volumes=[f"{directory}:/source:ro"]))
 
     def _remove(self, container_id):
         def gone():

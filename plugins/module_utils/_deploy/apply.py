@@ -34,13 +34,13 @@ def write_files(session: Session, plan: Plan) -> None:
 
 
 def check_serve_access(session: Session, plan: Plan) -> None:
-    """Write the config back as it is, so that a refusal comes before any change."""
+    """Write Serve's config back unchanged, so that a lack of permission shows before anything is changed."""
     if plan.serve.causes:
         LocalApi(session.host.tailscale_socket).edit(lambda config: config)
 
 
 def change_containers(session: Session, plan: Plan) -> dict[str, Outcome]:
-    _write_copies(session, plan)
+    _write_mounted_copies(session, plan)
     _free_served_ports(session, plan)
     outcomes = Rollout(session, plan).run()
     if outcomes:
@@ -56,14 +56,17 @@ def specs_after(plan: Plan, outcomes: dict[str, Outcome]) -> dict[str, Spec]:
     specs = {}
     for step in plan.steps:
         result = outcomes[step.name].result if step.name in outcomes else DONE
-        gone = result == DOWN and plan.request.emergency
-        if spec := step.result if result == DONE else step.live.spec if step.live and not gone else None:
-            specs[step.name] = spec
+        # A failed emergency swap removes the old container, which holds a revoked secret.
+        old_is_gone = result == DOWN and plan.request.emergency
+        if result == DONE and step.result:
+            specs[step.name] = step.result
+        elif result != DONE and step.live and not old_is_gone:
+            specs[step.name] = step.live.spec
     return specs
 
 
 def change_serve(session: Session, plan: Plan, specs: dict[str, Spec]) -> None:
-    """Serve follows the containers that really came up. The plan's `serve` and `tailnet` then tell what is there."""
+    """Point Serve at the containers that really came up, and update the plan's `serve` and `tailnet` to match."""
     if plan.observed.tailnet:
         plan.serve = plan_serve(plan, specs)
         _edit_serve(session, plan, plan.serve)
@@ -87,12 +90,12 @@ def _edit_serve(session: Session, plan: Plan, change: ServePlan) -> None:
         raise BrainError(f"Tailscale Serve did not take port {lost[0]}; see `tailscale serve status`, and run again")
 
 
-def _write_copies(session: Session, plan: Plan) -> None:
-    desired_brains = (step.desired for step in plan.steps if step.desired and (step.action in SWAPS or step.live))
+def _write_mounted_copies(session: Session, plan: Plan) -> None:
+    """Write the immutable copies, of manifests for instance, that containers mount."""
+    wanted = (step.desired for step in plan.steps if step.desired and (step.action in SWAPS or step.live))
+    copies = {path: content for desired in wanted for path, content in desired.copies.items()}
     mounted = {mount.source for step in plan.steps if step.result for mount in step.result.mounts}
-    for path, content in {
-        path: content for desired in desired_brains for path, content in desired.copies.items()
-    }.items():
+    for path, content in copies.items():
         if str(path) in mounted and not path.is_file():
             make_directory(path.parent, session.layout.account, 0o700)
             write_file(path, content, session.layout.account)

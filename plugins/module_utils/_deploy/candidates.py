@@ -1,4 +1,4 @@
-"""Create new containers ahead of their turn, while the engine would otherwise wait for a canary or a stop."""
+"""Create the new containers (`<name>.next`) in the background, while the run waits for a canary or a stop."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._plan.model import ContainerStep, Plan
 
 
 class Candidates:
-    """One that is never started affects nobody. Leaving removes those, and after a kill the next run does."""
+    """Leaving the context removes the candidates that no swap took. After a kill, the next run removes them."""
 
     def __init__(self, engine: Engine, plan: Plan) -> None:
         self._engine, self._plan = engine, plan
@@ -41,7 +41,7 @@ class Candidates:
 
     def _create(self, step: ContainerStep) -> str:
         if not (step.desired and step.record):
-            raise ValueError(f"the step for {step.name} is no swap")
+            raise ValueError(f"the step for {step.name} needs no new container")
         engine, plan, spec = self._engine, self._plan, step.desired.spec
         name = plan.layout.container(step.name) + CANDIDATE
 

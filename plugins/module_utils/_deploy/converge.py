@@ -41,7 +41,7 @@ def plan_for(session: Session) -> Plan:
 
 
 def converge_in(session: Session) -> Report:
-    """For a caller that does more under the same lock. It may call the session's `retarget` first."""
+    """Converge inside a session that is open already, for a caller that does more under the same lock."""
     if session.needs_recovery():
         from .recovery import recover
 
@@ -61,7 +61,7 @@ def converge_in(session: Session) -> Report:
 
 def _apply(session: Session, plan: Plan) -> Report:
     if not (plan.files or plan.directories or plan.serve.causes or any(step.action in CHANGES for step in plan.steps)):
-        _remember(session, plan)
+        _record_settings(session, plan)
         session.state.serve = {str(port): list(entry) for port, entry in plan.serve.wanted.items()}
         session.save()
         return build_report(plan, resulting_specs(plan), {})
@@ -80,7 +80,7 @@ def _apply(session: Session, plan: Plan) -> Report:
         plan = plan_for(session)
         plan.pulls = pulled
     apply.write_files(session, plan)
-    _remember(session, plan)
+    _record_settings(session, plan)
     session.save()
     outcomes = apply.change_containers(session, plan)
     specs, errors = apply.specs_after(plan, outcomes), []
@@ -95,8 +95,8 @@ def _apply(session: Session, plan: Plan) -> Report:
     return report
 
 
-def _remember(session: Session, plan: Plan) -> None:
-    """A swap's record waits for its commit, so that the settings of a failed deploy are never those in force."""
+def _record_settings(session: Session, plan: Plan) -> None:
+    """Store the settings in force. A swap stores its own when it commits, so a failed deploy's are never stored."""
     state = session.state
     state.claims = plan.claims
     state.instances.update({step.name: step.record for step in plan.steps if step.record and step.action not in SWAPS})

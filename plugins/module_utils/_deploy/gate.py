@@ -1,4 +1,4 @@
-"""The readiness gate: one start of one container has to become useful, and stay so."""
+"""The readiness gate: a container that was just started has to become ready, and stay ready without restarting."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ PERMANENT_STORE_FAULTS = ("IDENTITY REFUSED", "STORE MISCONFIGURED")
 
 
 class NotReady(BrainError):
-    """The container exited, looped, timed out or came up useless."""
+    """The container exited, looped, timed out, or cannot do its work."""
 
 
 class Gate:
-    """Make it just after the start. `must_attach` maps the servers that the brain had before to their URLs."""
+    """Create it just after the start. `must_attach` maps the servers that the brain had before to their URLs."""
 
     def __init__(
         self, engine: Engine, host: Host, name: str, container: str, must_attach: Mapping[str, list[str]] | None = None
@@ -35,7 +35,7 @@ class Gate:
         self._ready_at = 0.0
 
     def wait(self, *, any_identity: bool = False) -> None:
-        """Wait for the first good answer. A brain that is only being brought back may have `any_identity`."""
+        """Wait for the first good answer. `any_identity` accepts a secret store's refusal, as an undo has to."""
         deadline = time.monotonic() + self._host.ready_timeout
         for attempt in itertools.count(1):
             problem = self._problem()
@@ -52,7 +52,7 @@ class Gate:
             self._require_working_identity()
 
     def settle(self) -> None:
-        """After `wait`, see that it is still the same start, and still good, once the settling time has passed."""
+        """After `wait`, let the settling time pass, and check that it has not restarted and is still ready."""
         time.sleep(max(0, self._ready_at + self._host.settle_time - time.monotonic()))
         if self._problem() is not None:
             self.wait()
@@ -77,8 +77,8 @@ class Gate:
     def _problem(self) -> str | None:
         try:
             return self._memory_problem() if self._name == MEMORY else self._brain_problem()
-        except probe.NoAnswer as silence:
-            return str(silence)
+        except probe.NoAnswer as error:
+            return str(error)
 
     def _memory_problem(self) -> str | None:
         spec = self._started.spec
@@ -113,4 +113,5 @@ class Gate:
 
 
 def credentials_line(log: list[str]) -> str:
+    """The boot line in which a brain says where its credentials came from."""
     return next((line for line in log if " credentials (" in line), "")

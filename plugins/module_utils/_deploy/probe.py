@@ -1,4 +1,4 @@
-"""Ask brains, memory and robots how they are. No proxy and no redirect: only the address that was given is dialled."""
+"""HTTP probes of brains, memory and robots. They use no proxy and follow no redirect."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def get(
     read_body: bool = False,
     timeout: float = TIMEOUT,
 ) -> tuple[int, bytes]:
-    """The reply, dialling `address` in place of the URL's host. Without `read_body` it hangs up on a stream."""
+    """The status, and the body if `read_body` is set. `address` is dialled in place of the URL's host."""
     try:
         parts = urlsplit(url)
         kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection

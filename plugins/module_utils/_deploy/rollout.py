@@ -29,9 +29,9 @@ class Rollout:
         self.session, self.plan = session, plan
         self.outcomes = {step.name: Outcome() for step in plan.steps if step.action in CHANGES}
         self._failed = threading.Event()
-        # While memory's token changes, swaps that passed the gate wait here for each other.
-        self._transaction: list[Swap] | None = None
-        self._proven_images: set[str] = set()
+        # While memory's token changes: the swaps that have passed the gate. They commit or are undone together.
+        self._token_change: list[Swap] | None = None
+        self._images_with_canary: set[str] = set()
         self._candidates = Candidates(session.engine, plan)
 
     def run(self) -> dict[str, Outcome]:
@@ -50,23 +50,23 @@ class Rollout:
             self._canary_first([step for step in swaps if not step.with_memory])
         self._in_place([step for step in removals if step not in in_the_way])
         self._in_place(
-            [step for step in steps if step.action in (START, REPAIR) and step.name != MEMORY], halting=False
+            [step for step in steps if step.action in (START, REPAIR) and step.name != MEMORY], stop_on_failure=False
         )
         self._in_place([step for step in steps if step.name == MEMORY and step.action == REMOVE])
         return self.outcomes
 
     @property
-    def _halted(self) -> bool:
+    def _must_stop(self) -> bool:
         # After Ctrl-C a token change is completed, since half of one cuts brains off.
-        interrupted = self.session.interrupted.is_set() and not self._transaction
+        interrupted = self.session.interrupted.is_set() and not self._token_change
         return interrupted or (self._failed.is_set() and not self.session.request.emergency)
 
     def _change_memory(self, memory: list[ContainerStep], clients: list[ContainerStep]) -> None:
         self._in_place([step for step in memory if step.action not in SWAPS])
-        self._transaction = [] if clients and not self.session.request.emergency else None
+        self._token_change = [] if clients and not self.session.request.emergency else None
         self._swap_together([step for step in memory if step.action in SWAPS])
         self._canary_first(clients)
-        passed, self._transaction = self._transaction or [], None
+        passed, self._token_change = self._token_change or [], None
         if len(passed) == len(clients) + 1:
             self._each(self._commit, passed)
         elif passed:
@@ -74,12 +74,12 @@ class Rollout:
             self._each(lambda swap: swap.undo("undone with the token change that it was part of"), passed[1:])
 
     def _canary_first(self, steps: list[ContainerStep]) -> None:
-        """Each image gets a canary. A brain that moves to it tries it harder than a new or unmoved one."""
+        """Swap one brain for each image before the rest, preferring a running brain that changes to that image."""
         rest, canaries = list(steps), []
         for step in sorted(steps, key=lambda step: not (step.new_image and step.live)):
             image = step.record.image_id if step.record else ""
-            if image not in self._proven_images:
-                self._proven_images.add(image)
+            if image not in self._images_with_canary:
+                self._images_with_canary.add(image)
                 rest.remove(step)
                 canaries.append([step])
         if any(step.live for step in steps):
@@ -90,7 +90,7 @@ class Rollout:
             self._swap_together(*canaries, rest)
 
     def _swap_together(self, *groups: list[ContainerStep]) -> None:
-        """Launch one group after another. A brain gives up its turn once it answers, so that settling delays nobody."""
+        """Launch one group after another, `parallel` at a time. A brain that is only settling does not count."""
         parallel = self.session.host.parallel
 
         def launch(turn: tuple[int, ContainerStep]) -> Future[None] | None:
@@ -105,7 +105,7 @@ class Rollout:
             future.result()
 
     def _launch(self, step: ContainerStep, settling: ThreadPoolExecutor) -> Future[None] | None:
-        if self._halted:
+        if self._must_stop:
             return None
         try:
             swap = Swap.prepare(self.session, self.plan, step, self._candidates, self.outcomes[step.name])
@@ -124,7 +124,7 @@ class Rollout:
         except BrainError as error:
             self._undo(swap, error)
         else:
-            (self._commit if self._transaction is None else self._transaction.append)(swap)
+            (self._commit if self._token_change is None else self._token_change.append)(swap)
 
     def _commit(self, swap: Swap) -> None:
         try:
@@ -148,12 +148,12 @@ class Rollout:
     def _each(self, action: Callable[[Swap], None], swaps: Iterable[Swap]) -> None:
         in_parallel(action, swaps, self.session.host.parallel)
 
-    def _in_place(self, steps: list[ContainerStep], *, halting: bool = True) -> None:
-        """Start, repair or remove containers. Without `halting`, no failure keeps another brain down."""
-        halted = self._halted if halting else self.session.interrupted.is_set()
+    def _in_place(self, steps: list[ContainerStep], *, stop_on_failure: bool = True) -> None:
+        """Start, repair or remove containers. Starts go on after a failure, so that it keeps no other brain down."""
+        halted = self._must_stop if stop_on_failure else self.session.interrupted.is_set()
 
         def attempt(step: ContainerStep) -> None:
-            if halted or (halting and self._halted):
+            if halted or (stop_on_failure and self._must_stop):
                 return
             try:
                 self._change_in_place(step)

@@ -30,7 +30,7 @@ def observe(session: Session) -> Observed:
     references.update(record.image_id for record in session.state.instances.values() if record.image_id)
     fleet = survey(session.engine, host.prefix, references, session.containers())
     for name, swap_record in session.unfinished.items():
-        # A real run would keep a candidate that serves.
+        # Recovery would keep the new container of an interrupted swap if it is up, so the plan starts from that one.
         if (candidate := session.engine.inspect(swap_record.new)) and candidate.is_up:
             fleet.containers[name], session.state.instances[name] = candidate, swap_record.record
             fleet.images[candidate.image_id] = session.engine.image(candidate.image_id)
@@ -67,8 +67,9 @@ def _look_up(name: str) -> list[str]:
 
 
 def has_address(address: str) -> bool:
-    with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as trial:
-        trial.bind((address, 0))
+    """Whether the address is one of this host's own."""
+    with suppress(OSError), socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as test_socket:
+        test_socket.bind((address, 0))
         return True
     return False
 

@@ -52,7 +52,7 @@ def _state_after_failure(row: Row) -> str:
 def _notes_on_rows(plan: Plan, rows: list[Row], specs: Mapping[str, Spec]) -> list[str]:
     notes = []
     stale = [row.name for row in rows if row.action == STALE]
-    if stale:
+    if stale and not plan.request.from_brainctl:
         notes.append(f"Stale containers keep running as they are until named: -e brain_only={','.join(stale[:12])}")
     new = (row for row in rows if row.action == CREATE and row.name != MEMORY and row.url.startswith("http://127."))
     if local := [row for row in new if all(each.address.startswith("127.") for each in specs[row.name].ports)]:

@@ -25,7 +25,7 @@ def layout_of(host: Host) -> Layout:
 
 
 def missing_libraries(*, docker: bool = True) -> list[str]:
-    """The SDK is slow to import, so work on files alone leaves it out."""
+    """The Docker SDK is slow to import, so work that needs no engine passes `docker=False`."""
     missing = []
     for module, package in LIBRARIES.items():
         if module == "docker" and not docker:
@@ -37,11 +37,11 @@ def missing_libraries(*, docker: bool = True) -> list[str]:
     return missing
 
 
-def closed_directories(layout: Layout) -> list[str]:
-    closed = {_nearest_existing(path) for path in layout.directories}
-    # Brains write into these two as root, and the engine never does.
-    closed -= {layout.pricing, layout.recoveries}
-    return [f"{path} is not writable" for path in sorted(closed) if not os.access(path, os.W_OK | os.X_OK)]
+def unwritable_directories(layout: Layout) -> list[str]:
+    needed = {_nearest_existing(path) for path in layout.directories}
+    # Brains write into these two as root, and the collection never does.
+    needed -= {layout.pricing, layout.recoveries}
+    return [f"{path} is not writable" for path in sorted(needed) if not os.access(path, os.W_OK | os.X_OK)]
 
 
 def _nearest_existing(path: Path) -> Path:

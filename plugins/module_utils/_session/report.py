@@ -130,11 +130,3 @@ class Report:
 
 def _with_causes(what: str, causes: str) -> str:
     return f"{what}: {causes}" if causes else what
-
-
-def build_report(plan: Any, specs: Any, outcomes: Any) -> Report:
-    """Moved to `plan_report`."""
-    import importlib
-
-    report: Report = importlib.import_module(".plan_report", __package__).build_report(plan, specs, outcomes)
-    return report

@@ -1,4 +1,4 @@
-"""One run's hold on a host: its lock, engine, state and journal. Whatever changes a host does so inside one."""
+"""One run's access to a host: its lock, Docker engine, state and journal. Every change is made inside a session."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from .._state.journal import Journal
 from .._state.records import InstanceRecord, State, load_state
 from .._state.swaps import SwapRecord, load_swaps
 from .lock import HostLock
-from .prerequisites import closed_directories, layout_of, missing_libraries
+from .prerequisites import layout_of, missing_libraries, unwritable_directories
 
 
 class Session:
@@ -50,8 +50,8 @@ class Session:
         self._needs_engine = needs_engine
         self._lock = HostLock(self.layout)
         self._exit = ExitStack()
-        self._saving = threading.RLock()
-        self._saved = ""
+        self._state_lock = threading.RLock()
+        self._saved_state = ""
         self._changing = False
         self._listing: list[Listed] | None = None
 
@@ -60,10 +60,10 @@ class Session:
         try:
             if not self.request.check:
                 make_directory(self.layout.shared, self.layout.account)
-                self._lock.acquire(self._note_wait)
+                self._lock.acquire(self._report_lock_wait)
                 self._exit.callback(self._lock.release)
             self.state = load_state(self.layout.state / "state.json")
-            self._saved = dump(self.state)
+            self._saved_state = dump(self.state)
             self.unfinished = load_swaps(self.layout.state / "deploys")
         except BaseException as error:
             self.__exit__(type(error), error)
@@ -71,7 +71,7 @@ class Session:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
-        with self._exit, suppress(BrainError):  # The next run reaps a helper that will not go.
+        with self._exit, suppress(BrainError):  # The next run removes a helper that this one cannot.
             self.helpers.close()
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise BrainError(f"{error.strerror} under {error.filename or self.layout.shared}; make room, and run again")
@@ -84,10 +84,10 @@ class Session:
             except EngineError as error:
                 denied = "Permission denied" in str(error)
                 reasons.append("this account may not use Docker" if denied else f"no Docker engine answers ({error})")
-        if reasons := reasons + closed_directories(self.layout):
+        if reasons := reasons + unwritable_directories(self.layout):
             raise Unprepared(reasons)
 
-    def _note_wait(self, holder: str) -> None:
+    def _report_lock_wait(self, holder: str) -> None:
         self.waited_for.append(holder)
         self.request.progress("", f"waiting for the host lock, held by {holder}")
 
@@ -131,19 +131,19 @@ class Session:
         self.request.progress("", "interrupted; finishing what has begun, so that every brain keeps serving")
 
     def hide_secrets_of(self, container: Container) -> None:
-        """Call it before showing the log of a container that no plan has seen."""
+        """Redact its secrets from now on. A plan does this for the containers that it has seen."""
         self.redactor.add(*(value for key, value in container.spec.env.items() if is_secret(key, key in self.host.env)))
 
     def save(self, *, force: bool = False) -> None:
         """Write the state if it has changed. `force` is for a new host, whose fingerprint key is not saved yet."""
-        with self._saving:
-            if (text := dump(self.state)) != self._saved or force:
+        with self._state_lock:
+            if (text := dump(self.state)) != self._saved_state or force:
                 make_directory(self.layout.state, self.layout.account, 0o700)
                 write_file(self.layout.state / "state.json", text, self.layout.account)
-                self._saved = text
+                self._saved_state = text
 
     def save_record(self, name: str, record: InstanceRecord) -> None:
-        with self._saving:
+        with self._state_lock:
             self.state.instances[name] = record
             self.save()
 

@@ -33,7 +33,7 @@ class Journal:
             file.write((f"\n{line}\n" if torn else f"{line}\n").encode())
 
     def entries(self) -> Iterator[dict[str, Any]]:
-        """A line that is torn or damaged is passed over."""
+        """A line that is torn or damaged is skipped."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             for line in file:
                 with suppress(Damaged):

@@ -4,8 +4,8 @@ import os
 import time
 
 from . import brain_config, lifecycle
+from .brain_database import Database
 from .brain_link import Link
-from .brain_store import Store
 from .secret_store import credentials
 from .wire import Server, background, die, log, switch
 
@@ -29,10 +29,10 @@ class Brain:
             log(f"shutdown_budget_exceeds_grace budget_s={budget:g} grace_s={grace:g}")
         servers = brain_config.servers(environ)
         _seed_pricing()
-        self.store = Store(int(switch("SCHEMA", 2)))
+        self.database = Database(int(switch("SCHEMA", 2)))
         if switch("CRASH_AFTER_STORE"):
-            self.store.write()
-            die("crashed after opening the store")
+            self.database.write()
+            die("crashed after opening the database")
         self.links = [Link(name, *server) for name, server in servers.items()]
         for link in self.links:
             link.tried.wait(5)
@@ -50,15 +50,15 @@ class Brain:
         elif exchange.headers.get("x-operator-key", "").encode("latin-1") != self.keys["OPERATOR_KEY"].encode():
             exchange.reply(401, {"detail": "bad operator key"})
         elif exchange.route == "GET /api/standin":
-            exchange.reply(200, self._truth())
+            exchange.reply(200, self._internals())
         else:
             if exchange.route == "POST /api/rows":
-                self.store.write(**exchange.body)
-            exchange.reply(200, self.store.counts())
+                self.database.write(**exchange.body)
+            exchange.reply(200, self.database.counts())
 
     def keep_writing(self, interval):
         while True:
-            self.store.write()
+            self.database.write()
             time.sleep(interval)
 
     def _readiness(self):
@@ -68,15 +68,15 @@ class Brain:
             "mcp_servers": {link.name: link.shown_attached for link in self.links},
         }
 
-    def _truth(self):
+    def _internals(self):
         return {
             "streams": {link.name: link.open for link in self.links},
             "urls": {link.name: link.url for link in self.links},
             "overrides": self.overrides,
             "profile": self.profile,
             "keys": self.keys,
-            "schema": self.store.schema,
-            "interrupted": self.store.interrupted,
+            "schema": self.database.schema,
+            "interrupted": self.database.interrupted,
         }
 
 
@@ -97,7 +97,7 @@ def main():
     if interval := switch("WRITE_EVERY"):
         background(brain.keep_writing, interval)
     lifecycle.run_until_stopped(Server(8000, brain.handle))
-    brain.store.close()
+    brain.database.close()
     os._exit(0)
 
 

@@ -1,4 +1,4 @@
-"""The stand-in brain's store: SQLite in WAL mode, with a queue of writes that only a graceful stop flushes."""
+"""The stand-in brain's database: SQLite in WAL mode, with a queue of writes that only a graceful stop flushes."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from .wire import die, log
 PATH = "/app/data/brain.db"
 
 
-class Store:
+class Database:
     def __init__(self, schema):
         self.schema = schema
         self._lock = threading.RLock()
