@@ -10,18 +10,12 @@
     # A host that failed here would miss the companions' play, so the last play fails it.
     - name: Write an archive while the brains run
       binabik.brain.brain_backup:
-      register: brains_backup
+      register: brains_result
       ignore_errors: true
       ignore_unreachable: true
 
 - name: Back up the companion memory systems
   ansible.builtin.import_playbook: companions/backup.yml
 
-- name: Give the verdict on the brain hosts
-  hosts: brain_hosts
-  gather_facts: false
-  tasks:
-    - name: Fail each host whose backup did
-      ansible.builtin.fail:
-        msg: "{{ brains_backup.msg }}"
-      when: brains_backup is failed or brains_backup is unreachable
+- name: Report failures
+  ansible.builtin.import_playbook: shared/verdict.yml

@@ -16,11 +16,11 @@
     - name: Prepare a new machine
       ansible.builtin.include_role:
         name: binabik.brain.host
-      when: restore_result.lacks is defined
+      when: restore_result.lacks | default({}) is truthy
 
     - name: Restore the archive onto it
       binabik.brain.brain_restore:
-      when: restore_result.lacks is defined and not ansible_check_mode
+      when: restore_result.lacks | default({}) is truthy and not ansible_check_mode
 
 - name: Restore a companion memory system
   ansible.builtin.import_playbook: companions/restore.yml

@@ -10,27 +10,21 @@
     # A host that failed here would miss the companions' play, so the last play fails it.
     - name: Probe the brains
       binabik.brain.brain_host_info:
-      register: brains_status
+      register: brains_result
       ignore_errors: true
       ignore_unreachable: true
 
     - name: Save the status on the controller
       ansible.builtin.copy:
-        content: "{{ brains_status.status | default({'error': brains_status.msg}) | to_nice_json }}\n"
+        content: "{{ brains_result.status | default({'error': brains_result.msg}) | to_nice_json }}\n"
         dest: "{{ brain_status_directory }}/{{ inventory_hostname }}.json"
         mode: "0644"
       delegate_to: localhost
       become: false
-      when: brain_status_directory is defined and brains_status is reachable
+      when: brain_status_directory is defined and brains_result is reachable
 
 - name: Probe the companion memory systems
   ansible.builtin.import_playbook: companions/status.yml
 
-- name: Give the verdict on the brain hosts
-  hosts: brain_hosts
-  gather_facts: false
-  tasks:
-    - name: Fail each host whose probe did
-      ansible.builtin.fail:
-        msg: "{{ brains_status.msg }}"
-      when: brains_status is failed or brains_status is unreachable
+- name: Report failures
+  ansible.builtin.import_playbook: shared/verdict.yml

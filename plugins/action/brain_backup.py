@@ -12,18 +12,14 @@ from typing import Any
 from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.backup.archive import verify
 from ..module_utils._settings.backup import BackupOptions
-from ..module_utils._settings.fields import names_of, read_options
 from ..plugin_utils._action import HostAction
 
 _PIECE_MIB = 8
 
 
 class ActionModule(HostAction):
-    module = "brain_backup"
-    options = names_of(BackupOptions)
-
     def work(self) -> dict[str, Any]:
-        fetch_to = read_options(BackupOptions, self.arguments).backup_fetch_to
+        fetch_to = self.read(BackupOptions).backup_fetch_to
         result = self.call(self.module, {"label": self.task_vars["inventory_hostname"], **self.arguments})
         if fetch_to and result.get("path"):
             copy = Path(fetch_to).expanduser().absolute() / Path(result["path"]).name

@@ -8,16 +8,12 @@ from typing import Any
 from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.backup.archive import verify
 from ..module_utils._settings.backup import RestoreOptions
-from ..module_utils._settings.fields import names_of, read_options
 from ..plugin_utils._action import HostAction
 
 
 class ActionModule(HostAction):
-    module = "brain_restore"
-    options = names_of(RestoreOptions)
-
     def work(self) -> dict[str, Any]:
-        options = read_options(RestoreOptions, self.arguments)
+        options = self.read(RestoreOptions)
         if bool(options.restore_archive) == bool(options.restore_upload):
             raise BrainError(
                 "name one archive: -e brain_restore_archive=FILE for one on the host, "

@@ -8,19 +8,11 @@ module: brain_backup
 short_description: Back up a brain host while its brains run
 version_added: 0.1.0
 description:
-  - Writes one archive, mode 0600, with every brain's store, memory's data, pricing, recoveries and the settings files.
-    With O(only) it holds just those stores.
+  - Writes one archive, mode 0600, with every brain's data, memory's data, pricing, recoveries and the settings files.
+    With O(only) it holds just those data directories.
   - With O(backup_secrets) it also holds the secret keys of brain.env, and all of C(secrets/).
   - Nothing is stopped. Each SQLite database is copied as of one moment.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._operations.backup
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: none
+extends_documentation_fragment: binabik.brain._module.brain_backup
 """
 
 EXAMPLES = r"""
@@ -51,42 +43,30 @@ parts:
   sample: [brain/main, memory, pricing, recoveries, settings]
 """
 
-from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
-from ..module_utils._ansible.results import failed_if
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.backup.backup import back_up
+from ..module_utils._session.report import Report
 from ..module_utils._settings.backup import BackupOptions
-from ..module_utils._settings.fields import names_of, read_options
+from ..module_utils._settings.host import Host
+
+OPTIONS = Options(
+    Host,
+    BackupOptions,
+    label=option("str", "The host's name in the archive. Left out, it is C(inventory_hostname).", default=""),
+)
 
 
-def _back_up(call: Call) -> dict[str, Any]:
-    options = read_options(BackupOptions, call.params)
-    done = back_up(
-        call.host,
-        call.request,
-        directory=options.backup_directory,
-        secrets=options.backup_secrets,
-        label=call.params["label"],
+def _back_up(call: Call) -> Report:
+    options, label = call.read(BackupOptions), call.params["label"]
+    return back_up(
+        call.host, call.request, directory=options.backup_directory, secrets=options.backup_secrets, label=label
     )
-    return {
-        "changed": done.path is not None,
-        "path": str(done.path or ""),
-        "size": done.size,
-        "parts": done.parts,
-        "report": done.lines(),
-        "warnings": done.warnings,
-        **failed_if(done.errors),
-    }
 
 
 def main() -> None:
-    options = {name: {"type": "raw", "no_log": False} for name in names_of(BackupOptions)}
-    spec = {**HOST_OPTIONS, **options, "label": {"type": "str", "default": ""}}
-    run(AnsibleModule(spec, supports_check_mode=True), "backup", _back_up)
+    run_on_host(OPTIONS, "backup", _back_up)
 
 
 if __name__ == "__main__":

@@ -11,20 +11,7 @@ description:
   - Probes each brain's container, its readiness, its robot and its memory token, and reads its boot lines.
   - A brain is V(broken) if it is not running or not ready, V(degraded) if anything else is wrong, and else V(alive).
   - It changes nothing and takes no lock. O(only) narrows it.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._operations.status
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: N/A
-    details: It changes nothing.
-options:
-  status_timeout:
-    description: Seconds that each probe waits. Left out, it is the variable C(brain_status_timeout), or else V(3).
-    type: raw
+extends_documentation_fragment: binabik.brain._module.brain_host_info
 """
 
 EXAMPLES = r"""
@@ -67,31 +54,28 @@ status:
       elements: str
 """
 
-import json
-from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
-from ..module_utils._operations.status.report import render
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import Options
 from ..module_utils._operations.status.survey import survey
-from ..module_utils._settings.status import OPTIONS, parse_options
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._settings.status import StatusOptions
+
+OPTIONS = Options(Host, StatusOptions)
 
 
-def _probe(call: Call) -> dict[str, Any]:
-    options = parse_options(call.params)
+def _probe(call: Call) -> Report:
+    options = call.read(StatusOptions)
     status = survey(call.host, timeout=options.status_timeout, from_inventory=True)
-    data = status.as_dict()
-    report = json.dumps(data, indent=2).splitlines() if options.status_format == "json" else render(status)
-    result = {"changed": False, "status": data, "report": report}
-    failures = options.failures({row.name: row.verdict for row in status.rows})
-    return {**result, "failed": True, "msg": ", ".join(failures)} if failures else result
+    status.as_json = options.status_format == "json"
+    if failures := options.failures({row.name: row.verdict for row in status.containers}):
+        status.errors.append(", ".join(failures))
+    return status
 
 
 def main() -> None:
-    options = {name: {"type": "raw"} for name in OPTIONS}
-    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "status", _probe)
+    run_on_host(OPTIONS, "status", _probe)
 
 
 if __name__ == "__main__":

@@ -9,24 +9,18 @@ short_description: Restore a backup onto the same host or a new one
 version_added: 0.1.0
 description:
   - Verifies the whole archive, unpacks it beside the present data, stops the containers concerned, sets their data
-    aside and starts them again. With O(only) it restores just those stores.
+    aside and starts them again. With O(only) it restores just those brains' data.
   - A container that does not become ready on the restored data gets its own back.
   - A brain with C(hold) is restored only when O(only) names it.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._operations.restore
-  - binabik.brain._common.report_lacks
+extends_documentation_fragment: binabik.brain._module.brain_restore
 attributes:
   check_mode:
     support: full
     details: The archive is verified, and so one on the controller is uploaded to Ansible's temporary directory.
-  diff_mode:
-    support: none
 """
 
 EXAMPLES = r"""
-- name: Bring back one brain's store
+- name: Bring back one brain's data
   binabik.brain.brain_restore:
     restore_archive: lab1-20270102T030000Z.tar
     only: [acme]
@@ -38,52 +32,48 @@ parts:
   returned: success
   type: dict
   sample: {brain/main: restored, pricing: kept}
-lacks:
-  description: Why the host is not prepared, under the key C(host).
-  returned: when it is not
-  type: dict
 """
 
 from dataclasses import replace
-from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
-from ..module_utils._ansible.results import failed_if
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
 from ..module_utils._operations.backup.restore import restore
+from ..module_utils._session.report import Report
 from ..module_utils._session.session import Session
 from ..module_utils._settings.backup import RestoreOptions
-from ..module_utils._settings.fields import names_of, read_options
+from ..module_utils._settings.host import Host
+
+OPTIONS = Options(
+    Host,
+    RestoreOptions,
+    taken_on=option(
+        "str",
+        "Refuse an archive from any other host. Left out, it is C(inventory_hostname) in a play with several hosts.",
+        default="",
+    ),
+    report_lacks=REPORT_LACKS,
+)
 
 
-def _restore(call: Call) -> dict[str, Any]:
-    options = read_options(RestoreOptions, call.params)
+def _restore(call: Call) -> Report:
+    options = call.read(RestoreOptions)
     if options.restore_upload:
         # The action plugin asks whether the host is prepared before it uploads.
         with Session(call.host, replace(call.request, check=True)):
-            return {"changed": False}
-    done = restore(
+            return Report()
+    return restore(
         call.host,
         call.request,
         options.restore_archive,
         replace_settings=options.restore_replace_settings,
         taken_on=call.params["taken_on"],
     )
-    return {
-        "changed": done.changed,
-        "parts": {name: result for name, (result, _) in done.rows.items()},
-        "report": done.lines(),
-        "warnings": done.warnings,
-        **failed_if(done.errors),
-    }
 
 
 def main() -> None:
-    options = {name: {"type": "raw"} for name in names_of(RestoreOptions)}
-    more = {"taken_on": {"type": "str", "default": ""}, "report_lacks": {"type": "bool", "default": False}}
-    run(AnsibleModule({**HOST_OPTIONS, **options, **more}, supports_check_mode=True), "restore", _restore)
+    run_on_host(OPTIONS, "restore", _restore)
 
 
 if __name__ == "__main__":

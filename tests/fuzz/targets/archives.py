@@ -14,7 +14,6 @@ from unittest import mock
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Layout
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import archive, host_files, worker
-from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import records as remembering
 from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import State, load_state
 
@@ -22,7 +21,12 @@ from ..mutation import as_json_file
 from ..oracles import REFUSED, SECRET, attempt, empty_host, encoded
 from ..target import target
 
-_MAIN = {"port": 8001, "settings": {"name": "main"}, "inventory": None, "credentials": {"key": "/srv/secrets/a.json"}}
+_MAIN = {
+    "port": 8001,
+    "settings": {"name": "main"},
+    "inventory": None,
+    "credentials": {"files": {"1": "/srv/secrets/a.json"}},
+}
 HEADER = {
     "format": 1,
     "host": "lab1",
@@ -62,8 +66,8 @@ def entry_of(kind: str, name: str, content: bytes, extended: str = "") -> bytes:
 
 
 def sealed(header: Any, entries: bytes) -> bytes:
-    content = entry_of("0", worker.HEADER, as_json_file(header)) + entries
-    return content + worker.seal(hashlib.sha256(content).hexdigest())
+    content = entry_of("0", worker.METADATA, as_json_file(header)) + entries
+    return content + worker.checksum_entry(hashlib.sha256(content).hexdigest())
 
 
 def _entries(rows: list[list[str]]) -> bytes:
@@ -85,11 +89,11 @@ def _restore(content: bytes) -> None:
         layout.env_file.write_text(f"OPERATOR_KEY={SECRET}\n")
         if (files := attempt(host_files.plan_files, session := _session(layout), found)) is not REFUSED:
             assert all(Path(os.path.normpath(file)).is_relative_to(layout.root) for file in files)
-        with mock.patch.object(remembering, "listeners", list):
-            attempt(remembering.remember, session, found.header, found.header["instances"])
+        with mock.patch.object(host_files, "listeners", list):
+            attempt(host_files.record_instances, session, found.metadata, found.metadata.instances)
         (saved := layout.state / "state.json").write_text(dump(session.state))
         load_state(saved)
-        assert all(isinstance(name, str) for name in found.header["withheld"])
+        assert all(isinstance(name, str) for name in found.metadata.withheld)
 
 
 def _unpack(found: archive.Archive, layout: Layout) -> None:
@@ -106,7 +110,7 @@ def _unpack(found: archive.Archive, layout: Layout) -> None:
     def chown(path: Path, *owner: int, follow_symlinks: bool) -> None:
         assert not follow_symlinks and all(0 <= number < 2**32 for number in owner)
 
-    job = {"archive": found.path, "targets": targets, "from": found.header["uid"], "to": [1, 1], "common": []}
+    job = {"archive": found.path, "targets": targets, "from": found.metadata.uid, "to": [1, 1], "common": []}
     # The worker reports an OSError, such as a name that is too long, and the present data stays.
     with (
         mock.patch.object(worker, "Path", confined),

@@ -12,10 +12,10 @@ from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import 
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.diagnose import diagnose
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import Evidence
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.log_parser import (
-    STORE_TROUBLES,
-    signs_in,
+    STORE_ERRORS,
+    summarize_log,
 )
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus, render
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.servers import Server
 
 from ..mutation import as_json_file
@@ -31,17 +31,17 @@ memory attached WITHOUT its Authorization header"""
 
 
 def _assert_shown_safely(evidence: Evidence) -> None:
-    status = HostStatus([diagnose("main", evidence, {})])
-    assert_safe(render(status))
-    assert json.loads(json.dumps(status.as_dict()))["verdict"] == status.verdict
+    status = HostStatus(brains=[diagnose("main", evidence, {})])
+    assert_safe(status.lines())
+    assert json.loads(json.dumps(status.document()))["verdict"] == status.verdict
 
 
-@target(_LOG, words=(*STORE_TROUBLES, "absent", " A_B", "interrupted=", "credentials (", "1/1 ", " | "))
+@target(_LOG, words=(*STORE_ERRORS, "absent", " A_B", "interrupted=", "credentials (", "1/1 ", " | "))
 def brain_log(text: str) -> None:
     """Only counts and key names come out, and the latest boot line counts whatever came before it."""
     lines = text.split("\n")
-    _assert_shown_safely(replace(_HEALTHY, signs=signs_in(lines)))
-    later = signs_in([*lines, "1/2 credentials (1 from store)", "brain_store_ready interrupted=3"])
+    _assert_shown_safely(replace(_HEALTHY, log=summarize_log(lines)))
+    later = summarize_log([*lines, "1/2 credentials (1 from store)", "brain_store_ready interrupted=3"])
     assert (later.from_store, later.from_environment, later.interrupted) == (1, 0, 3)
 
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 import tarfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, cast
@@ -15,7 +16,8 @@ from typing import Any, BinaryIO, cast
 from ..._base.errors import Fault, Refused
 from ..._base.redact import one_line
 from ..._files.jsonfile import Damaged, load_stored, shaped
-from .worker import CHUNK, HEADER, SEAL, members, part_of, seal
+from ..._state.identities import CredentialRecord
+from .worker import CHECKSUM, CHUNK, METADATA, checksum_entry, members, part_of
 
 FORMAT = 1
 SETTINGS = "settings"
@@ -25,42 +27,66 @@ BLOCK = 4096
 _PART = re.compile(r"brain/\w[\w-]*|memory|pricing|recoveries|settings|vault|database", re.ASCII)
 # Room for a path and a link's target. An older tarfile takes quadratic time over more.
 _LONGEST_DESCRIPTION = 9 * 2**10
-_SEAL_BYTES = len(seal(hashlib.sha256().hexdigest()))
+_CHECKSUM_BYTES = len(checksum_entry(hashlib.sha256().hexdigest()))
+
+
+@dataclass
+class SavedInstance:
+    """What another host needs in order to run a brain as before, even one that no inventory lists."""
+
+    port: int | None
+    settings: dict[str, Any]
+    inventory: dict[str, Any] | None
+    credentials: CredentialRecord | None
+
+
+@dataclass
+class Metadata:
+    """The content of an archive's first entry."""
+
+    host: str
+    taken: str
+    # The operator's user id and <root> on that host.
+    uid: int
+    root: str
+    secrets: bool
+    # The secrets that were left out: keys of brain.env, and paths from <root>.
+    withheld: list[str] = field(default_factory=list)
+    # By instance name.
+    images: dict[str, str] = field(default_factory=dict)
+    instances: dict[str, SavedInstance] = field(default_factory=dict)
+    # The companion system that it holds, if any, and what that system recorded about its data.
+    system: str = ""
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def description(self) -> str:
+        return one_line(f"the backup of {self.host}, taken {self.taken}")
+
+    def to_json(self) -> str:
+        stored = asdict(self)
+        return json.dumps({"format": FORMAT, **stored.pop("facts"), **stored}, indent=1)
+
+    def damaged_fields(self) -> Iterator[str]:
+        if not self.root.startswith("/") or one_line(self.root) != self.root:
+            yield "root"
 
 
 @dataclass
 class Archive:
     path: Path
-    header: dict[str, Any]
+    metadata: Metadata
     # The disk space that each part takes when unpacked.
     sizes: dict[str, int] = field(default_factory=dict)
     # The files of the part `settings`, by their path within it.
     settings: dict[str, bytes] = field(default_factory=dict, repr=False)
 
-
-@dataclass
-class _Remembered:
-    port: int | None
-    settings: dict[str, Any]
-    inventory: dict[str, Any] | None
-    credentials: dict[str, Any] | None
+    @property
+    def header(self) -> dict[str, Any]:
+        return {**self.metadata.facts, **vars(self.metadata)}
 
 
-@dataclass
-class _Header:
-    """The shape that a header must have."""
-
-    host: str
-    taken: str
-    uid: int
-    root: str
-    secrets: bool
-    withheld: list[str]
-    images: dict[str, str]
-    instances: dict[str, _Remembered]
-
-
-class _Unfit(Exception):
+class _BadArchive(Exception):
     pass
 
 
@@ -68,17 +94,17 @@ def verify(path: Path) -> Archive:
     """Check every byte and every entry's path. Memory grows only with the number of entries."""
     try:
         with path.open("rb") as file:
-            header = _read_header(file)
-            _check_seal(file)
-            return _read_entries(file, Archive(path, header))
+            metadata = _read_metadata(file)
+            _verify_checksum(file)
+            return _read_entries(file, Archive(path, metadata))
     except OSError as error:
         raise Refused([Fault("", "", f"cannot read {path}: {error.strerror}")]) from error
-    except (_Unfit, tarfile.TarError) as error:
+    except (_BadArchive, tarfile.TarError) as error:
         raise Refused([Fault("", "", f"{path} cannot be restored: {error}")]) from error
 
 
 def _entries(file: BinaryIO) -> Iterator[tarfile.TarInfo]:
-    """tarfile trusts an entry's sizes: a huge one takes all memory, and a negative one goes round for ever."""
+    """Iterate with bounds. tarfile trusts sizes: a huge one takes all memory, and a negative one never ends."""
 
     def read(size: int) -> bytes:
         if not 0 <= size <= _LONGEST_DESCRIPTION:
@@ -101,68 +127,72 @@ def _content(file: BinaryIO, entry: tarfile.TarInfo) -> bytes:
     return os.pread(file.fileno(), entry.size, entry.offset_data)
 
 
-def _read_header(file: BinaryIO) -> dict[str, Any]:
-    """The format comes first, since a later one may seal its archives in another way."""
+def _read_metadata(file: BinaryIO) -> Metadata:
+    """Check the format before the checksum, since a later format may have another kind of checksum."""
     try:
         entry = next(_entries(file), None)
-        ours = entry and entry.name == HEADER and entry.isreg() and entry.size <= MAX_SETTINGS_BYTES
-        written_as, header = load_stored(_content(file, entry) if entry and ours else b"")
+        if not (entry and entry.name == METADATA and entry.isreg() and entry.size <= MAX_SETTINGS_BYTES):
+            raise Damaged
+        written_as, stored = load_stored(_content(file, entry))
     except (tarfile.TarError, Damaged):
-        raise _Unfit("it does not begin like a backup of a brain host; if it was compressed, expand it first") from None
+        problem = "it does not begin like a backup of a brain host; if it was compressed, expand it first"
+        raise _BadArchive(problem) from None
     if written_as > FORMAT:
-        raise _Unfit(f"it has format {written_as} and this release reads {FORMAT}; upgrade binabik.brain")
+        raise _BadArchive(f"it has format {written_as} and this release reads {FORMAT}; upgrade binabik.brain")
+    known = {each.name: stored.pop(each.name) for each in fields(Metadata) if each.name in stored}
     try:
-        # A companion adds facts of its own.
-        root = shaped({each.name: header.get(each.name) for each in fields(_Header)}, _Header).root
-        if not root.startswith("/") or one_line(root) != root:
-            raise Damaged("root")
+        metadata: Metadata = shaped({**known, "facts": stored}, Metadata)
     except Damaged as damage:
-        raise _Unfit(f"its {HEADER} is {damage}; copy it again, or use another") from None
-    return {"format": written_as, **header}
+        raise _BadArchive(f"its {METADATA} is {damage}; copy it again, or use another") from None
+    return metadata
 
 
-def _check_seal(file: BinaryIO) -> None:
-    left = file.seek(0, 2) - _SEAL_BYTES
+def _verify_checksum(file: BinaryIO) -> None:
+    left = file.seek(0, 2) - _CHECKSUM_BYTES
     file.seek(0)
     digest = hashlib.sha256()
     while left > 0 and (chunk := file.read(min(left, CHUNK))):
         digest.update(chunk)
         left -= len(chunk)
     end = file.read()
-    if not end.startswith(SEAL.encode()):
-        raise _Unfit("its checksum is not at its end, so it was cut short or added to; copy it again")
-    if end != seal(digest.hexdigest()):
-        raise _Unfit("its checksum does not match, so it was damaged or altered; copy it again, or use another")
+    if not end.startswith(CHECKSUM.encode()):
+        raise _BadArchive("its checksum is not at its end, so it was cut short or added to; copy it again")
+    if end != checksum_entry(digest.hexdigest()):
+        raise _BadArchive("its checksum does not match, so it was damaged or altered; copy it again, or use another")
 
 
-def _read_entries(file: BinaryIO, found: Archive) -> Archive:
+def _read_entries(file: BinaryIO, archive: Archive) -> Archive:
     # Whether each entry is a directory. An entry must lie in one that came before it, so never beyond a link.
     seen: dict[str, bool] = {}
     last = ""
     for entry in _entries(file):
-        if (last := entry.name) in (HEADER, SEAL):
+        last = entry.name
+        if last in (METADATA, CHECKSUM):
             continue
         part, inner = part_of(entry.name)
         parent, _, leaf = entry.name.rpartition("/")
-        placed = seen.get(parent) and leaf not in ("", ".", "..") if inner else entry.isdir() and entry.name == part
+        if inner:
+            placed = bool(seen.get(parent)) and leaf not in ("", ".", "..")
+        else:
+            placed = entry.isdir() and entry.name == part
         if not (_PART.fullmatch(part) and placed and _is_plain(entry)) or entry.name in seen:
-            raise _Unfit(f"it holds {entry.name[:200]!r}, which no backup would")
+            raise _BadArchive(f"it holds {entry.name[:200]!r}, which no backup would")
         seen[entry.name] = entry.isdir()
-        found.sizes[part] = found.sizes.get(part, 0) + entry.size + BLOCK
+        archive.sizes[part] = archive.sizes.get(part, 0) + entry.size + BLOCK
         if len(seen) > MAX_ENTRIES:
-            raise _Unfit(f"it has more than the limit of {MAX_ENTRIES} entries")
+            raise _BadArchive(f"it has more than the limit of {MAX_ENTRIES} entries")
         if part == SETTINGS and entry.isreg():
-            if found.sizes[part] > MAX_SETTINGS_BYTES:
-                raise _Unfit(f"its settings are over the limit of {MAX_SETTINGS_BYTES // 2**20} MiB")
-            found.settings[inner] = _content(file, entry)
-    # tarfile takes an entry that it cannot read for the end, and half a store would be restored.
-    if last != SEAL:
-        raise _Unfit("its entries end before its checksum; use another")
-    return found
+            if archive.sizes[part] > MAX_SETTINGS_BYTES:
+                raise _BadArchive(f"its settings are over the limit of {MAX_SETTINGS_BYTES // 2**20} MiB")
+            archive.settings[inner] = _content(file, entry)
+    # tarfile takes an entry that it cannot read for the end, and half the data would be restored.
+    if last != CHECKSUM:
+        raise _BadArchive("its entries end before its checksum; use another")
+    return archive
 
 
 def _is_plain(entry: tarfile.TarInfo) -> bool:
-    """Whether a file system could have held it."""
+    """Whether the entry is of a kind, and has values, that a backup could have written."""
     return (
         entry.type in (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE)
         and not entry.issparse()

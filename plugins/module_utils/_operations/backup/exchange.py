@@ -1,4 +1,4 @@
-"""Put a restored directory in the place of the present one, so that a run cut short at any step heals."""
+"""Put a restored directory in the place of the present one, safely even if the run is killed."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .parts import instance_of
 
 
 class Exchange:
-    """To the engine it is a deploy whose new container never started, with the present data as its snapshot.
+    """Recovery sees it as a deploy whose new container never started, with the present data as its snapshot.
 
     So until `finish`, any later run puts the present data back and starts the container. From there, it carries on
     with the restored data.
@@ -62,8 +62,8 @@ class Exchange:
         if self.outcome.result == DONE:
             self.session.journal.add(self.part, "restored after a kill" if self.outcome.killed else "restored", why)
 
-    def confirm(self) -> None:
-        """An engine that restarts leaves stopped a container that it started while it was shutting down."""
+    def ensure_started(self) -> None:
+        """Start the container again if Docker restarted meanwhile, which leaves a just-started one stopped."""
         session, live = self.session, self.live
         if live and live.is_up and self.outcome.result == DONE:
             now = session.engine.inspect(live.id)

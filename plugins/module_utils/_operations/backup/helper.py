@@ -1,4 +1,4 @@
-"""Run the worker in a helper container."""
+"""Write and unpack archives, by running `worker` as root in a helper container."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import inspect
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ..._base.errors import BrainError
+from ..._base.text import readable_size
 from ..._docker.fleet import Fleet
-from ..._files.atomic import give
+from ..._files.atomic import give, make_directory, rename, write_file
+from ..._files.space import RESERVE_BYTES
 from ..._files.temp_files import scratch_stem
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from . import worker
+from .archive import SETTINGS, Archive, Metadata
 
 
 def helper_image(session: Session, fleet: Fleet) -> str:
@@ -29,7 +32,7 @@ def helper_image(session: Session, fleet: Fleet) -> str:
         if image := session.engine.image(reference):
             return image.id
     if "/" not in host.image:
-        raise BrainError(f"only a container can reach the stores, and {host.image} is not on this host; run site first")
+        raise BrainError(f"a helper container needs an image, and {host.image} is not on this host; run site first")
     if not session.request.check:
         session.engine.pull(host.image)
     return host.image
@@ -37,7 +40,7 @@ def helper_image(session: Session, fleet: Fleet) -> str:
 
 @contextmanager
 def scratch_in(session: Session, parent: Path) -> Iterator[Path]:
-    """A private directory for one job. Those of killed runs go first: their helpers were reaped on taking the lock."""
+    """A private directory for one job. Those that killed runs left are removed first."""
     stem = scratch_stem(session.layout)
     for leftover in [path for path in parent.iterdir() if path.name.startswith(stem)]:
         shutil.rmtree(leftover, ignore_errors=True)
@@ -56,9 +59,64 @@ def run_worker(
     paths = {scratch, *sees}
     outermost = tuple(sorted(path for path in paths if paths.isdisjoint(path.parents)))
     command = ("python3", "-I", "-S", "-W", "ignore", "-c", inspect.getsource(worker), scratch / "job.json")
-    try:
-        result: dict[str, Any] = json.loads(session.helpers.run(image, outermost, *command))
-    except BrainError as error:
-        reason = str(error).rpartition("  | ")[2]
-        raise BrainError(f"cannot {job['action']} the archive: {reason}") from error
+    result: dict[str, Any] = json.loads(session.helpers.run(image, outermost, *command))
+    if "error" in result:
+        raise BrainError(f"cannot {job['action']} the archive: {result['error']}")
     return result
+
+
+def write_archive(
+    session: Session,
+    image: str,
+    path: Path,
+    parts: Mapping[str, tuple[Path, bool]],
+    files: Mapping[str, bytes],
+    metadata: Metadata,
+) -> list[str]:
+    """`parts` gives each directory and whether something may be writing to it. Returns the damaged databases.
+
+    The archive gets its name only once it is whole and on the disk.
+    """
+    account = session.layout.account
+    session.begin_changes()
+    make_directory(path.parent, account, 0o700)
+    trees = [{"name": part, "path": source, "live": live} for part, (source, live) in parts.items()]
+    try:
+        with scratch_in(session, path.parent) as scratch:
+            write_file(scratch / worker.METADATA, metadata.to_json(), account)
+            for name, content in files.items():
+                make_directory((scratch / SETTINGS / name).parent, account)
+                write_file(scratch / SETTINGS / name, content, account)
+            trees += [{"name": SETTINGS, "path": scratch / SETTINGS, "live": False}] if files else []
+            staged = scratch / "archive"
+            staged.touch(0o600)
+            give(staged, account)
+            session.request.progress("", f"copying {len(trees)} directories")
+            job = {"action": "pack", "archive": staged, "scratch": scratch, "parts": trees, "reserve": RESERVE_BYTES}
+            packed = run_worker(session, image, scratch, (source for source, _ in parts.values()), job)
+            if "needs_bytes" in packed:
+                needed = readable_size(packed["needs_bytes"])
+                raise BrainError(
+                    f"the backup needs {needed} free in {path.parent}; make room, or choose another directory"
+                )
+            rename(staged, path)
+    except OSError as error:
+        raise BrainError(f"cannot write {path}: {error.strerror}") from error
+    return list(packed["damaged"])
+
+
+def unpack_archive(
+    session: Session, image: str, archive: Archive, targets: Mapping[str, Path], operator_parts: Collection[str]
+) -> None:
+    """Fill `targets`, an empty directory for each part. In `operator_parts`, the old operator's files become ours."""
+    account = session.layout.account
+    job = {
+        "action": "unpack",
+        "archive": archive.path,
+        "targets": dict(targets),
+        "common": list(operator_parts),
+        "from": archive.metadata.uid,
+        "to": [account.uid, account.gid],
+    }
+    with scratch_in(session, session.layout.state) as scratch:
+        run_worker(session, image, scratch, [archive.path, *targets.values()], job)

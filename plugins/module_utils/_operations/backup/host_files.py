@@ -1,30 +1,36 @@
-"""The part `settings` of an archive: brain.env, and the files under <root>."""
+"""What an archive holds besides data: brain.env, the files under <root>, and each brain's record in the state."""
 
 from __future__ import annotations
 
+import json
+import os
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ..._base.errors import BrainError
 from ..._files.atomic import make_directory, write_file
 from ..._files.disk import Disk
 from ..._files.envfile import EnvFile
+from ..._files.jsonfile import shaped
+from ..._session.observe import listeners
 from ..._session.session import Session
 from ..._settings.environment import is_secret
 from ..._settings.fields import Invalid
-from .archive import Archive
-from .records import relocated
+from ..._state.identities import CredentialRecord
+from ..._state.records import InstanceRecord
+from ..identity.directory_storage import machine_name
+from .archive import Archive, Metadata, SavedInstance
 
 ENV_FILE = "brain.env"
 # Everything else in the part lies under this name, at its path from <root>.
 ROOT = "root/"
-# A manifest should take its credentials from variables, but nothing makes it.
+# A manifest should take its credentials from variables, but nothing enforces that.
 _LITERAL_CREDENTIAL = re.compile(
     r"""(header|event_secret)["']?\s*:(?![^\n,}]{0,200}\$\{)|://[^/\s]*@|://(?:[^\s"':]|:(?!//))*\?\w+=[^$]"""
 )
-_SHORTEST_RECOGNISED = 8
+_SHORTEST_SECRET = 8
 
 
 @dataclass
@@ -32,26 +38,27 @@ class Collected:
     files: dict[str, bytes] = field(default_factory=dict, repr=False)
     # Keys of brain.env and paths from <root>.
     withheld: list[str] = field(default_factory=list)
+    # Files outside <root>, which an archive cannot hold.
     elsewhere: list[Path] = field(default_factory=list)
 
 
 def collect(session: Session, *, secrets: bool) -> Collected:
-    layout, disk, found = session.layout, Disk(), Collected()
+    layout, disk, collected = session.layout, Disk(), Collected()
     try:
-        hidden = _collect_env(session, disk, found, secrets=secrets)
+        hidden = _collect_env(session, disk, collected, secrets=secrets)
         for path, is_private in dict(_files(session)).items():
             if not path.is_relative_to(layout.root):
-                found.elsewhere += [path] if secrets or not is_private else []
+                collected.elsewhere += [path] if secrets or not is_private else []
             elif (content := disk.read(path)) is not None:
                 name, text = str(path.relative_to(layout.root)), content.decode(errors="replace")
-                tells = is_private or _LITERAL_CREDENTIAL.search(text) or any(value in text for value in hidden)
-                if secrets or not tells:
-                    found.files[ROOT + name] = content
+                has_secret = is_private or _LITERAL_CREDENTIAL.search(text) or any(value in text for value in hidden)
+                if secrets or not has_secret:
+                    collected.files[ROOT + name] = content
                 else:
-                    found.withheld.append(name)
+                    collected.withheld.append(name)
     except Invalid as invalid:
         raise BrainError(f"cannot back up the settings: {_explain(invalid, layout.env_file)}") from None
-    return found
+    return collected
 
 
 def _explain(invalid: Invalid, env_file: Path) -> str:
@@ -59,24 +66,24 @@ def _explain(invalid: Invalid, env_file: Path) -> str:
     return "; ".join(f"{env_file} {line} {why}" if line else why for line, why in invalid.problems)
 
 
-def _collect_env(session: Session, disk: Disk, found: Collected, *, secrets: bool) -> list[str]:
+def _collect_env(session: Session, disk: Disk, collected: Collected, *, secrets: bool) -> list[str]:
     """Returns the values that were withheld."""
     path = session.layout.env_file
     if (content := disk.read(path)) is None:
         return []
     if secrets:
-        found.files[ENV_FILE] = content
+        collected.files[ENV_FILE] = content
         return []
-    # Comments stay behind too: an old key is often only commented out.
+    # Comments are left out too: an old key is often only commented out.
     values = EnvFile.parse(disk.text(path)).values
     hidden = {key: value for key, value in values.items() if is_secret(key, key in session.host.env)}
-    found.files[ENV_FILE] = EnvFile().edited({key: values[key] for key in values if key not in hidden}).encode()
-    found.withheld += hidden
-    return [value for value in hidden.values() if len(value) >= _SHORTEST_RECOGNISED]
+    collected.files[ENV_FILE] = EnvFile().edited({key: values[key] for key in values if key not in hidden}).encode()
+    collected.withheld += hidden
+    return [value for value in hidden.values() if len(value) >= _SHORTEST_SECRET]
 
 
 def _files(session: Session) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether it exists to hold secrets. Those come last, and so have the last word."""
+    """Each file, and whether it exists to hold secrets. A file that is listed twice counts as the later."""
     layout = session.layout
     declared = [record.settings for record in session.state.instances.values()]
     declared += [dict(instance.declared) for instance in session.host.present]
@@ -96,9 +103,10 @@ def plan_files(session: Session, archive: Archive) -> dict[Path, bytes]:
         for name, content in archive.settings.items():
             path = layout.env_file if name == ENV_FILE else layout.root / name.removeprefix(ROOT)
             if name.endswith(".env"):
-                content = relocated(session, archive.header, content)
+                old, new = map(os.fsencode, _secrets_directories(session, archive.metadata))
+                content = content.replace(old, new)
             present = disk.read(path)
-            if name == ENV_FILE and not archive.header["secrets"] and present is not None:
+            if name == ENV_FILE and not archive.metadata.secrets and present is not None:
                 # The archive has only some of the keys, so the others must stay.
                 here, there = EnvFile.parse(disk.text(path)), _values_in(archive, content)
                 values = here.values
@@ -132,3 +140,35 @@ def write_files(session: Session, files: Mapping[Path, bytes], aside: Path) -> N
         make_directory(path.parent, account, 0o700 if path.is_relative_to(layout.secrets) else 0o755)
         write_file(path, content, account)
         session.journal.add(str(path), "restored")
+
+
+def saved_instances(session: Session, names: Collection[str], *, credentials: bool) -> dict[str, SavedInstance]:
+    identities = session.state.features.identities.records if credentials else {}
+    return {
+        name: SavedInstance(record.port, record.settings, record.inventory, identities.get(name))
+        for name, record in session.state.instances.items()
+        if name in names and record.settings
+    }
+
+
+def record_instances(session: Session, metadata: Metadata, names: Collection[str]) -> None:
+    """Record the restored brains that this host does not know, each with its old port if that is free here."""
+    state, identities = session.state, session.state.features.identities
+    taken = {binding.port for binding in listeners()} | {record.port for record in state.instances.values()}
+    for name, saved in metadata.instances.items():
+        if name not in names or name in state.instances:
+            continue
+        port = None if saved.port in taken else saved.port
+        state.instances[name] = InstanceRecord(port=port, settings=saved.settings, inventory=saved.inventory)
+        if saved.credentials and not session.host.only:
+            # The old host stays the account's owner, since it may still run: two would revoke each other's keys.
+            identities.owner = identities.owner or machine_name(session.layout.state)
+            old, new = (json.dumps(path)[1:-1] for path in _secrets_directories(session, metadata))
+            moved = json.loads(json.dumps(asdict(saved.credentials)).replace(old, new))
+            identities.records.setdefault(name, shaped(moved, CredentialRecord))
+    session.save()
+
+
+def _secrets_directories(session: Session, metadata: Metadata) -> tuple[str, str]:
+    """On the old host, and on this one. Key files are named by absolute path, and <root> may differ."""
+    return f"{metadata.root}/secrets/", f"{session.layout.secrets}/"

@@ -24,7 +24,7 @@ def instance_of(part: str) -> str | None:
 
 
 def path_of(session: Session, fleet: Fleet, part: str) -> Path:
-    """What a container really mounts comes before what the settings say."""
+    """The directory that the part's container mounts or, without a container, the one that the settings name."""
     name = instance_of(part)
     if name is None:
         return (session.layout.pricing if part == "pricing" else session.layout.recoveries).resolve()
@@ -38,7 +38,7 @@ def path_of(session: Session, fleet: Fleet, part: str) -> Path:
 
 
 def parts_on_host(session: Session, fleet: Fleet) -> dict[str, Path]:
-    """A brain that was removed is here too, since its data was kept."""
+    """Each part's directory. That of a removed brain is included, since its data was kept."""
     names = {path.name for path in session.layout.brain_data.glob("*") if INSTANCE_NAME.fullmatch(path.name)}
     brains = [BRAIN + name for name in sorted({*names, *fleet.containers} - {MEMORY})]
     paths = {part: path_of(session, fleet, part) for part in (*brains, MEMORY, *COMMON)}
@@ -46,7 +46,7 @@ def parts_on_host(session: Session, fleet: Fleet) -> dict[str, Path]:
 
 
 def selected(session: Session, parts: list[str]) -> list[str]:
-    """With brain_only, those brains' stores and nothing else."""
+    """With brain_only, those brains' data directories and nothing else."""
     return [part for part in parts if not session.host.only or instance_of(part) in session.host.only]
 
 
@@ -63,10 +63,10 @@ def require_named(session: Session, parts: list[str], where: str) -> None:
         raise Refused(faults)
 
 
-def users_by_path(fleet: Fleet) -> dict[Path, dict[str, str]]:
+def writers_by_path(fleet: Fleet) -> dict[Path, dict[str, str]]:
     """For each mounted directory, the running containers of any prefix that can write to it: their names by id."""
-    users: dict[Path, dict[str, str]] = {}
+    writers: dict[Path, dict[str, str]] = {}
     for listed in (each for each in fleet.everything if each.active):
         for source in listed.writes_to:
-            users.setdefault(Path(os.path.realpath(source)), {})[listed.id] = listed.name
-    return users
+            writers.setdefault(Path(os.path.realpath(source)), {})[listed.id] = listed.name
+    return writers

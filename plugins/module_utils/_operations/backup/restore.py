@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ..._base.clock import unique_stamp
 from ..._base.errors import BrainError, Fault, Refused
@@ -17,83 +18,88 @@ from ..._docker.fleet import Fleet, survey
 from ..._files.space import require_room
 from ..._plan.request import Request
 from ..._session.prerequisites import layout_of
-from ..._session.report import DONE
+from ..._session.report import DONE, Report
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.host import Host
 from . import host_files
 from .archive import Archive, verify
 from .exchange import Exchange
-from .helper import helper_image, run_worker, scratch_in
-from .parts import COMMON, instance_of, path_of, require_named, selected, users_by_path
-from .records import remember
+from .helper import helper_image, unpack_archive
+from .parts import COMMON, instance_of, path_of, require_named, selected, writers_by_path
+
+KEPT, RESTORED, TO_RESTORE = "kept", "restored", "to restore"
 
 
 @dataclass
-class Restore:
-    check: bool
-    source: str
+class RestoreReport(Report):
+    source: str = ""
     # By part or file: what happens to it, and the details.
-    rows: dict[str, tuple[str, str]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
+    parts: dict[str, tuple[str, str]] = field(default_factory=dict)
 
     @property
     def changed(self) -> bool:
-        return any(result != "kept" for result, _ in self.rows.values())
+        return super().changed or any(result != KEPT for result, _ in self.parts.values())
 
-    def lines(self) -> list[str]:
-        rows = [(name, *row) for name, row in self.rows.items()]
+    def actions(self) -> list[str]:
+        return [
+            *super().actions(),
+            *(f"restore {name}" for name, (outcome, _) in self.parts.items() if outcome != KEPT),
+        ]
+
+    def body(self) -> list[str]:
+        rows = [(name, *row) for name, row in self.parts.items()]
         listing = table(("PART", "RESULT", "DETAIL"), rows) if rows else ["Nothing here is selected."]
-        return [f"Verified {self.source}.", *listing, *self.notes]
+        return [*super().body(), f"Verified {self.source}.", *listing]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"parts": {name: outcome for name, (outcome, _) in self.parts.items()}}
 
 
 def restore(
-    host: Host, request: Request, archive: str, *, replace_settings: bool = False, taken_on: str = ""
-) -> Restore:
+    host: Host, request: Request, name_or_path: str, *, replace_settings: bool = False, taken_on: str = ""
+) -> RestoreReport:
     """Raises `BrainError` with nothing changed. A brain that refuses its restored data is in the result's errors."""
-    found = find_archive(host, archive, taken_on)
+    archive = find_archive(host, name_or_path, taken_on)
     with Session(host, request) as session:
         recover(session)
-        result = Restore(
-            request.check, f"the backup of {one_line(found.header['host'])}, taken {one_line(found.header['taken'])}"
-        )
+        report = RestoreReport(request.check, source=archive.metadata.description)
         fleet = survey(session.engine, host.prefix, (), session.containers())
-        exchanges = _plan_exchanges(session, fleet, found, result)
-        files = _plan_files(session, found, result, replace=replace_settings)
-        if not request.check and result.changed:
+        exchanges = _plan_exchanges(session, fleet, archive, report)
+        files = _plan_files(session, archive, report, replace=replace_settings)
+        if not request.check and report.changed:
             session.begin_changes()
-            _exchange(session, found, exchanges, result)
+            _exchange(session, archive, exchanges, report)
             aside = session.layout.state / f"settings.before-restore-{unique_stamp()}"
             host_files.write_files(session, files, aside)
-            result.notes += [f"The settings that were replaced are in {aside}."] if aside.exists() else []
+            report.notes += [f"The settings that were replaced are in {aside}."] if aside.exists() else []
             restored = {each.name for each in exchanges if each.outcome.result == DONE}
-            remember(session, found.header, restored)
-        return result
+            host_files.record_instances(session, archive.metadata, restored)
+        return report
 
 
-def find_archive(host: Host, archive: str, taken_on: str = "", system: str = "") -> Archive:
+def find_archive(host: Host, name_or_path: str, taken_on: str = "", system: str = "") -> Archive:
     """Verify the archive at a path on the host, or with a bare name in <shared>/backups.
 
     With `taken_on`, one that has another host's label is refused. `system` names a companion, or is empty for brains.
     """
     layout = layout_of(host)
-    found = verify((layout.resolve(archive) if "/" in archive else layout.shared / "backups" / archive).resolve())
-    origin = one_line(found.header["host"])
+    path = layout.resolve(name_or_path) if "/" in name_or_path else layout.shared / "backups" / name_or_path
+    archive = verify(path.resolve())
+    origin = one_line(archive.metadata.host)
     if taken_on and origin != taken_on:
         remedy = f"to restore it onto {taken_on}, run with --limit {taken_on}"
         raise Refused([Fault("", "", f"the archive is {origin}'s; {remedy}")])
-    if (held := one_line(str(found.header.get("system", "")))) != system:
+    if (held := one_line(archive.metadata.system)) != system:
         remedy = f"give -e brain_restore_system={held}" if held else "leave out brain_restore_system"
         raise Refused([Fault("", "", f"the archive is a backup of {held or 'brains'}; {remedy}")])
-    return found
+    return archive
 
 
-def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Restore) -> list[Exchange]:
-    parts = [part for part in found.sizes if instance_of(part) or part in COMMON]
+def _plan_exchanges(session: Session, fleet: Fleet, archive: Archive, report: RestoreReport) -> list[Exchange]:
+    parts = [part for part in archive.sizes if instance_of(part) or part in COMMON]
     require_named(session, parts, "in this backup")
-    parts, users, stamp = selected(session, parts), users_by_path(fleet), unique_stamp()
+    parts, writers, stamp = selected(session, parts), writers_by_path(fleet), unique_stamp()
     image = helper_image(session, fleet) if parts else ""
     holds = {name: record.settings.get("hold") for name, record in session.state.instances.items()}
     holds.update({instance.name: instance.hold for instance in session.host.instances})
@@ -104,11 +110,12 @@ def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Rest
         name, path = instance_of(part), path_of(session, fleet, part)
         live = fleet.containers.get(name or "")
         own = {live.id} if live else stopped if name is None else set()
-        others = ", ".join(sorted(user for id_, user in users.get(path, {}).items() if id_ not in own))
+        others = ", ".join(sorted(user for id_, user in writers.get(path, {}).items() if id_ not in own))
         if live and live.is_up and holds.get(name or "") and not session.host.only:
-            result.rows[part] = ("kept", f"it is held; restore it with -e brain_only={name}")
+            how = session.request.phrase(f"with -e brain_only={name}", f"by naming {name}")
+            report.parts[part] = (KEPT, f"it is held; restore it {how}")
         elif others and name is None:
-            result.rows[part] = ("kept", f"in use by {others}, which this restore does not stop")
+            report.parts[part] = (KEPT, f"in use by {others}, which this restore does not stop")
         elif others:
             faults.append(Fault(part, "", f"the running container {others} mounts {path}; stop it first"))
         elif path.is_mount():
@@ -117,21 +124,21 @@ def _plan_exchanges(session: Session, fleet: Fleet, found: Archive, result: Rest
             exchanges.append(Exchange(session, part, path, live, image, stamp))
             stopped.update([live.id] if live else [])
             restart = "stops it and starts it again; " if live and live.is_up else ""
-            result.rows[part] = ("to restore", f"{restart}{readable_size(found.sizes[part])} into {path}")
-    if faults := faults + _lack_of_room(found, exchanges):
+            report.parts[part] = (TO_RESTORE, f"{restart}{readable_size(archive.sizes[part])} into {path}")
+    if faults := faults + _space_faults(archive, exchanges):
         raise Refused(faults)
     if any(each.live and each.live.spec.env.get("ADMIN_SECRET_KEY") for each in exchanges):
-        result.warnings.append("Admin logins revoked since the backup become valid again; change ADMIN_SECRET_KEY")
+        report.warnings.append("Admin logins revoked since the backup become valid again; change ADMIN_SECRET_KEY")
     return exchanges
 
 
-def _lack_of_room(found: Archive, exchanges: list[Exchange]) -> list[Fault]:
+def _space_faults(archive: Archive, exchanges: list[Exchange]) -> list[Fault]:
     needed: Counter[int] = Counter()
     places = {}
     for each in exchanges:
         place = next(parent for parent in each.path.parents if parent.exists())
         places[place.stat().st_dev] = place
-        needed[place.stat().st_dev] += found.sizes[each.part]
+        needed[place.stat().st_dev] += archive.sizes[each.part]
     faults = []
     for disk, place in places.items():
         try:
@@ -141,27 +148,25 @@ def _lack_of_room(found: Archive, exchanges: list[Exchange]) -> list[Fault]:
     return faults
 
 
-def _plan_files(session: Session, found: Archive, result: Restore, *, replace: bool) -> dict[Path, bytes]:
+def _plan_files(session: Session, archive: Archive, report: RestoreReport, *, replace: bool) -> dict[Path, bytes]:
     """A file that is here already may hold a key that replaced a leaked one, so it stays unless the user says."""
     if session.host.only:
         return {}
-    files = host_files.plan_files(session, found)
+    files = host_files.plan_files(session, archive)
     for path in list(files):
         if path.exists() and not replace:
             del files[path]
-            result.rows[str(path)] = (
-                "kept",
-                "differs from the backup; -e brain_restore_replace_settings=true replaces it",
-            )
+            switch = session.request.phrase("-e brain_restore_replace_settings=true", "--replace-settings")
+            report.parts[str(path)] = (KEPT, f"differs from the backup; {switch} replaces it")
         else:
-            verb = "to restore" if result.check else "restored"
-            result.rows[str(path)] = (verb, "replaces the present file" if path.exists() else "was missing")
-    if withheld := found.header["withheld"]:
-        result.notes.append(f"The backup was taken without these secrets: {one_line(', '.join(withheld))}.")
+            verb = TO_RESTORE if report.check else RESTORED
+            report.parts[str(path)] = (verb, "replaces the present file" if path.exists() else "was missing")
+    if withheld := archive.metadata.withheld:
+        report.notes.append(f"The backup was taken without these secrets: {one_line(', '.join(withheld))}.")
     return files
 
 
-def _exchange(session: Session, found: Archive, exchanges: list[Exchange], result: Restore) -> None:
+def _exchange(session: Session, archive: Archive, exchanges: list[Exchange], report: RestoreReport) -> None:
     def each_of(action: Callable[[Exchange], None], group: Iterable[Exchange]) -> None:
         in_parallel(action, group, session.host.parallel)
 
@@ -172,7 +177,7 @@ def _exchange(session: Session, found: Archive, exchanges: list[Exchange], resul
         if each.live:
             session.hide_secrets_of(each.live)
     try:
-        _unpack(session, found, exchanges)
+        _unpack(session, archive, exchanges)
         # Brains write to memory as they stop, and look for it as they start.
         for group in (brains, memory):
             each_of(Exchange.stop, group)
@@ -185,50 +190,40 @@ def _exchange(session: Session, found: Archive, exchanges: list[Exchange], resul
         troubles = {each.outcome.error for each in exchanges} - {reason}
         raise BrainError("\n".join([f"{reason}. The present data was kept.", *sorted(troubles)])) from error
     for group in (common, memory, brains):
-        each_of(lambda each: each.finish(result.source), group)
+        each_of(lambda each: each.finish(report.source), group)
     for group in (memory, brains):
-        each_of(Exchange.confirm, group)
+        each_of(Exchange.ensure_started, group)
     for each in exchanges:
-        _report(each, found, result)
+        _add_outcome(each, archive, report)
     if any(each.live is None for each in [*memory, *brains]):
-        result.notes.append("Run site to start the brains that have no container here.")
+        report.notes.append("Run site to start the brains that have no container here.")
 
 
-def _unpack(session: Session, found: Archive, exchanges: list[Exchange]) -> None:
+def _unpack(session: Session, archive: Archive, exchanges: list[Exchange]) -> None:
     if not exchanges:
         return
-    account = session.layout.account
     session.request.progress("", "unpacking")
     for each in exchanges:
         each.begin()
-    job = {
-        "action": "unpack",
-        "archive": found.path,
-        "targets": {each.part: each.staging for each in exchanges},
-        "common": COMMON,
-        "from": found.header["uid"],
-        "to": [account.uid, account.gid],
-    }
-    sees = [found.path, *(each.path.parent for each in exchanges)]
-    with scratch_in(session, session.layout.state) as scratch:
-        run_worker(session, exchanges[0].swap_record.record.image_id, scratch, sees, job)
+    targets = {each.part: each.staging for each in exchanges}
+    unpack_archive(session, exchanges[0].swap_record.record.image_id, archive, targets, COMMON)
     if session.interrupted.is_set():
         raise BrainError("Interrupted")
 
 
-def _report(each: Exchange, found: Archive, result: Restore) -> None:
+def _add_outcome(each: Exchange, archive: Archive, report: RestoreReport) -> None:
     outcome = each.outcome
     if outcome.killed:
-        result.warnings.append(f"{each.name} had to be killed, so the data set aside may lack its last writes")
+        report.warnings.append(f"{each.name} had to be killed, so the data set aside may lack its last writes")
     if outcome.result == DONE:
         detail = [f"the data before is in {outcome.set_aside}"] if outcome.set_aside else []
         detail += ["it was stopped, and stays so"] if each.live and each.live.status in ("exited", "created") else []
-        result.rows[each.part] = ("restored", "; ".join(detail))
+        report.parts[each.part] = (RESTORED, "; ".join(detail))
         return
-    result.rows[each.part] = (
+    report.parts[each.part] = (
         outcome.result,
         f"the restored data is in {outcome.set_aside}" if outcome.set_aside else "",
     )
-    image = found.header["images"].get(each.name)
+    image = archive.metadata.images.get(each.name)
     hint = f" The backup was taken with the image {one_line(image)}." if image else ""
-    result.errors.append("\n".join([f"{each.name}: {outcome.error}.{hint}", *(f"  | {line}" for line in outcome.log)]))
+    report.errors.append("\n".join([f"{each.name}: {outcome.error}.{hint}", *(f"  | {line}" for line in outcome.log)]))

@@ -1,9 +1,9 @@
-"""The program that packs and unpacks archives as root in a helper container, since stores belong to root.
+"""The program that packs and unpacks archives as root in a helper container, since brains write their data as root.
 
 It is handed to the Python of the brain's own image, so it imports only the standard library. Its argument is a JSON
 file that holds the job, and it prints its result as JSON.
 
-An archive is a plain tar file: HEADER, then each part's tree, then a seal that holds the SHA-256 of all before it.
+An archive is a plain tar file: METADATA, then each part's tree, then CHECKSUM, the SHA-256 of all before it.
 """
 
 from __future__ import annotations
@@ -21,16 +21,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-HEADER, SEAL = "backup.json", "backup.sha256"
+METADATA, CHECKSUM = "backup.json", "backup.sha256"
 CHUNK = 2**20
 SQLITE_MAGIC = b"SQLite format 3\0"
 # SQLite's files beside a database. A copy of the database takes in what they hold.
-LOGS, COMPANIONS = ("-wal", "-journal"), ("-wal", "-journal", "-shm")
+LOGS, SIDE_FILES = ("-wal", "-journal"), ("-wal", "-journal", "-shm")
 
 
-def seal(digest: str) -> bytes:
+def checksum_entry(digest: str) -> bytes:
     """The last bytes of an archive whose earlier bytes have this digest."""
-    entry = tarfile.TarInfo(SEAL)
+    entry = tarfile.TarInfo(CHECKSUM)
     entry.size = len(digest) + 1
     return entry.tobuf(tarfile.USTAR_FORMAT) + f"{digest}\n".encode().ljust(3 * tarfile.BLOCKSIZE, b"\0")
 
@@ -45,11 +45,11 @@ class Packer:
         self.digest.update(data)
         self.out.write(data)
 
-    def add(self, name: str, found: os.stat_result, content: Path | None = None, link: str = "") -> None:
+    def add(self, name: str, status: os.stat_result, content: Path | None = None, link: str = "") -> None:
         entry = tarfile.TarInfo(name)
         entry.type = tarfile.REGTYPE if content else tarfile.SYMTYPE if link else tarfile.DIRTYPE
-        entry.mode, entry.uid, entry.gid = stat.S_IMODE(found.st_mode), found.st_uid, found.st_gid
-        entry.mtime, entry.linkname = int(found.st_mtime), link
+        entry.mode, entry.uid, entry.gid = stat.S_IMODE(status.st_mode), status.st_uid, status.st_gid
+        entry.mtime, entry.linkname = int(status.st_mtime), link
         entry.size = content.stat().st_size if content else 0
         self.write(entry.tobuf(tarfile.PAX_FORMAT, "utf-8"))
         if content:
@@ -65,19 +65,19 @@ class Packer:
         for path in children:
             # A running brain may remove a file at any moment.
             with contextlib.suppress(FileNotFoundError):
-                found, inner = path.lstat(), f"{name}/{path.name}"
-                if stat.S_ISDIR(found.st_mode):
+                status, inner = path.lstat(), f"{name}/{path.name}"
+                if stat.S_ISDIR(status.st_mode):
                     self.add_tree(inner, path, live)
-                elif stat.S_ISLNK(found.st_mode):
-                    self.add(inner, found, link=os.readlink(path))  # noqa: PTH115 (Path.readlink needs Python 3.9)
-                elif stat.S_ISREG(found.st_mode) and path not in taken:
-                    if self.freeze(inner, path, live):
-                        taken.update(_beside(path, COMPANIONS))
-                    self.add(inner, found, self.copy)
+                elif stat.S_ISLNK(status.st_mode):
+                    self.add(inner, status, link=os.readlink(path))  # noqa: PTH115 (Path.readlink needs Python 3.9)
+                elif stat.S_ISREG(status.st_mode) and path not in taken:
+                    if self.stage(inner, path, live):
+                        taken.update(_beside(path, SIDE_FILES))
+                    self.add(inner, status, self.copy)
 
-    def freeze(self, name: str, path: Path, live: bool) -> bool:
-        """Copy a file to where it cannot change. True if it is a database whose copy needs no companions."""
-        for leftover in (self.copy, *_beside(self.copy, COMPANIONS)):
+    def stage(self, name: str, path: Path, live: bool) -> bool:
+        """Copy a file to where it cannot change. True if it is a database, whose copy includes its side files."""
+        for leftover in (self.copy, *_beside(self.copy, SIDE_FILES)):
             leftover.unlink(missing_ok=True)
         with path.open("rb") as file:
             is_database = file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
@@ -86,7 +86,7 @@ class Packer:
                 if (self._copy_live if live else self._copy_at_rest)(path):
                     return True
             except sqlite3.OperationalError:
-                raise  # A full disk or a lock says nothing about the store.
+                raise  # A full disk or a lock says nothing about the database.
             except sqlite3.DatabaseError:
                 pass
             self.damaged.append(name)
@@ -98,16 +98,16 @@ class Packer:
             copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             # One step is one read transaction. In several, every write by the brain would start the copy over.
             source.backup(copy)
-            return _sound(copy)
+            return _passes_check(copy)
 
     def _copy_at_rest(self, path: Path) -> bool:
-        """Opening the store itself would leave files in it."""
+        """Check a copy, since opening the database itself would leave files beside it."""
         for source, copy in zip((path, *_beside(path, LOGS)), (self.copy, *_beside(self.copy, LOGS))):  # noqa: B905
             if source.exists():
                 shutil.copyfile(source, copy)
         with _connect(self.copy, "rw") as database:
             database.execute("PRAGMA synchronous = OFF")
-            return _sound(database)
+            return _passes_check(database)
 
 
 def _beside(path: Path, suffixes: tuple[str, ...]) -> list[Path]:
@@ -118,7 +118,7 @@ def _connect(path: Path, mode: str) -> contextlib.closing[sqlite3.Connection]:
     return contextlib.closing(sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=60))
 
 
-def _sound(database: sqlite3.Connection) -> bool:
+def _passes_check(database: sqlite3.Connection) -> bool:
     try:
         return bool(database.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)])
     except sqlite3.OperationalError as error:
@@ -136,10 +136,10 @@ def pack(job: dict[str, Any]) -> dict[str, Any]:
         return {"needs_bytes": needed}
     with Path(job["archive"]).open("r+b") as out:
         packer = Packer(out, scratch)
-        packer.add(HEADER, (scratch / HEADER).stat(), scratch / HEADER)
+        packer.add(METADATA, (scratch / METADATA).stat(), scratch / METADATA)
         for part in job["parts"]:
             packer.add_tree(part["name"], Path(part["path"]), part["live"])
-        packer.write(seal(packer.digest.hexdigest()))
+        packer.write(checksum_entry(packer.digest.hexdigest()))
         out.flush()
         os.fsync(out.fileno())
     return {"damaged": packer.damaged}
@@ -188,7 +188,7 @@ def unpack(job: dict[str, Any]) -> dict[str, Any]:
                 path.symlink_to(entry.linkname)
             else:
                 _write(archive, entry, path)
-            # The operator has another number on another host. What a container wrote keeps the container's.
+            # The operator may have another user id on this host. Files that a container wrote keep their owner.
             is_operators = entry.uid == job["from"] and (not inner or part in job["common"])
             os.chown(path, *(job["to"] if is_operators else (entry.uid, entry.gid)), follow_symlinks=False)
     for path, entry in reversed(directories):
@@ -214,8 +214,8 @@ def _finish(path: Path, entry: tarfile.TarInfo) -> None:
 
 if __name__ == "__main__":
     os.umask(0o077)
-    order = json.loads(Path(sys.argv[1]).read_bytes())
+    job = json.loads(Path(sys.argv[1]).read_bytes())
     try:
-        sys.stdout.write(json.dumps({"pack": pack, "unpack": unpack}[order["action"]](order)))
+        sys.stdout.write(json.dumps({"pack": pack, "unpack": unpack}[job["action"]](job)))
     except (OSError, sqlite3.Error) as problem:
-        raise SystemExit(str(problem)) from problem
+        sys.stdout.write(json.dumps({"error": str(problem)}))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -11,9 +13,9 @@ from ..._docker.spec import Spec
 from ..._settings.contract import MEMORY
 from ..._settings.environment import PROVIDER_KEYS, uses_store
 from .evidence import Answer, Evidence
-from .findings import found
-from .log_parser import Signs
-from .report import BrainStatus, StatusFinding, unreadable
+from .findings import make_finding
+from .log_parser import LogSummary
+from .report import BrainStatus, Finding, unreadable
 from .servers import MEMORY_SERVER, ROBOT, Server
 
 # Docker shows a looping container as running for most of each round.
@@ -22,7 +24,8 @@ _LOOP_RESTARTS, _LOOP_SECONDS = 3, 60
 _HOST_KEYS = ("OPERATOR_KEY", "ADMIN_PASSWORD_HASH", "ADMIN_SECRET_KEY", "RVC_EVENT_SECRET", "RVC_USAGE_SECRET")
 # The probe carries no header, so a server that asks for one is alive too.
 _ALIVE = (200, 401, 403)
-_ROBOT_WORDS = {
+_REFUSED = os.strerror(errno.ECONNREFUSED).lower()
+_ROBOT_COLUMN = {
     "robot_address_changed": "moved",
     "robot_unresolved": "unresolved",
     "robot_vanished": "vanished",
@@ -40,18 +43,18 @@ def diagnose(name: str, evidence: Evidence, addresses: Mapping[str, list[str]]) 
         robot_id=spec.env.get("ROBOT_ID", ""),
         commits=commits_of(spec.labels),
     )
-    _judge_life(row, evidence)
+    _check_container(row, evidence)
     if name == MEMORY:
-        row.findings += [] if spec.env.get("MEMORY_TOKEN") else [found("memory_open")]
+        row.findings += [] if spec.env.get("MEMORY_TOKEN") else [make_finding("memory_open")]
         return row
-    judge_servers(row, evidence, addresses)
-    judge_memory(row, evidence)
-    if isinstance(evidence.signs, str):
-        row.credentials = row.last_stop = unreadable(evidence.signs)
-        row.findings.append(found("log_unreadable", why=evidence.signs))
+    _check_servers(row, evidence, addresses)
+    _check_memory(row, evidence)
+    if isinstance(evidence.log, str):
+        row.credentials = row.last_stop = unreadable(evidence.log)
+        row.findings.append(make_finding("log_unreadable", why=evidence.log))
     else:
-        _judge_signs(row, evidence, evidence.signs)
-        _judge_last_stop(row, evidence, evidence.signs)
+        _check_log(row, evidence, evidence.log)
+        _check_last_stop(row, evidence, evidence.log)
     return row
 
 
@@ -59,57 +62,57 @@ def _container_state(evidence: Evidence) -> str:
     live = evidence.live
     if live.status not in ("running", "restarting"):
         return "paused" if live.status == "paused" else "stopped"
-    again_and_again = live.restart_count >= _LOOP_RESTARTS and evidence.uptime < _LOOP_SECONDS
-    return "looping" if live.status == "restarting" or evidence.flickered or again_and_again else "running"
+    restarts_often = live.restart_count >= _LOOP_RESTARTS and evidence.uptime < _LOOP_SECONDS
+    return "looping" if live.status == "restarting" or evidence.restarted_during_probe or restarts_often else "running"
 
 
-def _judge_life(row: BrainStatus, evidence: Evidence) -> None:
+def _check_container(row: BrainStatus, evidence: Evidence) -> None:
     row.ready = "ready" if isinstance(evidence.readiness, Readiness) else "not ready"
     if row.container == "stopped":
         how = f"exit code {evidence.live.exit_code}" if evidence.live.has_run else "it never started"
-        row.findings.append(found("stopped", how=how))
+        row.findings.append(make_finding("stopped", how=how))
     elif row.container != "running":
-        row.findings.append(found("paused" if row.container == "paused" else "crash_loop"))
+        row.findings.append(make_finding("paused" if row.container == "paused" else "crash_loop"))
     elif isinstance(evidence.readiness, str):
-        row.findings.append(found("not_ready", why=evidence.readiness))
+        row.findings.append(make_finding("not_ready", why=evidence.readiness))
 
 
-def _judge_signs(row: BrainStatus, evidence: Evidence, signs: Signs) -> None:
-    env, codes = evidence.live.spec.env, set(signs.codes)
-    row.credentials = signs.credentials or unreadable("no boot line in its log")
+def _check_log(row: BrainStatus, evidence: Evidence, log: LogSummary) -> None:
+    env, codes = evidence.live.spec.env, set(log.codes)
+    row.credentials = log.credentials or unreadable("no boot line in its log")
     if evidence.memory is not None and not evidence.sends_token:
-        # That is memory's header, and memory's own answer tells whether it is missed.
+        # The missing header is memory's, and the probe of memory shows whether that matters.
         codes.discard("header_missing")
-    if not evidence.answers and not evidence.manifest_trouble:
+    if not evidence.answers and not evidence.manifest_error:
         codes.add("no_servers")
     store_works = not codes & {"identity_refused", "store_misconfigured", "store_unavailable"}
-    if uses_store(env) and store_works and signs.from_environment:
+    if uses_store(env) and store_works and log.from_environment:
         # The boot line gives counts and no names, so only the counts can show that a provider key is among them.
         providers, own = (sum(bool(env.get(key)) for key in keys) for keys in (PROVIDER_KEYS, _HOST_KEYS))
-        certain = signs.from_store < providers or (providers and signs.from_environment > own)
+        certain = log.from_store < providers or (providers and log.from_environment > own)
         codes.add("keys_from_environment" if certain else "own_keys_from_environment")
-    row.findings += [found(code, robot_id=row.robot_id) for code in sorted(codes)]
+    row.findings += [make_finding(code, robot_id=row.robot_id) for code in sorted(codes)]
 
 
-def _judge_last_stop(row: BrainStatus, evidence: Evidence, signs: Signs) -> None:
+def _check_last_stop(row: BrainStatus, evidence: Evidence, log: LogSummary) -> None:
     live = evidence.live
     if row.container == "stopped":
         row.last_stop = f"exit code {live.exit_code}" if live.has_run else ""
     elif live.restart_count or row.container == "looping":
         row.last_stop = "crashed"
-        row.findings += [] if row.container == "looping" else [found("crashed", count=live.restart_count)]
-    elif signs.interrupted is None:
+        row.findings += [] if row.container == "looping" else [make_finding("crashed", count=live.restart_count)]
+    elif log.interrupted is None:
         row.last_stop = unreadable("no boot line in its log")
     elif evidence.restored:
         row.last_stop = "restored"
-    elif signs.interrupted:
+    elif log.interrupted:
         row.last_stop = "interrupted"
-        row.findings.append(found("stop_interrupted"))
+        row.findings.append(make_finding("stop_interrupted"))
     else:
         row.last_stop = "clean"
 
 
-def judge_servers(row: BrainStatus, evidence: Evidence, addresses: Mapping[str, list[str]]) -> None:
+def _check_servers(row: BrainStatus, evidence: Evidence, addresses: Mapping[str, list[str]]) -> None:
     said = evidence.readiness.servers if isinstance(evidence.readiness, Readiness) else {}
     claims = {str(name): attached for name, attached in said.items()}
     answers = {
@@ -117,24 +120,26 @@ def judge_servers(row: BrainStatus, evidence: Evidence, addresses: Mapping[str, 
         for server, answer in evidence.answers.items()
     }
     row.servers = {name: {"attached": bool(attached), "answer": None} for name, attached in claims.items()}
-    troubled: dict[tuple[str, str], list[str]] = defaultdict(list)
+    servers_by_finding: dict[tuple[str, str], list[str]] = defaultdict(list)
     for server, answer in answers.items():
         row.servers[server.name] = {"attached": claims.get(server.name), "answer": answer}
-        if code := _trouble(server, answer, claims.get(server.name)):
-            troubled[code, "" if code == "not_attached" else _why(answer)].append(server.name)
+        if code := _server_finding_code(server, answer, claims.get(server.name)):
+            servers_by_finding[code, "" if code == "not_attached" else _why(answer)].append(server.name)
     # The names that a brain gives its extra servers are unknown, so one that it lacks cannot be matched to a probe.
     unmatched = [name for name, seen in row.servers.items() if seen == {"attached": False, "answer": None}]
-    if unmatched and not any(code == "server_silent" for code, _ in troubled):
-        troubled["not_attached", ""] += unmatched
-    findings = [found(code, why=why, servers=", ".join(names)) for (code, why), names in troubled.items()]
+    if unmatched and not any(code == "server_silent" for code, _ in servers_by_finding):
+        servers_by_finding["not_attached", ""] += unmatched
+    findings = [
+        make_finding(code, why=why, servers=", ".join(names)) for (code, why), names in servers_by_finding.items()
+    ]
     on_robot = [server.name for server in answers if server.kind == ROBOT]
-    failing = any(name in on_robot for names in troubled.values() for name in names)
-    if cause := _address_trouble(evidence.live.spec, addresses, failing=failing):
-        findings = [cause, *(finding for finding in findings if finding.code not in _ROBOT_WORDS)]
+    failing = any(name in on_robot for names in servers_by_finding.values() for name in names)
+    if cause := _address_finding(evidence.live.spec, addresses, failing=failing):
+        findings = [cause, *(finding for finding in findings if finding.code not in _ROBOT_COLUMN)]
     row.findings += findings
-    row.robot = next((_ROBOT_WORDS[each.code] for each in findings if each.code in _ROBOT_WORDS), "")
-    if not row.robot and (on_robot or evidence.manifest_trouble):
-        row.robot = "answers" if on_robot else unreadable(evidence.manifest_trouble)
+    row.robot = next((_ROBOT_COLUMN[each.code] for each in findings if each.code in _ROBOT_COLUMN), "")
+    if not row.robot and (on_robot or evidence.manifest_error):
+        row.robot = "answers" if on_robot else unreadable(evidence.manifest_error)
     if claims:
         row.ready += f", {sum(map(bool, claims.values()))}/{len(claims)} attached"
 
@@ -143,7 +148,7 @@ def _why(answer: Answer) -> str:
     return f"HTTP {answer}" if isinstance(answer, int) else answer
 
 
-def _trouble(server: Server, answer: Answer, attached: bool | None) -> str:
+def _server_finding_code(server: Server, answer: Answer, attached: bool | None) -> str:
     if server.kind == MEMORY_SERVER:
         return "not_attached" if answer == 200 and attached is False else ""
     if answer in _ALIVE:
@@ -152,31 +157,31 @@ def _trouble(server: Server, answer: Answer, attached: bool | None) -> str:
         return "server_silent"
     if attached:
         return "robot_vanished"
-    return "robot_not_listening" if "refused" in answer else "robot_off"
+    return "robot_not_listening" if answer == _REFUSED else "robot_off"
 
 
-def _address_trouble(spec: Spec, addresses: Mapping[str, list[str]], *, failing: bool) -> StatusFinding | None:
+def _address_finding(spec: Spec, addresses: Mapping[str, list[str]], *, failing: bool) -> Finding | None:
     robot = spec.env.get("ROBOT_HOST", "")
     if robot not in addresses:
         return None
     old, now = spec.hosts.get(robot), addresses[robot]
     is_this_host = old == "host-gateway" and any(address.startswith("127.") for address in now)
     if old and now and old not in now and not is_this_host:
-        return found("robot_address_changed", robot=robot, old=old, new=now[0])
+        return make_finding("robot_address_changed", robot=robot, old=old, new=now[0])
     if failing and not (old and now):
-        return found("robot_unresolved", robot=robot, where="in the container" if now else "on this host")
+        return make_finding("robot_unresolved", robot=robot, where="in the container" if now else "on this host")
     return None
 
 
-def judge_memory(row: BrainStatus, evidence: Evidence) -> None:
+def _check_memory(row: BrainStatus, evidence: Evidence) -> None:
     answer = evidence.memory
     if answer == 200:
-        listed = evidence.manifest_trouble or any(server.kind == MEMORY_SERVER for server in evidence.answers)
+        listed = evidence.manifest_error or any(server.kind == MEMORY_SERVER for server in evidence.answers)
         row.memory = "not in manifest" if not listed else "accepted" if evidence.sends_token else "open"
     elif answer in (401, 403):
         row.memory = "rejected"
         what = "its token" if evidence.sends_token else "it, as it sends no token"
-        row.findings.append(found("memory_token_rejected", what=what))
+        row.findings.append(make_finding("memory_token_rejected", what=what))
     elif answer is not None:
         row.memory = unreadable(_why(answer))
-        row.findings.append(found("memory_unreachable", why=_why(answer)))
+        row.findings.append(make_finding("memory_unreachable", why=_why(answer)))

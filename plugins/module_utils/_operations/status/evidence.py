@@ -18,11 +18,11 @@ from ..._plan.memory import uses_memory
 from ..._settings.contract import MEMORY
 from ..._settings.fields import Invalid
 from ..._settings.host import Host
-from .log_parser import Signs, read_signs
+from .log_parser import LogSummary, read_log
 from .servers import MEMORY_SERVER, Server, ServerLists
 
 # Each holds a socket, and a process may usually have 1024 files open.
-_MOST_PROBES = 700
+_MAX_PROBES = 700
 
 # An HTTP status, or why there was none.
 Answer = int | str
@@ -35,15 +35,15 @@ class Evidence:
     live: Container
     uptime: float = 0
     # Whether it exited or started again while it was being probed.
-    flickered: bool = False
+    restarted_during_probe: bool = False
     readiness: probe.Readiness | str = "not running"
     answers: dict[Server, Answer] = field(default_factory=dict)
-    manifest_trouble: str = ""
+    manifest_error: str = ""
     # What memory answers to this brain's token. None for a brain without memory.
     memory: Answer | None = None
     sends_token: bool = False
-    signs: Signs | str = field(default_factory=Signs)
-    # Whether this start was on a backup, which is copied while the store is open and so looks like a crash.
+    log: LogSummary | str = field(default_factory=LogSummary)
+    # Whether this start was on a backup, which is copied while the database is open and so looks like a crash.
     restored: bool = False
 
 
@@ -51,22 +51,22 @@ class Prober:
     def __init__(self, engine: Engine, host: Host, fleet: Fleet, timeout: float) -> None:
         self._engine, self._host, self._fleet, self._timeout = engine, host, fleet, timeout
         self._lists = ServerLists(host.contract)
-        self._pool = ThreadPoolExecutor(_MOST_PROBES)
-        self._asked: dict[Hashable, Future[Any]] = {}
+        self._pool = ThreadPoolExecutor(_MAX_PROBES)
+        self._probes: dict[Hashable, Future[Any]] = {}
 
     def gather(self, containers: Mapping[str, Container]) -> dict[str, Evidence]:
         found = {name: Evidence(live) for name, live in containers.items()}
         with self._pool, ThreadPoolExecutor(2) as engine_calls:
             for name, evidence in found.items():
-                self._begin(name, evidence)
+                self._start_probes(name, evidence)
             list(engine_calls.map(self._read_log, found, found.values()))
             for evidence in found.values():
-                self._await_own(evidence)
-            list(engine_calls.map(self._look_again, found.values()))
+                self._await_readiness(evidence)
+            list(engine_calls.map(self._inspect_again, found.values()))
         return found
 
-    def _ask(self, key: Hashable, question: Callable[[], object], keep: Callable[[Any], None]) -> None:
-        """Brains that share a robot or a token share the probe."""
+    def _probe(self, key: Hashable, question: Callable[[], object], keep: Callable[[Any], None]) -> None:
+        """Run `question` once for each key, so that brains share probes, and hand its answer to `keep`."""
 
         def answer() -> object:
             try:
@@ -74,26 +74,26 @@ class Prober:
             except probe.NoAnswer as silence:
                 return str(silence)
 
-        if key not in self._asked:
-            self._asked[key] = self._pool.submit(answer)
-        self._asked[key].add_done_callback(lambda done: keep(done.result()))
+        if key not in self._probes:
+            self._probes[key] = self._pool.submit(answer)
+        self._probes[key].add_done_callback(lambda done: keep(done.result()))
 
-    def _await_own(self, evidence: Evidence) -> None:
-        if asked := self._asked.get(evidence.live.id):
+    def _await_readiness(self, evidence: Evidence) -> None:
+        if asked := self._probes.get(evidence.live.id):
             asked.result()
 
-    def _begin(self, name: str, evidence: Evidence) -> None:
+    def _start_probes(self, name: str, evidence: Evidence) -> None:
         spec = evidence.live.spec
         # Another process may hold the port of a container that is not running.
         if evidence.live.status == "running":
             question = partial(_memory_readiness if name == MEMORY else probe.readiness, spec, self._timeout)
-            self._ask(evidence.live.id, question, partial(setattr, evidence, "readiness"))
+            self._probe(evidence.live.id, question, partial(setattr, evidence, "readiness"))
         if name == MEMORY:
             return
         try:
             servers = self._lists.of(spec)
         except Invalid as invalid:
-            servers, evidence.manifest_trouble = [], str(invalid)
+            servers, evidence.manifest_error = [], str(invalid)
         token = spec.env.get("MEMORY_AUTH_TOKEN", "")
         for server in servers:
             evidence.answers[server] = "not asked"
@@ -101,11 +101,13 @@ class Prober:
                 token = server.header.partition("Bearer ")[2].strip()
             else:
                 status = partial(probe.server_status, server.url, spec, self._fleet.gateway, self._timeout)
-                self._ask((server.url, *spec.hosts.items()), status, partial(evidence.answers.__setitem__, server))
+                self._probe((server.url, *spec.hosts.items()), status, partial(evidence.answers.__setitem__, server))
         if uses_memory(spec):
             evidence.sends_token = bool(token)
             url = spec.env["MEMORY_URL"]
-            self._ask((MEMORY, url, token), partial(self._try_token, url, token), partial(setattr, evidence, "memory"))
+            self._probe(
+                (MEMORY, url, token), partial(self._try_token, url, token), partial(setattr, evidence, "memory")
+            )
 
     def _try_token(self, url: str, token: str) -> int:
         """A token goes only to a port that our own running memory holds."""
@@ -123,16 +125,16 @@ class Prober:
         evidence.uptime = time.time() - started
         if name != MEMORY:
             try:
-                evidence.signs = read_signs(self._engine, evidence.live, started, self._host.ready_timeout)
+                evidence.log = read_log(self._engine, evidence.live, started, self._host.ready_timeout)
             except EngineError as error:
-                evidence.signs = str(error)
+                evidence.log = str(error)
 
-    def _look_again(self, evidence: Evidence) -> None:
+    def _inspect_again(self, evidence: Evidence) -> None:
         before, after = evidence.live, self._engine.inspect(evidence.live.id)
         # A container that a deploy has just removed keeps its first look.
         if after is not None:
             evidence.live = after
-            evidence.flickered = after.restart_count > before.restart_count
+            evidence.restarted_during_probe = after.restart_count > before.restart_count
 
 
 def _memory_readiness(memory: Spec, timeout: float) -> probe.Readiness:

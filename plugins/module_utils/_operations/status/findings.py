@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._settings.status import ALIVE, BROKEN, DEGRADED
-from .report import StatusFinding
+from .report import Finding
 
 _RECREATE = "run site with -e brain_only=<name>"
 _RAISE_TIMEOUT = "raise its stop_timeout, or lower observability.shutdown_budget_s"
@@ -20,8 +20,8 @@ CATALOGUE = {
     "crash_loop": (
         BROKEN,
         "it keeps exiting and restarting",
-        "it refuses its settings or its store, or the image is faulty",
-        "mend what its last log lines name and run site, or run rollback",
+        "it refuses its settings or its database, or the image is faulty",
+        "fix what its last log lines name and run site, or run rollback",
     ),
     "not_ready": (
         BROKEN,
@@ -33,7 +33,7 @@ CATALOGUE = {
         DEGRADED,
         "a deploy of it has not finished",
         "one is running now, or one was interrupted",
-        "run site, which waits for the first and heals the second",
+        "run site, which waits for the first and finishes or undoes the second",
     ),
     "robot_off": (
         DEGRADED,
@@ -176,6 +176,6 @@ CATALOGUE = {
 }
 
 
-def found(code: str, **details: object) -> StatusFinding:
+def make_finding(code: str, **details: object) -> Finding:
     verdict, *texts = CATALOGUE[code]
-    return StatusFinding(code, verdict, *(text.format(**details) for text in texts))
+    return Finding(code, verdict, *(text.format(**details) for text in texts))

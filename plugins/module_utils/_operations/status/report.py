@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,8 +10,8 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 from typing import Any
 
-from ..._base.redact import one_line
 from ..._base.text import name_some, table
+from ..._session.report import Report
 from ..._settings.status import ALIVE, VERDICTS
 
 FORMAT = 1
@@ -25,7 +26,7 @@ def unreadable(why: object) -> str:
 
 
 @dataclass(frozen=True)
-class StatusFinding:
+class Finding:
     code: str
     # The verdict that it leads to. `alive` is for what is only worth knowing.
     verdict: str
@@ -53,7 +54,7 @@ class BrainStatus:
     last_stop: str = ""
     # By server: whether the brain says that it is attached, and what it answered just now.
     servers: dict[str, dict[str, Any]] = field(default_factory=dict)
-    findings: list[StatusFinding] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     # The last log lines, of a broken one only.
     log: list[str] = field(default_factory=list)
 
@@ -66,21 +67,22 @@ class BrainStatus:
 
 
 @dataclass
-class HostStatus:
-    brains: list[BrainStatus]
+class HostStatus(Report):
+    brains: list[BrainStatus] = field(default_factory=list)
     memory: BrainStatus | None = None
-    notes: list[str] = field(default_factory=list)
     time: str = field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
+    # Whether `lines` gives the JSON document in place of the tables.
+    as_json: bool = False
 
     @property
-    def rows(self) -> list[BrainStatus]:
+    def containers(self) -> list[BrainStatus]:
         return [*self.brains, *filter(None, [self.memory])]
 
     @property
     def verdict(self) -> str:
-        return worst(row.verdict for row in self.rows)
+        return worst(row.verdict for row in self.containers)
 
-    def as_dict(self) -> dict[str, Any]:
+    def document(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
             "time": self.time,
@@ -90,13 +92,21 @@ class HostStatus:
             "notes": self.notes,
         }
 
+    def as_dict(self) -> dict[str, Any]:
+        return {"status": self.document()}
 
-def render(status: HostStatus) -> list[str]:
-    rows = status.rows
-    sections = [_verdicts(rows), _details(status.brains), *_findings(rows)] if rows else [["No brains."]]
-    sections += [[f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)] for row in rows if row.log]
-    sections.append(_staleness(rows) + [f"Note: {note}" for note in status.notes])
-    return [one_line(line) for section in sections if section for line in ("", *section)][1:]
+    def lines(self) -> list[str]:
+        return json.dumps(self.document(), indent=2).splitlines() if self.as_json else super().lines()
+
+    def body(self) -> list[str]:
+        rows = self.containers
+        sections = [_verdicts(rows), _details(self.brains), *_findings(rows)] if rows else [["No brains."]]
+        for row in rows:
+            if row.log:
+                sections.append([f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)])
+        sections.append(_staleness(rows))
+        lines = [line for section in sections if section for line in ("", *section)][1:]
+        return [*lines, ""] if self.notes else lines
 
 
 def _verdicts(rows: list[BrainStatus]) -> list[str]:
@@ -133,7 +143,7 @@ def _commits(row: BrainStatus) -> str:
 
 
 def _findings(rows: list[BrainStatus]) -> list[list[str]]:
-    sharing: dict[StatusFinding, list[str]] = defaultdict(list)
+    sharing: dict[Finding, list[str]] = defaultdict(list)
     for row in rows:
         for finding in row.findings:
             sharing[finding].append(row.name)

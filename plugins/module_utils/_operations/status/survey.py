@@ -27,8 +27,8 @@ from ..._state.pins import pin_of
 from ..backup.parts import instance_of
 from .diagnose import diagnose
 from .evidence import Evidence, Prober
-from .findings import found
-from .log_parser import Signs
+from .findings import make_finding
+from .log_parser import LogSummary
 from .report import BrainStatus, HostStatus
 
 _LOG_LINES = 8
@@ -53,18 +53,18 @@ def survey(
         rows = {
             name: diagnose(name, evidence[name], addresses)
             if name in evidence
-            else BrainStatus(name, "missing", findings=[found("missing")])
+            else BrainStatus(name, "missing", findings=[make_finding("missing")])
             for name in names
         }
         _add_urls(rows, observed)
         _add_staleness(rows, plan)
         for name in rows.keys() & session.unfinished.keys():
-            rows[name].findings.append(found("deploy_unfinished"))
+            rows[name].findings.append(make_finding("deploy_unfinished"))
         session.redactor.add(*plan.secrets)
         for name in (name for name in evidence if rows[name].verdict == BROKEN):
             _add_log(rows[name], session, evidence[name].live)
     memory = rows.pop(MEMORY, None)
-    return HostStatus(list(rows.values()), memory, _notes(plan))
+    return HostStatus(brains=list(rows.values()), memory=memory, notes=_notes(plan))
 
 
 def _names(host: Host, observed: Observed, only: Collection[str]) -> list[str]:
@@ -80,13 +80,13 @@ def _names(host: Host, observed: Observed, only: Collection[str]) -> list[str]:
 
 def _note_restores(evidence: Mapping[str, Evidence], journal: Journal) -> None:
     """A restore writes its line once the brain is ready, so a line after the start is about that start."""
-    doubted = {
-        name: each for name, each in evidence.items() if isinstance(each.signs, Signs) and each.signs.interrupted
+    looks_crashed = {
+        name: each for name, each in evidence.items() if isinstance(each.log, LogSummary) and each.log.interrupted
     }
-    for entry in journal.entries() if doubted else ():
+    for entry in journal.entries() if looks_crashed else ():
         name = instance_of(entry["subject"]) or entry["subject"]
-        if entry["what"].startswith("restored") and name in doubted:
-            doubted[name].restored = entry["when"].removesuffix("Z") >= doubted[name].live.started_at[:19]
+        if entry["what"].startswith("restored") and name in looks_crashed:
+            looks_crashed[name].restored = entry["when"].removesuffix("Z") >= looks_crashed[name].live.started_at[:19]
 
 
 def _addresses(observed: Observed, containers: Mapping[str, Container]) -> dict[str, list[str]]:
@@ -106,7 +106,7 @@ def _add_urls(rows: Mapping[str, BrainStatus], observed: Observed) -> None:
     for name, url in urls.items():
         rows[name].url = url
         if tailnet and name in served and url == direct[name]:
-            rows[name].findings.append(found("https_missing"))
+            rows[name].findings.append(make_finding("https_missing"))
 
 
 def _add_staleness(rows: Mapping[str, BrainStatus], plan: Plan) -> None:
@@ -128,7 +128,10 @@ def _add_log(row: BrainStatus, session: Session, live: Container) -> None:
 
 
 def _notes(plan: Plan) -> list[str]:
-    without_keys = [line for line in plan.notes.lines() if "_API_KEY" in line]
     state = plan.observed.state
     pinned = [f"{name}: pinned, {pin.why}" for name in state.instances if (pin := pin_of(state, name))]
-    return [*without_keys, *pinned, *(f"site would refuse to run: {fault}" for fault in dict.fromkeys(plan.faults))]
+    return [
+        *plan.notes.lines(),
+        *pinned,
+        *(f"site would refuse to run: {fault}" for fault in dict.fromkeys(plan.faults)),
+    ]

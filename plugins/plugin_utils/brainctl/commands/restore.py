@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 
 from ....module_utils._base.errors import Fault, Refused
-from ....module_utils._operations.backup.restore import Restore, restore
+from ....module_utils._operations.backup.restore import RestoreReport, restore
 from ..invocation import Invocation
 from ..parsers import add_change_options
 from ..variables import absolute
@@ -27,10 +27,10 @@ def run(call: Invocation) -> int:
     args = call.args
     archive = absolute(args.archive) if "/" in args.archive or Path(args.archive).is_file() else args.archive
 
-    def attempt(*, check: bool) -> Restore:
+    def attempt(*, check: bool) -> RestoreReport:
         host, request = call.host(only=args.names), call.request(check=check)
         done = restore(host, request, archive, replace_settings=args.replace_settings)
-        if not done.rows:
+        if not done.parts:
             raise Refused(Fault(name, "", "is not in this backup") for name in args.names or ["data"])
         return done
 
@@ -38,6 +38,6 @@ def run(call: Invocation) -> int:
         call.console.say(*attempt(check=True).lines())
         call.console.confirm("Restore?")
     done = attempt(check=call.dry_run)
-    parts = {part: {"result": result, "detail": detail} for part, (result, detail) in done.rows.items()}
+    parts = {part: {"result": result, "detail": detail} for part, (result, detail) in done.parts.items()}
     data = {"changed": done.changed, "dry_run": call.dry_run, "parts": parts, "notes": done.notes}
     return call.console.result(done.lines(), data, done.warnings, done.errors)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 
-from ....module_utils._operations.status.report import render
 from ....module_utils._operations.status.survey import survey
 from ....module_utils._settings.contract import MEMORY
 from ....module_utils._settings.fields import Invalid
@@ -39,4 +38,4 @@ def run(call: Invocation) -> int:
     require_known(names, {*running, *brains, MEMORY})
     found = survey(call.host(session.state, brains.values()), only=names, timeout=call.args.timeout)
     status = {"degraded": DEGRADED, "broken": BROKEN}.get(found.verdict, DONE)
-    return call.console.result(render(found), found.as_dict(), status=status)
+    return call.console.result(found.lines(), found.document(), status=status)

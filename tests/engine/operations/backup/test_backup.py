@@ -16,6 +16,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.status.s
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._state.identities import CredentialRecord, IdentityRecords
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import InstanceRecord
 from tests.support.waiting import wait_for
 from tests.support.web import call
@@ -41,7 +42,7 @@ def bring_back(host, archive, check=False, settings=None, **options):
 
 
 def results(done):
-    return {name: result for name, (result, _) in done.rows.items()}
+    return {name: result for name, (result, _) in done.parts.items()}
 
 
 def starts(host):
@@ -166,7 +167,7 @@ def test_a_restore_sets_the_present_data_aside_and_spares_a_held_brain(shared):
         str(host.root / "robots/clean.yaml"): "kept",
     }
     assert (host.rows("main"), host.ids(), starts(host)["held"]) == (5, ids, before["held"])
-    assert host.stored_rows(Path(done.rows["brain/main"][1].split()[-1])) == rows + 3
+    assert host.stored_rows(Path(done.parts["brain/main"][1].split()[-1])) == rows + 3
     assert "ADMIN_SECRET_KEY" in done.warnings[0]
     assert not host.converge(**settings).changed
 
@@ -190,17 +191,17 @@ def test_a_credential_follows_its_brain_to_another_root(new_host):
         (old.root / "secrets/main.env").write_text(f"GOOGLE_APPLICATION_CREDENTIALS={old.root / key}\n")
         with Session(parse_host(old.settings()), Request()) as session:
             session.state.instances["main"] = InstanceRecord(port=old.port_base, settings={"name": "main"})
-            records = {"main": {"files": {"1234": str(old.root / key)}}}
-            session.state.features["identities"] = {"owner": "old-host", "records": records}
+            records = {"main": CredentialRecord(files={"1234": str(old.root / key)})}
+            session.state.features.identities = IdentityRecords("old-host", records)
             session.save()
         bring_back(new, take(old, secrets=True).path)
         assert (new.root / "secrets/main.env").read_text() == f"GOOGLE_APPLICATION_CREDENTIALS={new.root / key}\n"
         assert [stat.S_IMODE((new.root / path).stat().st_mode) for path in ("secrets", key)] == [0o700, 0o600]
         with Session(parse_host(new.settings()), Request(check=True)) as session:
-            identities = session.state.features["identities"]
+            identities = session.state.features.identities
             assert session.state.instances["main"].port == old.port_base
-        assert identities["records"] == {"main": {"files": {"1234": str(new.root / key)}}}
-        assert identities["owner"] != "old-host"
+        assert identities.records == {"main": CredentialRecord(files={"1234": str(new.root / key)})}
+        assert identities.owner != "old-host"
 
 
 def test_a_brain_that_refuses_the_restored_store_gets_its_own_back(shared, new_host, robot):

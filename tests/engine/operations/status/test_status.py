@@ -10,7 +10,6 @@ import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status import log_parser
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import render
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.survey import survey
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
@@ -108,7 +107,7 @@ def ward(new_host, robot):
         ids, files = host.ids(), files_of(host)
         status = status_of(host, settings, timeout=5)
         assert (host.ids(), files_of(host)) == (ids, files)
-        rows = {row.name: row for row in status.rows}
+        rows = {row.name: row for row in status.containers}
         yield SimpleNamespace(host=host, settings=settings, tailscale=tailscale, status=status, rows=rows)
 
 
@@ -118,7 +117,7 @@ def files_of(host):
 
 
 def test_each_kind_of_trouble_gets_its_own_finding(ward):
-    seen = {row.name: (row.verdict, [finding.code for finding in row.findings]) for row in ward.status.rows}
+    seen = {row.name: (row.verdict, [finding.code for finding in row.findings]) for row in ward.status.containers}
     assert seen == {**EXPECTED, "memory": ("alive", [])}
     assert ward.host.api("vanished", "/api/readyz")["mcp_servers"]["grasp"] is True
     assert ward.host.api("token", "/api/readyz")["mcp_servers"]["memory"] is True
@@ -137,10 +136,10 @@ def test_a_row_says_what_was_measured(ward):
 
 
 def test_a_loop_shows_its_last_lines_and_no_secret(ward):
-    text = "\n".join(render(ward.status))
+    text = "\n".join(ward.status.lines())
     assert "Last log lines of loop:" in text
     assert "canary-anthropic-key" in ward.host.logs("loop")
-    assert "canary" not in text + json.dumps(ward.status.as_dict())
+    assert "canary" not in text + json.dumps(ward.status.document())
 
 
 def test_every_line_of_a_log_excerpt_is_scrubbed(ward, monkeypatch):
@@ -177,7 +176,7 @@ def test_a_deploy_that_has_not_finished_is_found_and_left_alone(ward):
     path.parent.mkdir(exist_ok=True)
     path.write_text(dump(swap_record))
     try:
-        rows = status_of(ward.host, ward.settings, ["healthy", "memory"]).rows
+        rows = status_of(ward.host, ward.settings, ["healthy", "memory"]).containers
         assert path.read_text() == dump(swap_record)
     finally:
         path.unlink()

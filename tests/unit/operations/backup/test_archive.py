@@ -16,8 +16,14 @@ from hypothesis import strategies as st
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import worker
-from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.archive import FORMAT, verify
-from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.records import remember
+from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.archive import (
+    FORMAT,
+    Metadata,
+    SavedInstance,
+    verify,
+)
+from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.host_files import record_instances
+from ansible_collections.binabik.brain.plugins.module_utils._state.identities import CredentialRecord
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import State
 from tests.fuzz.oracles import empty_host
 from tests.fuzz.targets.archives import entry_of, sealed
@@ -37,7 +43,7 @@ HEADER = {
 
 def pack(directory, store, live=False, reserve=0, **header):
     scratch, archive = Path(tempfile.mkdtemp(dir=directory)), directory / "backup.tar"
-    (scratch / worker.HEADER).write_text(json.dumps({**HEADER, **header}))
+    (scratch / worker.METADATA).write_text(json.dumps({**HEADER, **header}))
     archive.write_bytes(b"")
     parts = [{"name": "brain/main", "path": store, "live": live}]
     return archive, worker.pack({"archive": archive, "scratch": scratch, "parts": parts, "reserve": reserve})
@@ -209,12 +215,11 @@ def test_a_sealed_archive_that_could_not_be_restored_whole_is_refused_first(tmp_
 
 
 def test_a_key_file_is_found_again_when_the_old_root_was_not_ascii():
-    old = {"port": None, "settings": {}, "inventory": None, "credentials": {"file": "/home/josé/secrets/a.json"}}
+    old = SavedInstance(None, {}, None, CredentialRecord(files={"1": "/home/josé/secrets/a.json"}))
     with empty_host() as layout:
         session = SimpleNamespace(layout=layout, host=layout.host, state=State(), save=lambda: None)
-        remember(session, {"root": "/home/josé", "instances": {"main": old}}, ["main"])
-    (identities,) = session.state.features.values()
-    assert identities["records"] == {"main": {"file": f"{layout.secrets}/a.json"}}
+        record_instances(session, Metadata("lab1", "then", 0, "/home/josé", True, instances={"main": old}), ["main"])
+    assert session.state.features.identities.records["main"].files == {"1": f"{layout.secrets}/a.json"}
 
 
 def test_the_longest_path_and_link_are_within_the_limit(tmp_path):

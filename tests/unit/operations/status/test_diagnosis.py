@@ -14,8 +14,8 @@ from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import 
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.diagnose import diagnose
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import Evidence
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.findings import CATALOGUE
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.log_parser import signs_in
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus, render
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.log_parser import summarize_log
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.servers import Server, ServerLists
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import Invalid
@@ -31,7 +31,7 @@ NO_HEADER = "memory attached WITHOUT its Authorization header"
 GOOGLE = {"BINABIK_SECRETS_BACKEND": "google", "OPERATOR_KEY": "k", "RVC_EVENT_SECRET": "s"}
 
 
-def row(name="a", *, log=(), env=None, hosts=None, live=None, now=(ADDRESS,), attached=None, **measured):
+def row(name="a", *, lines=(), env=None, hosts=None, live=None, now=(ADDRESS,), attached=None, **measured):
     """A healthy brain's row, but for what the arguments say."""
     hosts = {"rap-1": ADDRESS} if hosts is None else hosts
     spec = Spec("image", {"ROBOT_HOST": "rap-1", **(env or {})}, (), (), 30, hosts)
@@ -43,7 +43,7 @@ def row(name="a", *, log=(), env=None, hosts=None, live=None, now=(ADDRESS,), at
         answers={ARM: 200, MEMORY: ""},
         memory=200,
         sends_token=True,
-        signs=signs_in([KEYS, STORE, *log]),
+        log=summarize_log([KEYS, STORE, *lines]),
     )
     return diagnose(name, replace(healthy, **measured), {"rap-1": list(now)})
 
@@ -54,7 +54,7 @@ def row(name="a", *, log=(), env=None, hosts=None, live=None, now=(ADDRESS,), at
         ({}, "alive", ""),
         ({"live": {"status": "paused"}}, "broken", "paused"),
         ({"readiness": "timed out"}, "broken", "not_ready"),
-        ({"flickered": True}, "broken", "crash_loop"),
+        ({"restarted_during_probe": True}, "broken", "crash_loop"),
         ({"live": {"restart_count": 9}, "uptime": 20}, "broken", "crash_loop"),
         ({"live": {"restart_count": 9}}, "degraded", "crashed"),
         ({"attached": {"arm": False}}, "degraded", "not_attached"),
@@ -70,15 +70,15 @@ def row(name="a", *, log=(), env=None, hosts=None, live=None, now=(ADDRESS,), at
         ({"answers": {ARM: 200, EXTRA: "timed out"}, "attached": {"x": False}}, "degraded", "server_silent"),
         ({"answers": {ARM: 200, EXTRA: 401}, "attached": {"x": False}}, "degraded", "not_attached"),
         ({"memory": "memory is not running"}, "degraded", "memory_unreachable"),
-        ({"log": [NO_HEADER], "sends_token": False}, "alive", ""),
-        ({"log": [NO_HEADER], "sends_token": False, "memory": 401}, "degraded", "memory_token_rejected"),
-        ({"log": [NO_HEADER]}, "degraded", "header_missing"),
-        ({"log": ["no MCP servers resolved"]}, "degraded", "no_servers"),
-        ({"log": [f"{KEYS} | STORE MISCONFIGURED"], "env": GOOGLE}, "degraded", "store_misconfigured"),
-        ({"log": [f"{KEYS} | store unavailable"], "env": GOOGLE}, "degraded", "store_unavailable"),
+        ({"lines": [NO_HEADER], "sends_token": False}, "alive", ""),
+        ({"lines": [NO_HEADER], "sends_token": False, "memory": 401}, "degraded", "memory_token_rejected"),
+        ({"lines": [NO_HEADER]}, "degraded", "header_missing"),
+        ({"lines": ["no MCP servers resolved"]}, "degraded", "no_servers"),
+        ({"lines": [f"{KEYS} | STORE MISCONFIGURED"], "env": GOOGLE}, "degraded", "store_misconfigured"),
+        ({"lines": [f"{KEYS} | store unavailable"], "env": GOOGLE}, "degraded", "store_unavailable"),
         ({"env": {**GOOGLE, "GROQ_API_KEY": "a fallback"}}, "alive", "own_keys_from_environment"),
         ({"env": {**GOOGLE, "RVC_EVENT_SECRET": "", "GROQ_API_KEY": "k"}}, "degraded", "keys_from_environment"),
-        ({"signs": "the driver does not support reading"}, "degraded", "log_unreadable"),
+        ({"log": "the driver does not support reading"}, "degraded", "log_unreadable"),
         ({"name": "memory"}, "alive", "memory_open"),
     ],
 )
@@ -88,24 +88,24 @@ def test_findings(facts, verdict, codes):
 
 
 def test_what_could_not_be_measured_says_so():
-    found = row(signs=signs_in([]), answers={}, manifest_trouble="it is gone", memory="timed out")
+    found = row(log=summarize_log([]), answers={}, manifest_error="it is gone", memory="timed out")
     assert found.credentials == found.last_stop == "unreadable: no boot line in its log"
     assert (found.robot, found.memory) == ("unreadable: it is gone", "unreadable: timed out")
 
 
 @given(st.text(), st.text())
 def test_nothing_but_counts_and_key_names_is_taken_from_a_log(before, after):
-    signs = signs_in([f"{before} canary {KEYS} | IDENTITY REFUSED: canary {after}".replace("\n", " ")])
-    assert signs.credentials == f"{KEYS.partition(': ')[2]} | IDENTITY REFUSED"
+    log = summarize_log([f"{before} canary {KEYS} | IDENTITY REFUSED: canary {after}".replace("\n", " ")])
+    assert log.credentials == f"{KEYS.partition(': ')[2]} | IDENTITY REFUSED"
 
 
 def test_brains_with_one_finding_share_its_lines():
-    lines = render(HostStatus([row(name, now=[OTHER_ADDRESS]) for name in "ab"]))
+    lines = HostStatus(brains=[row(name, now=[OTHER_ADDRESS]) for name in "ab"]).lines()
     assert lines.count("  Fix: run site with -e brain_only=a,b.") == 1
 
 
 def test_a_brain_cannot_write_to_the_terminal():
-    assert "\x1b" not in "".join(render(HostStatus([row(attached={"\x1b[2J": False})])))
+    assert "\x1b" not in "".join(HostStatus(brains=[row(attached={"\x1b[2J": False})]).lines())
 
 
 def test_servers_come_from_what_the_container_was_given(tmp_path):
@@ -136,8 +136,8 @@ def test_servers_come_from_what_the_container_was_given(tmp_path):
 
 @pytest.mark.parametrize(("level", "count"), [(None, 0), ("broken", 1), ("degraded", 2)])
 def test_the_failing_verdict_includes_worse_ones(level, count):
-    status = HostStatus([row("a"), row("b", memory=401), row("c", flickered=True)])
-    verdicts = {each.name: each.verdict for each in status.rows}
+    status = HostStatus(brains=[row("a"), row("b", memory=401), row("c", restarted_during_probe=True)])
+    verdicts = {each.name: each.verdict for each in status.containers}
     assert len(parse_options({"status_fail_on": level}).failures(verdicts)) == count
 
 
