@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 
-from ansible_collections.binabik.brain.plugins.module_utils._deploy import snapshots
 from ansible_collections.binabik.brain.plugins.module_utils._deploy.converge import converge
+from ansible_collections.binabik.brain.plugins.module_utils._deploy.snapshots import DataDirectory
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
@@ -15,7 +15,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._settings.validate i
 
 STEPS = {
     **dict.fromkeys(("create", "set_restart_policy", "stop", "start", "remove", "rename"), Engine),
-    **dict.fromkeys(("take_snapshot", "rewind"), snapshots),
+    **dict.fromkeys(("take_snapshot", "rewind"), DataDirectory),
     **dict.fromkeys(("save_swap", "save_record"), Session),
 }
 

@@ -1,4 +1,4 @@
-"""The steps that every kind of swap takes to stop and start a container."""
+"""The steps that every kind of swap takes to stop, start and rename a container."""
 
 from __future__ import annotations
 
@@ -12,12 +12,27 @@ from .._session.session import Session
 LOG_LINES = 25
 
 
-def start_alone(session: Session, container: str, store: str) -> None:
-    """Start a container, unless that would give its store a second writer."""
-    paths = {store, str(Path(store).resolve())}
-    if writers := other_writers(session.engine.listing(only_active=True, volume=sorted(paths)), paths, {container}):
-        raise BrainError(f"the running container {writers[0]} mounts {store}; stop it first")
+def start_alone(session: Session, container: str, *data_directories: str | Path) -> None:
+    """Start a container, unless another running container writes to one of its data directories."""
+    for directory in data_directories:
+        paths = {str(directory), str(Path(directory).resolve())}
+        if writers := other_writers(session.engine.listing(only_active=True, volume=sorted(paths)), paths, {container}):
+            raise BrainError(f"the running container {writers[0]} mounts {directory}; stop it first")
     session.engine.start(container)
+
+
+def stop_for_good(session: Session, container: str, timeout: int) -> bool:
+    """Stop a container so that no reboot starts it beside its successor. Returns whether it had to be killed."""
+    if session.engine.inspect(container) is None:
+        return False
+    session.engine.set_restart_policy(container, "no")
+    return session.engine.stop(container, timeout)
+
+
+def give_name(session: Session, container: str, name: str) -> None:
+    """Give a new container the name of the one that it replaces. Safe to repeat."""
+    if (found := session.engine.inspect(container)) and found.name != name:
+        session.engine.rename(container, name)
 
 
 def last_log_lines(session: Session, container: str) -> list[str]:
@@ -26,9 +41,3 @@ def last_log_lines(session: Session, container: str) -> list[str]:
             # A looping container's latest start may have printed nothing yet.
             return session.engine.logs(found, tail=LOG_LINES, this_start=False)
     return []
-
-
-def stop_for_good(session: Session, container: str, timeout: int) -> bool:
-    """Stop a container so that no reboot starts it beside its successor. Returns whether it had to be killed."""
-    session.engine.set_restart_policy(container, "no")
-    return session.engine.stop(container, timeout)

@@ -9,31 +9,38 @@ from .._base.parallel import in_parallel
 from .._docker.engine import EngineError
 from .._docker.fleet import leftovers
 from .._docker.spec import RESTART_POLICY, Container
-from .._files.atomic import rename
 from .._files.temp_files import remove_temp_files
 from .._plan.memory import MemoryAuth
 from .._session.report import DONE
 from .._session.session import Session
 from .._settings.contract import MEMORY
 from .._state.swaps import SwapRecord
-from . import snapshots
 from .containers import last_log_lines, start_alone
 from .gate import Gate, NotReady
 from .retention import prune
+from .snapshots import BEFORE_RESTORE
 from .swap import COMMITTING, STARTING, WAS_UP, Swap
 
 RESUMING = "resuming"
+
+
+def clear_leftovers(session: Session) -> None:
+    """Remove the helper containers and temporary files of an interrupted run. No brain is touched."""
+    if not session.needs_recovery():
+        return
+    helpers, _ = leftovers(session.containers(), session.host.prefix)
+    session.begin_changes()
+    for helper in helpers:
+        session.engine.remove(helper.id, force=True)
+    remove_temp_files(session.layout)
 
 
 def recover(session: Session) -> None:
     """Call it before changing containers, and after the command's own validation. A second call does nothing."""
     if not session.needs_recovery():
         return
-    helpers, candidates = leftovers(session.containers(), session.host.prefix)
-    session.begin_changes()
-    for helper in helpers:
-        session.engine.remove(helper.id, force=True)
-    remove_temp_files(session.layout)
+    _, candidates = leftovers(session.containers(), session.host.prefix)
+    clear_leftovers(session)
     recorded = {swap_record.new for swap_record in session.unfinished.values()}
     for candidate in (each for each in candidates if each.id not in recorded):
         if candidate.active:
@@ -43,8 +50,8 @@ def recover(session: Session) -> None:
 
 
 def _recover_swaps(session: Session, swap_records: dict[str, SwapRecord]) -> dict[str, str]:
-    """What was done for each instance. Memory goes first, so that brains find it when they start."""
-    # So do the directories that brains share, which no instance's name can be taken for.
+    """What was done for each instance. Memory and shared directories go first, so that starting brains find them."""
+    # The record of a shared directory has a dot in its name, which no instance has.
     done = {
         name: _recover(session, swap_record)
         for name, swap_record in swap_records.items()
@@ -60,7 +67,7 @@ def _recover_swaps(session: Session, swap_records: dict[str, SwapRecord]) -> dic
 
 def _recover(session: Session, swap_record: SwapRecord) -> str:
     swap, new = Swap(session, swap_record), session.engine.inspect(swap_record.new)
-    old = session.engine.inspect(swap_record.old) if swap_record.old else None
+    old = swap.old_container()
     for container in filter(None, (new, old)):
         session.hide_secrets_of(container)
     if swap_record.phase == RESUMING:
@@ -69,7 +76,7 @@ def _recover(session: Session, swap_record: SwapRecord) -> str:
         raise BrainError(f"{old.name} was replaced and has been started again by hand; stop it, and run again")
     may_serve = swap_record.phase == STARTING and new and new.has_run and not (old and old.is_up)
     # The new container may have served for days since, so one that works is never rewound.
-    if swap_record.phase == COMMITTING or (may_serve and not _memory_went_back(swap, new, old) and _works(swap)):
+    if swap_record.phase == COMMITTING or (may_serve and not _memory_went_back(swap, new, old) and _passes_gate(swap)):
         swap.commit()
         return "an interrupted deploy was finished"
     swap.put_back()
@@ -79,7 +86,7 @@ def _recover(session: Session, swap_record: SwapRecord) -> str:
     try:
         swap.revive()
     except BrainError as error:
-        # Its store is whole again, so this run's plan may take it from here: with another port, say.
+        # Its data is whole again, so this run's plan may take it from here: with another port, say.
         message += f", but the old container did not come back: {error}"
         if swap_record.old and swap_record.revive_old:
             session.engine.set_restart_policy(swap_record.old, RESTART_POLICY)
@@ -96,7 +103,7 @@ def _finish_restore(swap: Swap) -> str:
     message = "an interrupted restore was finished"
     if outcome.set_aside:
         message += f"; the data before is in {outcome.set_aside}"
-    swap.session.journal.add(swap.swap_record.name, "restored", message)
+    swap.session.journal.add(swap.name, "restored", message)
     return message
 
 
@@ -109,7 +116,7 @@ def _memory_went_back(swap: Swap, new: Container | None, old: Container | None) 
     return memory_auth.refuses(new.spec) and not memory_auth.refuses(old.spec)
 
 
-def _works(swap: Swap) -> bool:
+def _passes_gate(swap: Swap) -> bool:
     try:
         swap.start_new().settle()
     except NotReady:
@@ -123,7 +130,7 @@ def _works(swap: Swap) -> bool:
 
 
 def resume(swap: Swap) -> None:
-    """Start it if it ran before. If it does not become ready, it gets its own data back. Any run can repeat this."""
+    """Start a container on restored data, if it ran before. If it fails, it gets its own data back. Safe to repeat."""
     session, swap_record, outcome = swap.session, swap.swap_record, swap.outcome
     container = swap_record.old if swap_record.old and session.engine.inspect(swap_record.old) else None
     try:
@@ -141,10 +148,5 @@ def resume(swap: Swap) -> None:
             swap.stop_old()
         swap.undo(f"it does not run on the restored data: {error}")
         return
-    before, aside = swap_record.beside_data(snapshots.SNAPSHOT), swap_record.beside_data("before-restore")
-    with suppress(OSError):
-        before.rmdir()  # An empty directory is not worth keeping.
-    if before.exists():
-        rename(before, aside)
-    outcome.result, outcome.set_aside = DONE, str(aside) if aside.exists() else ""
+    outcome.result, outcome.set_aside = DONE, str(swap.data.keep_snapshot_as(BEFORE_RESTORE) or "")
     session.clear_swap(swap_record.name)

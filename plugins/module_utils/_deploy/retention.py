@@ -1,4 +1,4 @@
-"""Bound what deploys leave behind. Stores that were set aside, after a failure or by a rollback, are never pruned."""
+"""Remove the old snapshots, images and files that deploys leave. Data that was set aside is never pruned."""
 
 from __future__ import annotations
 
@@ -35,9 +35,9 @@ def _prune_snapshots(session: Session, mounted: set[str]) -> None:
         expired = [entry for entry in old if not any(Path(each).is_relative_to(entry.snapshot) for each in mounted)]
         if expired:
             # Half a snapshot must not keep the name of a whole one, or a rollback could take it.
-            doomed = [snapshots.demote(Path(entry.snapshot)) for entry in expired]
+            marked = [snapshots.mark_for_removal(Path(entry.snapshot)) for entry in expired]
             session.save_record(name, replace(record, history=[each for each in record.history if each not in expired]))
-            _discard(session, doomed)
+            _discard(session, marked)
 
 
 def _discard(session: Session, directories: list[Path]) -> None:
@@ -49,15 +49,15 @@ def _discard(session: Session, directories: list[Path]) -> None:
 
 
 def prune_images(session: Session) -> None:
-    """Tag the images that a rollback or a second try may need, and let go of those that we tagged before."""
+    """Tag the images that a rollback or a second try may need, and untag those that are no longer needed."""
     state, engine, prefix = session.state, session.engine, session.host.prefix
     needed = {entry.image_id for record in state.instances.values() for entry in record.history}
     needed.update(state.features.images.unproven.values(), (pin.image_id for pin in pins_in_force(state).values()))
-    # The containerd store drops even a running container's image, once a build or a load takes its only tag.
+    # The containerd image store drops even a running container's image, once a build or a load takes its only tag.
     in_use = map(engine.image, {record.image_id for record in state.instances.values()} - {""})
     needed.update(image.id for image in in_use if image and image.in_containerd)
     kept = {tag: row["Id"] for tag, row in tags.kept(engine, prefix).items()}
-    # The snapshot of a store that another tool left has no image.
+    # The snapshot of data that another tool left has no image.
     for image_id in needed - {"", *kept.values()}:
         with suppress(Gone):
             tags.keep(engine, prefix, image_id)
@@ -67,7 +67,7 @@ def prune_images(session: Session) -> None:
 
 
 def build_container_mark(prefix: str) -> str:
-    """A build cannot label them, but it can give them a line in their hosts file. No image or cache key has it."""
+    """A hosts-file line that marks a build's containers, which cannot be labelled. It reaches no image or cache key."""
     return f"{prefix}build.binabik.invalid:127.0.0.1"
 
 

@@ -1,7 +1,8 @@
-"""Snapshot and rewind a data directory. A snapshot is the whole directory, taken with its writer dead."""
+"""Snapshot, replace and rewind a data directory. A snapshot is the whole directory as it was with no writer running."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._base.errors import BrainError
@@ -9,68 +10,121 @@ from .._docker.helper import Helpers
 from .._files import space
 from .._files.atomic import make_directory, rename
 from .._files.layout import Account
+from .._session.session import Session
 from .._state.swaps import SwapRecord
 
-SNAPSHOT, EMPTY, NEWER = "snapshot", "empty", "newer"
+# Copies lie beside the data directory as <name>.<kind>-<stamp>. These are the kinds.
+SNAPSHOT, PARTIAL, FAILED, NEWER, BEFORE_RESTORE = "snapshot", "partial", "failed", "newer", "before-restore"
+# In a swap record, in place of SNAPSHOT: the data directory was empty before the swap.
+EMPTY = "empty"
 _SPARE_BYTES = 16 * 2**20
 
 
-def require_room(helpers: Helpers, image: str, store: Path, copies: int) -> None:
-    """`copies` is how many snapshots may be under way at once."""
+@dataclass(frozen=True)
+class DataDirectory:
+    """A data directory, and the copies that one operation makes beside it. Its files belong to root."""
+
+    session: Session
+    path: Path
+    # Ends the name of each copy.
+    stamp: str
+    # For the helper container that reads and writes the files.
+    image: str
+
+    def beside(self, kind: str) -> Path:
+        return Path(f"{self.path}.{kind}-{self.stamp}")
+
+    @property
+    def staging(self) -> Path:
+        """Where a copy is put together. If this run is killed, the next one removes it."""
+        return self.beside(PARTIAL)
+
+    @property
+    def snapshot(self) -> Path:
+        return self.beside(SNAPSHOT)
+
+    def require_room(self, copies: int = 1) -> None:
+        """Refuse unless a snapshot fits. `copies` is how many snapshots may be under way at once."""
+        require_room(self.session.helpers, self.image, self.path, copies)
+
+    def take_snapshot(self) -> None:
+        """Call it with no writer running. The snapshot gets its name only once it is whole and on the disk."""
+        self.stage(self.path)
+        rename(self.staging, self.snapshot)
+
+    def stage(self, source: Path) -> None:
+        """Copy `source`, a directory with the same parent, to `staging`."""
+        _copy(self.session.helpers, self.image, source, self.staging)
+
+    def replace_contents(self, incoming: Path, outgoing: Path) -> None:
+        """Put `incoming` in use, and keep the present contents as `outgoing`. Both lie beside the data directory.
+
+        Call it with no writer running. After a kill at any point, the same call finishes the job.
+        """
+        _replace(self.path, incoming, outgoing)
+
+    def rewind(self) -> Path | None:
+        """Put the snapshot back in use, if there is one. Returns where the newer data is kept. Safe to repeat."""
+        aside = self.beside(FAILED)
+        self.replace_contents(self.snapshot, aside)
+        return aside if aside.exists() else None
+
+    def empty(self) -> Path | None:
+        """Start afresh with an empty directory. Returns where the contents are kept, if any. Safe to repeat."""
+        aside = self.beside(FAILED)
+        if any(self.path.glob("*")) and not aside.exists():
+            rename(self.path, aside)
+        make_directory(self.path, self.session.layout.account)
+        return aside if aside.exists() else None
+
+    def keep_snapshot_as(self, kind: str) -> Path | None:
+        """Give the snapshot a name that is never pruned, and return that. An empty one is dropped. Safe to repeat."""
+        kept = self.beside(kind)
+        if any(self.snapshot.glob("*")):
+            rename(self.snapshot, kept)
+        elif self.snapshot.exists():
+            self.snapshot.rmdir()
+        return kept if kept.exists() else None
+
+    def discard(self, copy: Path) -> None:
+        discard(self.session.helpers, self.image, copy)
+
+
+def _copy(helpers: Helpers, image: str, source: Path, destination: Path) -> None:
+    copy_and_sync = 'cp -a --reflink=auto -- "$1" "$2" && find "$2" \\( -type f -o -type d \\) -exec sync -- {} +'
+    helpers.run(image, destination.parent, "sh", "-c", copy_and_sync, "sh", source, destination)
+
+
+def _replace(directory: Path, incoming: Path, outgoing: Path) -> None:
+    if incoming.exists():
+        if directory.exists() and not outgoing.exists():
+            rename(directory, outgoing)
+        rename(incoming, directory)
+
+
+def require_room(helpers: Helpers, image: str, directory: Path, copies: int) -> None:
     try:
-        listing = helpers.run(image, store.parent, "du", "-sk", "--", store)
+        listing = helpers.run(image, directory.parent, "du", "-sk", "--", directory)
     except BrainError:
-        # du fails when a file goes while it counts, as a live store's do.
-        listing = helpers.run(image, store.parent, "du", "-sk", "--", store)
-    space.require_room(int(listing.split()[0]) * 1024 + _SPARE_BYTES * copies, store, "a snapshot")
+        # du fails when a file is deleted while it counts, which a running brain may do.
+        listing = helpers.run(image, directory.parent, "du", "-sk", "--", directory)
+    space.require_room(int(listing.split()[0]) * 1024 + _SPARE_BYTES * copies, directory, "a snapshot")
 
 
 def take_snapshot(helpers: Helpers, image: str, swap_record: SwapRecord) -> None:
-    """The snapshot has its name only once it is whole and on the disk."""
-    rename(_stage(helpers, image, swap_record, swap_record.store), swap_record.beside_data(SNAPSHOT))
-
-
-def restore_snapshot(helpers: Helpers, image: str, swap_record: SwapRecord) -> None:
-    """Set the store aside for good, and put a copy of the seed in its place. `rewind` undoes it from any point."""
-    staging = _stage(helpers, image, swap_record, swap_record.seed)
-    rename(Path(swap_record.store), swap_record.beside_data(NEWER))
-    rename(staging, Path(swap_record.store))
-
-
-def _stage(helpers: Helpers, image: str, swap_record: SwapRecord, source: str) -> Path:
-    staging = swap_record.beside_data("partial")
-    copy_and_sync = 'cp -a --reflink=auto -- "$1" "$2" && find "$2" \\( -type f -o -type d \\) -exec sync -- {} +'
-    helpers.run(image, staging.parent, "sh", "-c", copy_and_sync, "sh", source, staging)
-    return staging
+    _copy(helpers, image, Path(swap_record.store), swap_record.beside_data(PARTIAL))
+    rename(swap_record.beside_data(PARTIAL), swap_record.beside_data(SNAPSHOT))
 
 
 def rewind(swap_record: SwapRecord, account: Account) -> Path | None:
-    """Put the store back as it was, by renames alone and safely repeated. Returns where the newer one now is."""
-    store, snapshot, aside = (
-        Path(swap_record.store),
-        swap_record.beside_data(SNAPSHOT),
-        swap_record.beside_data("failed"),
-    )
-    if (swap_record.rewind == SNAPSHOT and snapshot.exists()) or (swap_record.rewind == EMPTY and any(store.glob("*"))):
-        if store.exists() and not aside.exists():
-            rename(store, aside)
-        if swap_record.rewind == SNAPSHOT:
-            rename(snapshot, store)
-    if swap_record.rewind == EMPTY:
-        make_directory(store, account)
+    aside = swap_record.beside_data(FAILED)
+    _replace(Path(swap_record.store), swap_record.beside_data(SNAPSHOT), aside)
     return aside if aside.exists() else None
 
 
-def move_folders(helpers: Helpers, image: str, shared: Path, moves: list[list[str]]) -> None:
-    """Move each [source, destination] that has not moved yet. Only root can give root's folders another parent."""
-    for source, destination in moves:
-        if Path(source).exists() and not Path(destination).exists():
-            helpers.run(image, shared, "mv", "-T", "-n", "--", source, destination)
-
-
-def demote(snapshot: Path) -> Path:
-    """Give a snapshot the name of an unfinished copy, which any later run removes."""
-    partial = snapshot.with_name(".partial-".join(snapshot.name.rsplit(f".{SNAPSHOT}-", 1)))
+def mark_for_removal(snapshot: Path) -> Path:
+    """Give a snapshot the name of an unfinished copy, which any later run removes. Returns the new path."""
+    partial = snapshot.with_name(f".{PARTIAL}-".join(snapshot.name.rsplit(f".{SNAPSHOT}-", 1)))
     if snapshot.exists():
         rename(snapshot, partial)
     return partial

@@ -5,10 +5,19 @@ from __future__ import annotations
 import os
 import stat
 from pathlib import Path
+from typing import NamedTuple
 
 from .._settings.fields import Invalid
 
 MAX_FILE_BYTES = 2**20
+
+
+class Location(NamedTuple):
+    """Which directory a path leads to. It is the same through every link and mount, and differs for a copy."""
+
+    device: str
+    # From the root of that device's file system.
+    path: Path
 
 
 class Disk:

@@ -14,7 +14,7 @@ from .._settings.contract import MEMORY
 from .layout import Layout
 
 MOVING_NOTE = "binabik-moving"
-_PARTIAL_STORE = re.compile(r".+\.partial-\d{8}T\d{6}Z-[0-9a-f]{4}")
+_PARTIAL_COPY = re.compile(r".+\.partial-\d{8}T\d{6}Z-[0-9a-f]{4}")
 
 
 def scratch_stem(layout: Layout) -> str:
@@ -26,12 +26,12 @@ def build_context(layout: Layout) -> Path:
 
 
 def build_note(layout: Layout) -> Path:
-    """It is there from the start of a build until its image has a lasting tag."""
+    """A file that exists from the start of a build until its image has a lasting tag."""
     return layout.state / "building"
 
 
 def half_moved_clones(layout: Layout) -> list[Path]:
-    """Those in the usual places. One elsewhere is mended when a build next looks at it."""
+    """Clones in the usual places whose checkout was interrupted. A build repairs one elsewhere when it next uses it."""
     return [path for path in (layout.root, *layout.src.glob("*")) if os.path.lexists(path / ".git" / MOVING_NOTE)]
 
 
@@ -41,13 +41,13 @@ def has_temp_files(layout: Layout, names: Iterable[str]) -> bool:
 
 
 def partial_copies(layout: Layout, names: Iterable[str]) -> list[Path]:
-    """Unfinished copies of stores. They are root's, so only a helper can remove them."""
+    """Unfinished copies of data directories. They are root's, so only a helper can remove them."""
     parents = {layout.shared, *(layout.data_directory(name).resolve().parent for name in (MEMORY, *names))}
-    return [path for parent in parents for path in parent.glob("*.partial-*") if _PARTIAL_STORE.fullmatch(path.name)]
+    return [path for parent in parents for path in parent.glob("*.partial-*") if _PARTIAL_COPY.fullmatch(path.name)]
 
 
 def remove_temp_files(layout: Layout) -> None:
-    """Call it under the host lock. A staged env file holds secrets, and a backup's scratch can be as big as a store."""
+    """Call it under the host lock. A staged env file holds secrets, and a backup's scratch files can be large."""
     staged = [path for place in (layout.state, layout.secrets, layout.robots) for path in place.rglob(".*.tmp")]
     for path in (*staged, layout.env_file.with_name(f".{layout.env_file.name}.tmp")):
         with suppress(OSError):

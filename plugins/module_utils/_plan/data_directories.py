@@ -17,12 +17,12 @@ def data_directory_of(plan: Plan, step: ContainerStep) -> str | None:
     return step.result.source_of(plan.host.contract.data_mount(step.name)) if step.result else None
 
 
-def other_writers(everything: Iterable[Listed], store: set[str], own: set[str | None]) -> list[str]:
-    """Running containers, of any prefix, that mount the store under one of these paths."""
+def other_writers(everything: Iterable[Listed], paths: set[str], own: set[str | None]) -> list[str]:
+    """Running containers, of any prefix, that mount a data directory under one of these paths."""
     return [
         listed.name
         for listed in everything
-        if listed.active and listed.id not in own and HELPER_LABEL not in listed.labels and listed.writes_to & store
+        if listed.active and listed.id not in own and HELPER_LABEL not in listed.labels and listed.writes_to & paths
     ]
 
 
@@ -31,31 +31,33 @@ def plan_data_directories(plan: Plan) -> None:
     for step in plan.steps:
         if step.action not in (*SWAPS, START) or not (source := data_directory_of(plan, step)):
             continue
-        store = Path(source)
-        paths = {source, str(disk.real_path(store))}
+        directory = Path(source)
+        paths = {source, str(disk.real_path(directory))}
         for writer in other_writers(plan.observed.fleet.everything, paths, {step.live.id if step.live else None}):
-            plan.refuse(Fault(step.name, "", f"the running container {writer} mounts {store}; stop it first"))
-        if step.action == START and not disk.exists(store):
+            plan.refuse(Fault(step.name, "", f"the running container {writer} mounts {directory}; stop it first"))
+        if step.action == START and not disk.exists(directory):
             plan.refuse(
-                Fault(step.name, "", f"its data directory {store} is gone; put it back, or remove the container")
+                Fault(step.name, "", f"its data directory {directory} is gone; put it back, or remove the container")
             )
         elif step.action in SWAPS:
-            _check_same_directory(plan, step, store)
+            _check_same_directory(plan, step, directory)
             _check_volumes(plan, step)
-            if not disk.exists(store):
-                plan.directories[store] = 0o755
+            if not disk.exists(directory):
+                plan.directories[directory] = 0o755
             if step.name != MEMORY:
-                _plan_moves(plan, step, store)
+                _plan_moves(plan, step, directory)
 
 
-def _check_same_directory(plan: Plan, step: ContainerStep, store: Path) -> None:
+def _check_same_directory(plan: Plan, step: ContainerStep, directory: Path) -> None:
     disk = plan.observed.disk
     before = step.live.spec.source_of(plan.host.contract.data_mount(step.name)) if step.live else None
-    if before and disk.real_path(Path(before)) != disk.real_path(store) and not disk.has_entries(store):
-        problem = f"its data is in {before} and {store} is empty; stop it and move the data, or restore the old path"
+    if before and disk.real_path(Path(before)) != disk.real_path(directory) and not disk.has_entries(directory):
+        problem = (
+            f"its data is in {before} and {directory} is empty; stop it and move the data, or restore the old path"
+        )
         plan.refuse(Fault(step.name, "", problem))
-    elif before and not disk.exists(store) and step.name not in plan.request.seeds:
-        problem = f"its data directory {store} is gone; put it back, or create an empty one to start afresh"
+    elif before and not disk.exists(directory) and step.name not in plan.request.seeds:
+        problem = f"its data directory {directory} is gone; put it back, or create an empty one to start afresh"
         plan.refuse(Fault(step.name, "", problem))
 
 
@@ -72,9 +74,9 @@ def _check_volumes(plan: Plan, step: ContainerStep) -> None:
         plan.warnings.add(step.name, f"its image has a volume at {unmounted[0]}, which each recreate empties; mount it")
 
 
-def _plan_moves(plan: Plan, step: ContainerStep, store: Path) -> None:
+def _plan_moves(plan: Plan, step: ContainerStep, directory: Path) -> None:
     disk, folders, shared = plan.observed.disk, plan.host.contract.legacy_folders, plan.layout.shared
-    moves = [(shared / kind / step.name, store / folder) for kind, folder in folders.items()]
+    moves = [(shared / kind / step.name, directory / folder) for kind, folder in folders.items()]
     mounted = {mount.source for mount in step.result.mounts} if step.result else set()
     moves = [
         (source, destination) for source, destination in moves if disk.exists(source) and str(source) not in mounted

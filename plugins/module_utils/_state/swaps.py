@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._files.jsonfile import Damaged
-from .documents import damaged_document, read_document
+from .._base.errors import BrainError
+from .._files.jsonfile import Damaged, check_format, load_stored
+from .documents import FORMAT, damaged_document, read_document
 from .records import InstanceRecord
 
 
@@ -17,20 +19,24 @@ class SwapRecord:
 
     name: str
     phase: str
+    # Container ids.
     new: str
     old: str | None
     old_status: str
     old_restart_policy: str
+    # The real path of the data directory.
     store: str
+    # Ends the names of the snapshot and of other copies.
     stamp: str
+    # What the state holds once the swap is committed.
     record: InstanceRecord
     why: str
-    # How the store is put back: "snapshot", "empty", or "" when the image stays and so the store can.
+    # What an undo can return the data to: "snapshot", "empty", or "" when the image does not change.
     rewind: str = ""
     moves: list[list[str]] = field(default_factory=list)
     revive_old: bool = True
     old_started_at: str = ""
-    # A directory whose copy replaces the store once the snapshot is taken.
+    # A directory whose copy replaces the data once the snapshot is taken.
     seed: str = ""
 
     def beside_data(self, kind: str) -> Path:
@@ -44,10 +50,34 @@ class SwapRecord:
 
 
 def load_swaps(directory: Path) -> dict[str, SwapRecord]:
-    found = {}
+    """The records by instance. Raises `BrainError` for a damaged one."""
+    return {path.stem: record for path in sorted(directory.glob("*.json")) if (record := _load(path))}
+
+
+def read_swaps(directory: Path) -> tuple[dict[str, SwapRecord], list[str]]:
+    """The records by instance, and the instances whose record is damaged. One damaged record hides no other."""
+    records, damaged = {}, []
     for path in sorted(directory.glob("*.json")):
-        if swap_record := read_document(path, SwapRecord):
-            if swap_record.name != path.stem:
-                raise damaged_document(path, Damaged("name"))
-            found[swap_record.name] = swap_record
-    return found
+        try:
+            if record := _load(path):
+                records[path.stem] = record
+        except BrainError:
+            # A record that we may not read, or that a later release wrote, is not damaged.
+            with suppress(Damaged):
+                check_format(path, load_stored(_content(path))[0], FORMAT)
+            damaged.append(path.stem)
+    return records, damaged
+
+
+def _content(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise BrainError(f"cannot read {path}: {error.strerror}; run as brain_user") from error
+
+
+def _load(path: Path) -> SwapRecord | None:
+    record = read_document(path, SwapRecord)
+    if record and record.name != path.stem:
+        raise damaged_document(path, Damaged("name"))
+    return record

@@ -1,4 +1,4 @@
-"""What the fault campaign found: work that one more run did not finish, and scraps that it did not clear."""
+"""The run after a fault finishes the interrupted work and clears its temporary files."""
 
 import errno
 import signal
@@ -9,10 +9,13 @@ import pytest
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._deploy import retention, snapshots
 from ansible_collections.binabik.brain.plugins.module_utils._deploy.gate import Gate
+from ansible_collections.binabik.brain.plugins.module_utils._deploy.recovery import recover
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
 from ansible_collections.binabik.brain.plugins.module_utils._files import temp_files
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.backup import back_up
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.restore import restore
+from ansible_collections.binabik.brain.plugins.module_utils._operations.images.clones import Clones
+from ansible_collections.binabik.brain.plugins.module_utils._operations.images.report import ImageReport
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
@@ -26,7 +29,7 @@ class Killed(BaseException):
     pass
 
 
-def test_the_run_after_a_kill_clears_its_scraps_even_with_nothing_to_do(host, brains):
+def test_the_run_after_a_kill_clears_its_temporary_files_even_with_nothing_to_do(host, brains):
     settings = {"instances": brains("a")}
     assert converge_until(host.settings(**settings), "save_record") == -signal.SIGKILL
     layout = Session(parse_host(host.settings(**settings)), Request()).layout
@@ -94,12 +97,13 @@ def test_the_containers_of_a_build_that_was_cut_short_go_and_no_others(host, bra
     assert (ours.id in left, foreign.id in left, note.exists()) == (False, True, False)
 
 
-def test_a_checkout_that_was_cut_short_is_mended_by_a_run_that_builds_nothing(host):
+def test_a_checkout_that_was_cut_short_is_repaired_by_a_build_that_does_not_need_it(host):
     forge, clone = Forge(host.src), host.src / KIT
     goal = forge.commit(KIT, {"kit.py": "kit 2"})
     forge.git(KIT, "checkout", "--quiet", "HEAD~")
     write(clone, {"kit.py": "", ".git/index.lock": "", f".git/{temp_files.MOVING_NOTE}": goal})
-    with Session(parse_host(host.settings()), Request()):
+    with Session(parse_host(host.settings()), Request()) as session:
+        Clones(session, session.host.sources, ImageReport(), pull=False).prepare([])
         assert (clone / "kit.py").read_text() == "kit 1"
     assert not (clone / ".git" / "index.lock").exists()
 
@@ -152,7 +156,8 @@ def test_a_restore_that_dies_as_it_starts_a_brain_is_settled(host, new_host, bra
         with monkeypatch.context() as patch, pytest.raises(Killed):
             patch.setattr(Engine, "start", die_for_the_brain)
             restore(target, Request(), str(archive))
-    with Session(target, Request()):
+    with Session(target, Request()) as session:
+        recover(session)
         assert host.rows("a") == rows
     assert [path.name.rsplit("-", 2)[0] for path in host.shared.glob("brain/a.*")] == [f"a.{aside}"]
     assert host.inspect("a")["HostConfig"]["RestartPolicy"]["Name"] == "unless-stopped"
