@@ -18,6 +18,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.images.c
 from ansible_collections.binabik.brain.plugins.module_utils._operations.images.report import ImageReport
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
+from ansible_collections.binabik.brain.plugins.module_utils._settings.sources import Sources
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
 from tests.support.forge import KIT, Forge, write
@@ -103,7 +104,7 @@ def test_a_checkout_that_was_cut_short_is_repaired_by_a_build_that_does_not_need
     forge.git(KIT, "checkout", "--quiet", "HEAD~")
     write(clone, {"kit.py": "", ".git/index.lock": "", f".git/{temp_files.MOVING_NOTE}": goal})
     with Session(parse_host(host.settings()), Request()) as session:
-        Clones(session, session.host.sources, ImageReport(), pull=False).prepare([])
+        Clones(session, Sources(), ImageReport(), pull=False).prepare([])
         assert (clone / "kit.py").read_text() == "kit 1"
     assert not (clone / ".git" / "index.lock").exists()
 
