@@ -40,6 +40,11 @@ class EarlierImage:
 class InstanceRecord:
     """One instance, or memory. It outlives the container."""
 
+    ALWAYS_STORED = (
+        *("port", "address", "settings", "inventory", "image", "image_id", "secrets_file"),
+        *("declared", "adopted", "baseline", "history"),
+    )
+
     port: int | None = None
     address: str | None = None
     # The settings in force, and those that the inventory last declared. They differ after `brainctl up` or under hold.
@@ -57,6 +62,10 @@ class InstanceRecord:
     # Oldest first.
     history: list[EarlierImage] = field(default_factory=list)
 
+    def damaged_fields(self) -> Iterator[str]:
+        if self.port is not None and not 0 < self.port < 65536:
+            yield "port"
+
 
 @dataclass
 class Features:
@@ -71,6 +80,9 @@ class Features:
 
 @dataclass
 class State:
+    ALWAYS_STORED = ("secret", "settings", "instances", "claims", "serve", "requested_images", "features")
+
+    # The key of this host's fingerprints.
     secret: str = field(default_factory=lambda: secrets.token_hex(32))
     settings: dict[str, Any] = field(default_factory=dict)
     instances: dict[str, InstanceRecord] = field(default_factory=dict)
