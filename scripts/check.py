@@ -51,7 +51,7 @@ def lint_parts() -> list[Part]:
     return [
         Part("ruff check", ["ruff", "check"]),
         Part("ruff format", ["ruff", "format", "--check"]),
-        Part("import layers", ["lint-imports", "--no-cache"]),
+        Part("import layers", ["lint-imports", "--no-cache", "--no-logo"]),
         Part("mypy", ["mypy"]),
         Part("mypy tools", ["mypy", "--follow-imports=silent", *(f"--package={name}" for name in TYPED_TOOLS)]),
         Part("ansible-lint", ["ansible-lint", "--offline"]),
