@@ -6,3 +6,7 @@ plugin_routing:
       action_plugin: binabik.brain.host_module
     brain_secrets_file:
       action_plugin: binabik.brain.host_module
+    brain_host_info:
+      action_plugin: binabik.brain.host_module
+    infisical_secret:
+      action_plugin: binabik.brain.google_secret

@@ -1,5 +1,5 @@
 ---
-- name: Stand up brain hosts
+- name: Deploy brain hosts
   hosts: brain_hosts
   gather_facts: false
   tasks:
@@ -8,14 +8,14 @@
       run_once: true  # noqa: run-once[task] It looks at every host.
 
     # A prepared host needs nothing else, and so costs one module call.
-    - name: Converge the host, or learn what it lacks
+    - name: Deploy, or find the missing prerequisites
       binabik.brain.brain_host:
         report_lacks: true
       register: brains_result
 
-    - name: Supply what it lacks, and converge it
-      ansible.builtin.include_tasks: tasks/supply.yml
+    - name: Install missing prerequisites and deploy
+      ansible.builtin.include_tasks: tasks/prepare_and_deploy.yml
       when: brains_result.lacks | length > 0
 
-- name: Stand up the companion memory systems
+- name: Deploy the companion memory systems
   ansible.builtin.import_playbook: companions/site.yml

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ..module_utils._ansible.host_module import result_of
+from ..module_utils._ansible.results import result_of
 from ..module_utils._plan.request import Request
 from ..plugin_utils._action import HostAction
 from ..plugin_utils._commands import refresh_commands
@@ -13,7 +13,6 @@ from ..plugin_utils._credentials import identity_arguments
 
 
 class ActionModule(HostAction):
-    module = "brain_host"
     internal = ("stores", "provision_first")
 
     def work(self) -> dict[str, Any]:

@@ -8,12 +8,17 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._base.errors import BrainError, Fault, Refused, suggestion
 from ..module_utils._settings.contract import MEMORY
 from ..module_utils._settings.host import Host
 from ..module_utils._settings.identity import identity_conflicts
 from ..module_utils._settings.validate import parse_host
 from ..plugin_utils._variables import brain_variables, misspelt
+
+OPTIONS = Options(
+    allow_unlisted=option("bool", "Let C(brain_only) name brains that the inventory does not list.", default=False)
+)
 
 
 class ActionModule(ActionBase):

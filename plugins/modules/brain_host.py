@@ -12,30 +12,8 @@ description:
     Tailscale Serve.
   - Validates everything before the first change. Changes one brain first and then the rest together, and undoes a
     deploy that does not become ready.
-  - The keys of an instance, of O(memory) and of O(contract) are in the collection's inventory reference.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
-options:
-  report_lacks:
-    description: Where a role has to run first, return RV(lacks) with nothing changed, and do not fail.
-    type: bool
-    default: false
-  pending_images:
-    description: In check mode, images to treat as changed, because a build that was only predicted would change them.
-    type: list
-    elements: str
-    default: []
-  pending_identities:
-    description: In check mode, instances whose credential would have been changed by now.
-    type: list
-    elements: str
-    default: []
+  - The keys of an instance, of O(memory) and of O(contract) are in the collection's C(docs/reference.md).
+extends_documentation_fragment: binabik.brain._module.brain_host
 """
 
 EXAMPLES = r"""
@@ -56,38 +34,33 @@ instances:
   returned: unless the host was refused or is not prepared
   type: dict
   sample: {main: {action: recreate, causes: [ANTHROPIC_API_KEY changed], result: done, port: 8001}}
-actions:
-  description: Each change and its cause.
-  returned: with RV(instances)
-  type: list
-  elements: str
-report:
-  description: The lines of the table that is printed.
-  returned: with RV(instances)
-  type: list
-  elements: str
-lacks:
-  description: The roles that have to run first, each with the reasons.
-  returned: unless the host was refused
-  type: dict
-  sample: {host: [python3-docker is missing]}
-faults:
-  description: Every mistake in the settings.
-  returned: when the host was refused
-  type: list
-  elements: str
 """
 
 from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import result_of
 from ..module_utils._deploy.converge import converge
 from ..module_utils._operations.install.stamp import installed_stamp
 from ..module_utils._session.prerequisites import layout_of
+from ..module_utils._settings.host import Host
+
+OPTIONS = Options(
+    Host,
+    report_lacks=REPORT_LACKS,
+    pending_images=option(
+        "list", "In check mode, images that an earlier task would have built.", elements="str", default=[]
+    ),
+    pending_identities=option(
+        "list",
+        "In check mode, instances whose credential an earlier task would have changed.",
+        elements="str",
+        default=[],
+    ),
+)
 
 
 def _converge(call: Call) -> dict[str, Any]:
@@ -104,16 +77,11 @@ def _converge(call: Call) -> dict[str, Any]:
         report.errors = [
             f"run the {role} role first: {'; '.join(why)}" for role, why in report.missing_prerequisites.items()
         ]
-    return {
-        **result_of(report),
-        "commands": None if report.missing_prerequisites else installed_stamp(layout_of(call.host)),
-    }
+    return result_of(report, commands=None if report.missing_prerequisites else installed_stamp(layout_of(call.host)))
 
 
 def main() -> None:
-    names = {"type": "list", "elements": "str", "default": []}
-    options = {"report_lacks": {"type": "bool", "default": False}, "pending_images": names, "pending_identities": names}
-    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "site", _converge)
+    run_on_host(OPTIONS, "site", _converge)
 
 
 if __name__ == "__main__":

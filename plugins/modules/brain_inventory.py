@@ -5,26 +5,16 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: brain_inventory
-short_description: Validate the brain hosts of a play
+short_description: Validate the brain hosts of a play (internal)
 version_added: 0.1.0
 description:
   - Checks the C(brain_*) variables of every host in the play, on the controller, and reports all faults at once.
   - Also refuses a name in C(brain_only) that no host has, and an identity that two hosts claim.
   - It is an action plugin and contacts no host. Run it once.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
+extends_documentation_fragment: binabik.brain._module.brain_inventory
 attributes:
-  check_mode:
-    support: full
   diff_mode:
     support: N/A
-    details: It changes nothing.
-options:
-  allow_unlisted:
-    description: Let C(brain_only) name brains that the inventory does not list.
-    type: bool
-    default: false
 """
 
 EXAMPLES = r"""

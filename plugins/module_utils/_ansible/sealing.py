@@ -1,4 +1,4 @@
-"""Carry secrets between an action plugin and its module as one opaque value: options sealed, and replies veiled.
+"""Carry secrets between an action plugin and its module as one opaque value, in both directions.
 
 Ansible masks every no_log string wherever it appears in a result, so a secret such as "1" would corrupt ports and
 names. One encoded no_log value keeps secrets out of -vvv and the host's syslog without that damage. A seal is only an
@@ -31,8 +31,8 @@ def mask_reply(reply: object, pad: str) -> str:
     return base64.b64encode(_xor(json.dumps(reply).encode(), pad)).decode()
 
 
-def unmask_reply(veiled: str, pad: str) -> Any:
-    return json.loads(_xor(base64.b64decode(veiled), pad))
+def unmask_reply(masked: str, pad: str) -> Any:
+    return json.loads(_xor(base64.b64decode(masked), pad))
 
 
 def _xor(data: bytes, pad: str) -> bytes:

@@ -29,19 +29,32 @@ class Invalid(Exception):
 
 
 def shown_key(key: object) -> str:
-    """A key that was refused. "KEY=value" or "KEY:value" typed as a key holds the value too."""
+    """A refused key as it may be printed. It is cut short, since "KEY=value" typed as a key holds the value too."""
     return re.sub(r"(?s)[=:\s].*|(?<=.{80}).+", "...", word_of(key) if isinstance(key, int) else str(key), count=1)
 
 
 def word_of(raw: object) -> str:
-    """A number or a switch as text, and "" for what cannot be one. Python refuses to print a huge number."""
-    is_short = len(raw) <= 64 if isinstance(raw, str) else not isinstance(raw, int) or raw.bit_length() <= 200
-    return str(raw) if is_short and isinstance(raw, str | int | float) else ""
+    """A number, a boolean or a short string as text, and "" for anything else."""
+    if isinstance(raw, str):
+        return str(raw) if len(raw) <= 64 else ""
+    if isinstance(raw, int):
+        return str(raw) if raw.bit_length() <= 200 else ""  # Python refuses to print a huge number.
+    return str(raw) if isinstance(raw, float) else ""
 
 
 def check_count(entries: Sized) -> None:
     if len(entries) > MAX_ITEMS:
         raise Invalid(f"has more than the limit of {MAX_ITEMS} entries")
+
+
+def accepts(**schema: Any) -> Callable[[T], T]:
+    """Say in JSON Schema's keywords what a parser accepts, for editors. A parser may stand in for a nested schema."""
+
+    def attach(parser: T) -> T:
+        vars(parser)["schema"] = schema
+        return parser
+
+    return attach
 
 
 class Setting(NamedTuple):
@@ -108,6 +121,7 @@ def read_settings(section: type, raw: Mapping[Any, object]) -> tuple[dict[str, A
 def section_of(section: type[T]) -> Callable[[object], T]:
     """A parser for a nested mapping of settings."""
 
+    @accepts(type="object", section=section)
     def parse(raw: object) -> T:
         if not isinstance(raw, Mapping):
             raise Invalid(f"must be a mapping with keys from {', '.join(names_of(section))}")

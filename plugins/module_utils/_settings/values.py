@@ -1,4 +1,4 @@
-"""Parsers for single values. None of them repeats the value in its complaint, since it may be a secret."""
+"""Parsers for single values. None of them repeats the value in its error, since it may be a secret."""
 
 from __future__ import annotations
 
@@ -10,16 +10,18 @@ from typing import TypeVar
 from urllib.parse import urlsplit
 
 from .._base.redact import one_line
-from .fields import Invalid, Problems, check_count, shown_key, word_of
+from .fields import Invalid, Problems, accepts, check_count, shown_key, word_of
 
 T = TypeVar("T")
 Parser = Callable[[object], T]
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BOOLEAN_PATTERN = "^([Tt]rue|TRUE|[Yy]es|YES|[Oo]n|ON|[Ff]alse|FALSE|[Nn]o|NO|[Oo]ff|OFF)$"
 _SIZE_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 WORLD_SERVICE_PORT = 9240
 
 
+@accepts(type="string")
 def text(raw: object) -> str:
     if not isinstance(raw, str):
         raise Invalid("must be text; put it in quotes")
@@ -31,6 +33,7 @@ def text(raw: object) -> str:
 
 
 def matching(pattern: str, rule: str) -> Parser[str]:
+    @accepts(type="string", pattern=f"^(?:{pattern})$")
     def parse(raw: object) -> str:
         if not re.fullmatch(pattern, value := text(raw), re.ASCII):
             raise Invalid(f"must be {rule}")
@@ -40,6 +43,7 @@ def matching(pattern: str, rule: str) -> Parser[str]:
 
 
 def one_of(*choices: str) -> Parser[str]:
+    @accepts(enum=list(choices))
     def parse(raw: object) -> str:
         if raw not in choices:
             raise Invalid(f"must be one of {', '.join(choices)}")
@@ -48,6 +52,7 @@ def one_of(*choices: str) -> Parser[str]:
     return parse
 
 
+@accepts(anyOf=[{"type": "boolean"}, {"type": "string", "pattern": _BOOLEAN_PATTERN}])
 def boolean(raw: object) -> bool:
     # Text too, because -e and INI inventories give nothing else.
     value = _BOOLEANS.get(word_of(raw).lower())
@@ -57,6 +62,7 @@ def boolean(raw: object) -> bool:
 
 
 def integer(low: int, high: int) -> Parser[int]:
+    @accepts(type=["integer", "string"], minimum=low, maximum=high, pattern="^[0-9]+$")
     def parse(raw: object) -> int:
         if not re.fullmatch(r"[0-9]{1,18}", word_of(raw)) or not low <= int(str(raw)) <= high:
             raise Invalid(f"must be a whole number from {low} to {high}")
@@ -66,6 +72,7 @@ def integer(low: int, high: int) -> Parser[int]:
 
 
 def number(low: float, high: float) -> Parser[float]:
+    @accepts(type=["number", "string"], minimum=low, maximum=high, pattern="^[0-9.]+$")
     def parse(raw: object) -> float:
         if not re.fullmatch(r"[0-9]*\.?[0-9]+", word_of(raw)) or not low <= float(str(raw)) <= high:
             raise Invalid(f"must be a number from {low:g} to {high:g}")
@@ -74,6 +81,7 @@ def number(low: float, high: float) -> Parser[float]:
     return parse
 
 
+@accepts(type=["string", "number"])
 def byte_size(raw: object) -> int:
     match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) ?(?:([kmg])i?)?b?", word_of(raw).lower())
     size = int(float(match[1]) * _SIZE_UNITS[match[2] or ""]) if match else 0
@@ -84,6 +92,7 @@ def byte_size(raw: object) -> int:
     return size
 
 
+@accepts(type="string")
 def ip_address(raw: object) -> str:
     if not is_ip_address(address := text(raw)):
         raise Invalid("must be an IP address, such as 127.0.0.1")
@@ -99,6 +108,7 @@ def is_ip_address(name: str) -> bool:
     return bool(re.fullmatch(r"[^%]+(%[\w.-]*\w)?", name, re.ASCII))
 
 
+@accepts(type="string")
 def host_name(raw: object) -> str:
     name = text(raw)
     if not is_ip_address(name) and not re.fullmatch(r"(?:\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?", name, re.ASCII):
@@ -109,12 +119,14 @@ def host_name(raw: object) -> str:
     return name.removesuffix(".")
 
 
+@accepts(type="string")
 def path(raw: object) -> str:
     if not (value := text(raw)):
         raise Invalid("must be a path")
     return posixpath.normpath(value)
 
 
+@accepts(type="string", pattern="^/")
 def container_path(raw: object) -> str:
     """As Docker reports it back, or every run would see a changed mount."""
     if not (value := text(raw)).startswith("/") or (value := "/" + posixpath.normpath(value).lstrip("/")) == "/":
@@ -122,6 +134,7 @@ def container_path(raw: object) -> str:
     return value
 
 
+@accepts(type="string", pattern="^~?/")
 def absolute_path(raw: object) -> str:
     value = path(raw)
     if not value.startswith(("/", "~/")):
@@ -129,6 +142,7 @@ def absolute_path(raw: object) -> str:
     return value
 
 
+@accepts(type="string", pattern="^[Hh][Tt][Tt][Pp][Ss]?://")
 def server_url(raw: object) -> str:
     url = text(raw)
     try:
@@ -144,6 +158,7 @@ def server_url(raw: object) -> str:
 
 
 def list_of(parse_item: Parser[T]) -> Parser[tuple[T, ...]]:
+    @accepts(type="array", items=parse_item)
     def parse(raw: object) -> tuple[T, ...]:
         if not isinstance(raw, list | tuple):
             raise Invalid("must be a list")
@@ -154,6 +169,7 @@ def list_of(parse_item: Parser[T]) -> Parser[tuple[T, ...]]:
 
 
 def mapping_of(parse_key: Parser[str], parse_value: Parser[T]) -> Parser[dict[str, T]]:
+    @accepts(type="object", propertyNames=parse_key, additionalProperties=parse_value)
     def parse(raw: object) -> dict[str, T]:
         if not isinstance(raw, Mapping):
             raise Invalid("must be a mapping")
@@ -177,6 +193,7 @@ def mapping_of(parse_key: Parser[str], parse_value: Parser[T]) -> Parser[dict[st
     return parse
 
 
+@accepts(type=["array", "string"], items=text)
 def names(raw: object) -> tuple[str, ...]:
     """A list of names, or the comma-separated text that `-e` gives."""
     listed = list_of(text)(raw.replace(",", " ").split() if isinstance(raw, str) else raw)

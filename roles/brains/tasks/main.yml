@@ -1,5 +1,5 @@
 ---
-- name: Converge brain.env, manifests, memory, brains and HTTPS
+- name: Deploy brain.env, manifests, memory, brains and HTTPS
   binabik.brain.brain_host:
     pending_images: "{{ image_result.pending_images | default([]) }}"
     pending_identities: "{{ identity_result.pending_identities | default([]) }}"

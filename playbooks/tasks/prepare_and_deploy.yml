@@ -9,14 +9,14 @@
     name: binabik.brain.identity
   when: "'identity' in brains_result.lacks or 'host' in brains_result.lacks"
 
-- name: Build the images that it lacks
+- name: Build missing images
   ansible.builtin.include_role:
     name: binabik.brain.image
   vars:
     image_only_lacking: true
   when: brain_sources | default(none) is not none
 
-- name: Run the brains
+- name: Deploy the brains
   ansible.builtin.include_role:
     name: binabik.brain.brains
 
