@@ -47,7 +47,8 @@ def shaped(value: Any, kind: Any) -> Any:
     """The value as `kind`: a plain type, a list, a dict, a dataclass, or a union with plain types. Raises `Damaged`.
 
     A dataclass can add two checks. `ALWAYS_STORED` names fields that have a default, but that every release writes, so
-    that their absence is damage. The method `damaged_fields` yields the fields whose values no run would have written.
+    that their absence is damage; with `MAY_BE_EMPTY`, a record may lack all of them at once. The method
+    `damaged_fields` yields the fields whose values no run would have written.
     """
     if kind is float:
         return _finite_number(value)
@@ -79,7 +80,7 @@ def _as_dataclass(value: dict[str, Any], kind: Any) -> Any:
         raise Damaged(shown_key(min(unknown_or_missing)))
     record = kind(**{key: _shaped_at(key, item, kinds[key]) for key, item in value.items()})
     for name in getattr(kind, "ALWAYS_STORED", ()):
-        if name not in value:
+        if name not in value and (value or not getattr(kind, "MAY_BE_EMPTY", False)):
             raise Damaged(name)
     for name in record.damaged_fields() if hasattr(record, "damaged_fields") else ():
         raise Damaged(name)

@@ -11,6 +11,8 @@ HERE = Path(__file__).parent
 OLDEST_SUITE = "bookworm"
 INSTALLED = "openssh-server,passwd,sudo,systemd,dbus,mount,docker-registry"
 NEEDED = "python3 python3-docker python3-yaml python3-dotenv docker.io ca-certificates git"
+# In the repository of a host of the oldest suite, for tests that install them.
+OPTIONAL = "ufw restic python3-prometheus-client prometheus-node-exporter prometheus"
 _SCRIPTS = ("init", "customize")
 
 
@@ -36,6 +38,7 @@ def _needed(suite):
 
 
 def _build_bare(client, suite, repository, version):
+    offered = f"{_needed(suite)} acl apparmor {OPTIONAL if suite == OLDEST_SUITE else 'restic'}"
     command = [
         "mmdebstrap",
         "--variant=apt",
@@ -46,7 +49,7 @@ def _build_bare(client, suite, repository, version):
         "--dpkgopt=force-unsafe-io",
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")),
         f"--customize-hook=copy-in {' '.join(_SCRIPTS)} /usr/local/sbin",
-        f'--customize-hook=chroot "$1" /usr/local/sbin/customize {_needed(suite)} acl apparmor',
+        f'--customize-hook=chroot "$1" /usr/local/sbin/customize {offered}',
         suite,
         "-",
     ]
