@@ -1,10 +1,10 @@
 ---
-- name: Stand up the companion memory systems
+- name: Deploy the companion memory systems
   # Ansible warns about a group that the inventory lacks.
   hosts: "{{ ['brain_v42_hosts', 'agentibrain_hosts', 'agentibrain_clients'] | select('in', groups) | list or '!all' }}"
   gather_facts: false
   tasks:
-    - name: Converge each system, whether or not the other fails
+    - name: Deploy each system, whether or not the other fails
       when: brain_only is not defined
       block:
         - name: Run brain-v42
@@ -18,7 +18,7 @@
             name: binabik.brain.agentibrain
           when: "'agentibrain_hosts' in group_names"
 
-    - name: Give the clients the feed
+    - name: Give agentibrain's clients its URL and token
       ansible.builtin.include_role:
         name: binabik.brain.agentibrain
         tasks_from: client

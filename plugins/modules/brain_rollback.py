@@ -10,7 +10,7 @@ version_added: 0.1.0
 description:
   - Recreates each brain in O(only), which is required, on the image that it ran before. It keeps that image until an
     update. A brain that is rolled back already is left as it is.
-  - If the earlier image refuses the newer store, the rollback is undone, and the error says what O(snapshot) loses.
+  - If the earlier image refuses the newer data, the rollback is undone, and the error says what O(snapshot) loses.
 author: The binabik.brain maintainers (@binabik)
 extends_documentation_fragment:
   - binabik.brain._host
@@ -25,7 +25,7 @@ options:
     type: str
     default: ""
   snapshot:
-    description: Also put the store back as that image left it. The newer store is kept beside it.
+    description: Also put the data directory back as that image left it. The newer data is kept beside it.
     type: bool
     default: false
 """
@@ -38,7 +38,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 instances:
-  description: What happened to each brain, as for M(binabik.brain.brain_host). C(set_aside) is the newer store.
+  description: What happened to each brain, as for M(binabik.brain.brain_host). C(set_aside) is the newer data.
   returned: unless the host was refused
   type: dict
 actions:

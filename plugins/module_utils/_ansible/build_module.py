@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._session.session import Session
 from .host_module import HOST_OPTIONS, Call
-
-if TYPE_CHECKING:
-    pass
-
 
 BUILD_OPTIONS: dict[str, dict[str, Any]] = {
     **HOST_OPTIONS,

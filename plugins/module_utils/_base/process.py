@@ -29,12 +29,12 @@ class Finished:
 
 def run(
     command: Sequence[str],
-    patience: float,
+    max_silence: float,
     interrupted: threading.Event,
     on_line: Callable[[str], None] | None = None,
     **options: Any,
 ) -> Finished:
-    """`patience` is the longest silence in seconds. With `on_line`, both streams go there as they are printed."""
+    """`max_silence` is the longest silence in seconds. With `on_line`, both streams go there as they are printed."""
     errors = subprocess.STDOUT if on_line else subprocess.PIPE
     try:
         # In a session of its own it has no terminal, which is where ssh would ask for a passphrase or about a host key.
@@ -45,17 +45,17 @@ def run(
         raise Unprepared([f"{command[0]} is missing"]) from None
     with process:
         try:
-            output, complaints = _read(process, patience, interrupted, on_line)
+            output, error_output = _read(process, max_silence, interrupted, on_line)
         except BaseException:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
             raise
-    return Finished(process.returncode, output, complaints)
+    return Finished(process.returncode, output, error_output)
 
 
 def _read(
     process: subprocess.Popen[bytes],
-    patience: float,
+    max_silence: float,
     interrupted: threading.Event,
     on_line: Callable[[str], None] | None,
 ) -> tuple[bytes, bytes]:
@@ -76,17 +76,17 @@ def _read(
                 else:
                     selector.unregister(key.fileobj)
             if on_line:
-                _hand_over(output, output.rfind(b"\n") + 1, on_line)
+                _emit_lines(output, output.rfind(b"\n") + 1, on_line)
             if interrupted.is_set():
                 raise BrainError("Interrupted. No brain was changed.")
-            if time.monotonic() - heard > patience:
-                raise Silent(f"no answer in {patience:g} s")
+            if time.monotonic() - heard > max_silence:
+                raise Silent(f"no answer in {max_silence:g} s")
     if on_line:
-        _hand_over(output, len(output), on_line)
+        _emit_lines(output, len(output), on_line)
     return bytes(output), bytes(errors)
 
 
-def _hand_over(buffer: bytearray, end: int, on_line: Callable[[str], None]) -> None:
+def _emit_lines(buffer: bytearray, end: int, on_line: Callable[[str], None]) -> None:
     for line in filter(str.strip, buffer[:end].decode(errors="replace").splitlines()):
         on_line(line)
     del buffer[:end]

@@ -14,7 +14,9 @@ _OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 
 
 @dataclass(frozen=True)
-class Goal:
+class Target:
+    """What a clone should have checked out."""
+
     commit: str
     # The local branch to be on. A tag or a commit has none.
     branch: str = ""
@@ -32,11 +34,12 @@ class Checkout:
     missing: bool = False
     behind: int = 0
     ahead: int = 0
-    # Why there is nothing to compare it with, if that is in order, and if it is not.
-    untracked: str = ""
-    trouble: str = ""
-    goal: Goal | None = None
-    # What the goal changes, by path: git's mode and object id, or None for a removal.
+    # Why there is no remote branch to compare it with, where that is normal.
+    no_upstream: str = ""
+    # Why the comparison failed, such as a failed fetch or a deleted branch.
+    remote_error: str = ""
+    target: Target | None = None
+    # What the target changes, by path: git's mode and object id, or None for a removal.
     incoming: dict[str, tuple[str, str] | None] = field(default_factory=dict)
     # What this run did to it, or would do.
     change: str = ""
@@ -47,13 +50,13 @@ class Checkout:
 
     @property
     def has_to_move(self) -> bool:
-        return self.goal is not None and (self.goal.commit, self.goal.branch) != (self.commit, self.branch)
+        return self.target is not None and (self.target.commit, self.target.branch) != (self.commit, self.branch)
 
     @property
-    def standing(self) -> str:
+    def remote_status(self) -> str:
         """How it compares with its remote."""
         counts = [f"{count} {word}" for count, word in ((self.behind, "behind"), (self.ahead, "ahead")) if count]
-        return self.trouble or self.untracked or ", ".join(counts) or "up to date"
+        return self.remote_error or self.no_upstream or ", ".join(counts) or "up to date"
 
 
 def read_local(checkout: Checkout) -> None:
@@ -66,15 +69,15 @@ def read_local(checkout: Checkout) -> None:
     checkout.dirty = [each.split(" ", fields_before_path[each[0]])[-1] for each in entries if each[0] != "#"]
 
 
-def ask_remote(checkout: Checkout, ref: str) -> None:
+def compare_with_remote(checkout: Checkout, ref: str) -> None:
     """Compare it with `ref` on its remote, or with no ref, with the branch that it follows."""
     git, remote, branch = checkout.git, ORIGIN, ref
     if not ref and not checkout.missing:
         branch = checkout.branch
-        remote = git.maybe("config", f"branch.{branch}.remote")
-        ref = git.maybe("config", f"branch.{branch}.merge").removeprefix("refs/heads/")
+        remote = git.query("config", f"branch.{branch}.remote")
+        ref = git.query("config", f"branch.{branch}.merge").removeprefix("refs/heads/")
         if not (remote and ref):
-            checkout.untracked = "follows no branch"
+            checkout.no_upstream = "follows no branch"
             return
     source = git.address.url if remote == ORIGIN and git.address.url else remote
     try:
@@ -82,20 +85,20 @@ def ask_remote(checkout: Checkout, ref: str) -> None:
         offered = {name: commit for commit, name in map(str.split, listing.splitlines())}
         if tip := offered.get(f"refs/heads/{ref}"):
             _fetch(checkout, source, tip, [f"refs/heads/{ref}"])
-            _aim_at_branch(checkout, branch, tip, f"refs/remotes/{remote}/{ref}")
+            _target_branch(checkout, branch, tip, f"refs/remotes/{remote}/{ref}")
         elif tip := offered.get(f"refs/tags/{ref}^{{}}", offered.get(f"refs/tags/{ref}")):
             _fetch(checkout, source, tip, [f"refs/tags/{ref}"])
-            checkout.goal = Goal(tip, tag=ref)
+            checkout.target = Target(tip, tag=ref)
         elif re.fullmatch("[0-9a-f]{7,64}", ref):
             _fetch(checkout, source, ref, [name for name in offered if not name.endswith("^{}")])
             found = ref if checkout.missing else git.commit_of(ref)
-            checkout.goal, checkout.trouble = (Goal(found), "") if found else (None, f"the remote has no commit {ref}")
+            checkout.target, checkout.remote_error = (Target(found), "") if found else (None, f"the remote has no commit {ref}")
         elif ref and branch == checkout.branch:
-            checkout.trouble = f"its branch {ref} was deleted upstream"
+            checkout.remote_error = f"its branch {ref} was deleted upstream"
         elif ref:
-            checkout.trouble = f"the remote has no branch or tag {ref}"
+            checkout.remote_error = f"the remote has no branch or tag {ref}"
     except GitError as error:
-        checkout.trouble = f"fetch failed: {error}"
+        checkout.remote_error = f"fetch failed: {error}"
 
 
 def _fetch(checkout: Checkout, source: str, commit: str, refs: list[str]) -> None:
@@ -104,8 +107,8 @@ def _fetch(checkout: Checkout, source: str, commit: str, refs: list[str]) -> Non
         checkout.git.remote("fetch", "--progress", *objects_only, "--", source, *refs)
 
 
-def _aim_at_branch(checkout: Checkout, branch: str, tip: str, tracking: str) -> None:
-    git, checkout.goal = checkout.git, Goal(tip, branch)
+def _target_branch(checkout: Checkout, branch: str, tip: str, tracking: str) -> None:
+    git, checkout.target = checkout.git, Target(tip, branch)
     if checkout.missing:
         return
     local = checkout.commit if branch == checkout.branch else git.commit_of(f"refs/heads/{branch}")
@@ -114,30 +117,30 @@ def _aim_at_branch(checkout: Checkout, branch: str, tip: str, tracking: str) -> 
             int, git("rev-list", "--left-right", "--count", f"{local}...{tip}").split()
         )
     # Commits that came from the remote and were then rewritten there are nobody's local work.
-    if checkout.ahead and git.maybe("merge-base", "--fork-point", tracking, local) == local:
-        checkout.ahead, checkout.untracked = 0, "its branch was rewritten upstream"
+    if checkout.ahead and git.query("merge-base", "--fork-point", tracking, local) == local:
+        checkout.ahead, checkout.no_upstream = 0, "its branch was rewritten upstream"
     if checkout.ahead:
-        checkout.goal = Goal(local, branch)
+        checkout.target = Target(local, branch)
     if not git.scratch:
         git("update-ref", "-m", "fetch", tracking, tip)
 
 
-def obstacle(checkout: Checkout) -> str:
-    """Why it cannot go to its goal without losing someone's work, or nothing. This fills in `incoming`."""
-    git, goal = checkout.git, checkout.goal
-    if checkout.trouble:
-        return checkout.trouble
+def why_it_cannot_move(checkout: Checkout) -> str:
+    """Why it cannot go to its target without losing someone's work, or nothing. This fills in `incoming`."""
+    git, target = checkout.git, checkout.target
+    if checkout.remote_error:
+        return checkout.remote_error
     if checkout.ahead and checkout.behind:
-        return f"has diverged from its remote ({checkout.standing}); rebase or merge it in {checkout.path}"
-    if checkout.missing or goal is None or not checkout.has_to_move:
+        return f"has diverged from its remote ({checkout.remote_status}); rebase or merge it in {checkout.path}"
+    if checkout.missing or target is None or not checkout.has_to_move:
         return ""
     if not checkout.commit:
         return f"has no commit; move {checkout.path} aside to have it cloned"
     if any(Path(git("rev-parse", "--absolute-git-dir"), name).exists() for name in _OPERATIONS):
         return f"is in the middle of a merge or rebase; finish it in {checkout.path}"
-    if not checkout.branch and git("rev-list", "-1", "HEAD", "--not", goal.commit, "--glob=refs/*"):
+    if not checkout.branch and git("rev-list", "-1", "HEAD", "--not", target.commit, "--glob=refs/*"):
         return f"has commits that are on no branch; run git branch <name> in {checkout.path}"
-    changes = git.names("diff-tree", "-r", "--no-renames", "HEAD", goal.commit)
+    changes = git.names("diff-tree", "-r", "--no-renames", "HEAD", target.commit)
     in_the_way, dirty = [], set(checkout.dirty)
     for details, path in zip(changes[::2], changes[1::2], strict=True):
         _, mode, _, content, status = details.split()

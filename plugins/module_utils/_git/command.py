@@ -18,7 +18,7 @@ from .._settings.sources import Address, Sources
 
 # The mode of a tree entry that is another repository.
 SUBMODULE = "160000"
-_LOCAL_PATIENCE = 600
+_LOCAL_MAX_SILENCE = 600
 _LOGIN_HELPER = r"""!f() { printf 'username=%s\npassword=%s\n' "$BRAIN_GIT_USER" "$BRAIN_GIT_PASSWORD"; }; f"""
 _QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _NOISE = re.compile(r"\d+% \(|^(Cloning into|From |hint:|Please make sure|and the repository)")
@@ -45,14 +45,15 @@ class Git:
     scratch: Path | None = None
 
     def __call__(self, *arguments: str) -> str:
-        """A command that stays on this machine. Ctrl-C does not cut it short, which could leave half a checkout."""
-        return self._run(arguments, _LOCAL_PATIENCE, threading.Event())
+        """Run a command that needs no network. Ctrl-C does not stop it, since that could leave half a checkout."""
+        return self._run(arguments, _LOCAL_MAX_SILENCE, threading.Event())
 
     def remote(self, *arguments: str) -> str:
+        """Run a command that talks to a server."""
         return self._run(arguments, self.sources.fetch_timeout, self.interrupted)
 
-    def maybe(self, *arguments: str) -> str:
-        """The output of a question, or nothing if git has no answer."""
+    def query(self, *arguments: str) -> str:
+        """The output of a local command, or nothing if it fails."""
         try:
             return self(*arguments)
         except GitError:
@@ -64,13 +65,13 @@ class Git:
     def names(self, command: str, *arguments: str) -> list[str]:
         return list(filter(None, self(command, "-z", *arguments).split("\0")))
 
-    def _run(self, arguments: tuple[str, ...], patience: int, interrupted: threading.Event) -> str:
+    def _run(self, arguments: tuple[str, ...], max_silence: int, interrupted: threading.Event) -> str:
         command = ["git", "-C", str(self.path), "-c", "gc.auto=0", "-c", "maintenance.auto=false"]
         if self.address.login:
             server = "/".join(self.address.url.split("/")[:3])
             command += ["-c", f"credential.{server}.helper=", "-c", f"credential.{server}.helper={_LOGIN_HELPER}"]
         try:
-            done = process.run([*command, *arguments], patience, interrupted, env=self._environment(), **self._owner())
+            done = process.run([*command, *arguments], max_silence, interrupted, env=self._environment(), **self._run_as())
         except process.Silent as error:
             raise GitError(str(error)) from None
         if done.status:
@@ -81,7 +82,7 @@ class Git:
         # Run from a git hook, these would name another repository.
         environment = {key: value for key, value in os.environ.items() if not re.match("GIT_(DIR|WORK|INDEX)", key)}
         environment.update(_QUIET, LC_ALL="C", GIT_OPTIONAL_LOCKS="0")
-        if self._owner():
+        if self._run_as():
             environment["HOME"] = str(self.account.home)
         if self.sources.ssh_options:
             environment["GIT_SSH_COMMAND"] = shlex.join(["ssh", *(f"-o{each}" for each in self.sources.ssh_options)])
@@ -91,7 +92,7 @@ class Git:
             environment["GIT_OBJECT_DIRECTORY"] = str(self.scratch)
         return environment
 
-    def _owner(self) -> dict[str, Any]:
+    def _run_as(self) -> dict[str, Any]:
         """Under sudo, git would distrust the checkout, use root's keys and leave root's files."""
         account = self.account
         if os.geteuid() or not account.uid:

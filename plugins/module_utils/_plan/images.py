@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import replace
+from enum import Enum
 
 from .._settings.contract import MEMORY
 from .._settings.host import Host
@@ -12,7 +13,13 @@ from .._state.pins import pins_in_force
 from .._state.records import State
 from .model import Plan
 
-MISSING, FIRST, CHANGED = "is not on this host", "has not been built from brain_sources", "has other brain_sources"
+
+class BuildReason(Enum):
+    """Why `site` builds an image. The value completes a sentence that starts with the image's name."""
+
+    MISSING = "is not on this host"
+    NEWLY_DECLARED = "has not been built from brain_sources"
+    REDECLARED = "has other brain_sources"
 
 
 def references_of(host: Host) -> dict[str, str]:
@@ -48,26 +55,26 @@ def declaration(host: Host, sources: Sources, target: str) -> str:
     return hashlib.sha256(repr([reference_of(host, target), asked]).encode()).hexdigest()[:16]
 
 
-def images_to_build(host: Host, state: State, present: set[str]) -> dict[str, str]:
-    """The targets that `site` has to supply, with the reason. It looks at no checkout, so it costs a run nothing."""
+def images_to_build(host: Host, state: State, present: set[str]) -> dict[str, BuildReason]:
+    """The targets that `site` has to build, with the reason. It runs no git, so a run with nothing to do stays fast."""
     found, supplied, used = {}, state.features.images.supplied, set(references_of(host).values())
     for target in host.sources.recipes if host.sources else ():
         reference = reference_of(host, target)
         if host.sources is None or not (reference in used or host.sources.builder):
             continue
         if supplied.get(target) not in (None, declaration(host, host.sources, target)):
-            found[target] = CHANGED
+            found[target] = BuildReason.REDECLARED
         elif reference not in present:
-            found[target] = MISSING
+            found[target] = BuildReason.MISSING
         elif target not in supplied:
-            found[target] = FIRST
+            found[target] = BuildReason.NEWLY_DECLARED
     return found
 
 
 def plan_images(plan: Plan) -> None:
-    """Call it before any step is decided, since it adds to the plan's request."""
+    """Add pending builds and pinned images to the plan's request. Call it before any step is decided."""
     if plan.host.sources and plan.request.command == "site":
-        _plan_supply(plan)
+        _plan_builds(plan)
     request, images, references = plan.request, plan.observed.fleet.images, references_of(plan.host)
     pinned = {}
     for name, pin in pins_in_force(plan.observed.state).items():
@@ -82,20 +89,20 @@ def plan_images(plan: Plan) -> None:
     plan.request = replace(request, images={**pinned, **request.images})
 
 
-def _plan_supply(plan: Plan) -> None:
+def _plan_builds(plan: Plan) -> None:
     host, request, fleet = plan.host, plan.request, plan.observed.fleet
     # An image that no brain here uses was not looked for, as on a builder that only builds.
     present = {reference for reference in (host.image, host.memory.image) if fleet.images.get(reference, True)}
     reasons = {
         reference_of(host, target): why for target, why in images_to_build(host, plan.observed.state, present).items()
     }
-    if unsupplied := [f"{each} {why}" for each, why in reasons.items() if each not in request.pending_images]:
-        plan.missing_prerequisites["image"] = unsupplied
+    if unbuilt := [f"{each} {why.value}" for each, why in reasons.items() if each not in request.pending_images]:
+        plan.missing_prerequisites["image"] = unbuilt
         if not plan.observed.has_git():
             plan.missing_prerequisites["host"] = ["git is missing"]
     plan.request = replace(
         request,
         pending_images=request.pending_images | (reasons.keys() - present),
         # Only a change to brain_sources is a reason to end a mission.
-        unasked_images=frozenset(each for each, why in reasons.items() if why != CHANGED),
+        unasked_images=frozenset(each for each, why in reasons.items() if why is not BuildReason.REDECLARED),
     )

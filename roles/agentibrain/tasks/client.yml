@@ -1,5 +1,5 @@
 ---
-- name: Ask the kernel for its feed
+- name: Get agentibrain's URL and token from its host
   binabik.brain.agentibrain_feed_info:
     client: "{{ inventory_hostname }}"
   delegate_to: "{{ agentibrain_server | default(groups.agentibrain_hosts[0]) }}"
@@ -8,7 +8,7 @@
   no_log: true
   failed_when: false
 
-- name: Check the answer
+- name: Fail if they could not be read
   ansible.builtin.assert:
     that: agentibrain_feed.url is defined
     fail_msg: "{{ agentibrain_feed.msg | default('') }}"

@@ -1,5 +1,5 @@
 ---
-- name: Converge agentibrain, or learn that the host is not prepared
+- name: Deploy agentibrain if the host has its prerequisites
   binabik.brain.agentibrain:
     report_lacks: true
   register: agentibrain_result
@@ -7,10 +7,10 @@
 - name: Install on a new machine
   when: agentibrain_result.lacks is truthy
   block:
-    - name: Prepare the machine
+    - name: Install missing prerequisites
       ansible.builtin.include_role:
         name: binabik.brain.host
 
-    - name: Converge agentibrain
+    - name: Deploy agentibrain
       binabik.brain.agentibrain:
       register: agentibrain_result

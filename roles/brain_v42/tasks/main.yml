@@ -1,5 +1,5 @@
 ---
-- name: Converge brain-v42, or learn that the host is not prepared
+- name: Deploy brain-v42 if the host has its prerequisites
   binabik.brain.brain_v42:
     report_lacks: true
   register: brain_v42_result
@@ -7,10 +7,10 @@
 - name: Install on a new machine
   when: brain_v42_result.lacks is truthy
   block:
-    - name: Prepare the machine
+    - name: Install missing prerequisites
       ansible.builtin.include_role:
         name: binabik.brain.host
 
-    - name: Converge brain-v42
+    - name: Deploy brain-v42
       binabik.brain.brain_v42:
       register: brain_v42_result

@@ -1,9 +1,9 @@
 ---
 # Two includes, so that the builder has pushed before any other host pulls.
-- name: Start with the builder
+- name: Build and push on the builder
   ansible.builtin.include_tasks: build.yml
   when: brain_sources.builder | default('') == inventory_hostname
 
-- name: Go on with the other hosts
+- name: Build or pull on the other hosts
   ansible.builtin.include_tasks: build.yml
   when: brain_sources.builder | default('') != inventory_hostname

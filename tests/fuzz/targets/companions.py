@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.upgrade import Shipped
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.upgrade import ImageMigrations
 from ansible_collections.binabik.brain.plugins.module_utils._settings import agentibrain
 from ansible_collections.binabik.brain.plugins.module_utils._settings import brain_v42 as v42
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import names_of
@@ -55,5 +55,5 @@ def agentibrain_settings(document: dict[str, Any]) -> None:
 
 @target("041 -> 042 (head), add ticks\n<base> -> 041, start\n", words=(" -> ", " (head)", " (mergepoint)"))
 def alembic_history(text: str) -> None:
-    if (shipped := attempt(Shipped.from_history, text)) is not REFUSED:
+    if (shipped := attempt(ImageMigrations.from_history, text)) is not REFUSED:
         assert shipped.head in shipped.revisions and f" -> {shipped.head} (" in text

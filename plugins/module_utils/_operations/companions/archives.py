@@ -13,8 +13,8 @@ from ..._session.report import Report
 from ..backup.archive import Archive
 from ..backup.backup import Backup, unused_name, write_archive
 from ..backup.helper import run_worker, scratch_in
-from .companion import Companion, Source
-from .stack import stamp
+from .companion import Companion, RestoreSource
+from .stack import new_stamp
 
 
 def back_up(companion: Companion, *, directory: str = "", secrets: bool = False, label: str = "") -> Backup:
@@ -30,14 +30,14 @@ def back_up(companion: Companion, *, directory: str = "", secrets: bool = False,
     result.notes.append("It holds secrets, unencrypted." if secrets else "Left out: the clients' tokens.")
     if stack.check:
         return result
-    companion.swapper.heal()
+    companion.swapper.recover()
     result.notes += stack.report.lines()
     result.warnings += stack.report.warnings
     session.begin_changes()
     with scratch_in(session, stack.directory) as scratch, companion.export(scratch) as (parts, facts):
         if inside := next((part for part in parts.values() if place.is_relative_to(part)), None):
             raise BrainError(f"{place} is inside {inside}, which is being backed up; choose another directory")
-        kept = companion.handed_out() if secrets else []
+        kept = companion.client_secret_files() if secrets else []
         files = {str(file.relative_to(companion.keyring.directory)): file.read_bytes() for file in kept}
         images = {name: container.spec.image for name, container in stack.live.items()}
         header = {"host": label, "system": stack.system, "secrets": secrets, "withheld": [], "instances": {}}
@@ -71,7 +71,7 @@ def restore(companion: Companion, found: Archive, *, replace_settings: bool = Fa
             job.update({"from": found.header["uid"], "to": [account.uid, account.gid]})
             run_worker(session, companion.python_image, scratch, [found.path, *targets.values()], job)
 
-        return companion.apply(Source(found.header, stamp(), frozenset(found.sizes), scratch, secrets, unpack))
+        return companion.apply(RestoreSource(found.header, new_stamp(), frozenset(found.sizes), scratch, secrets, unpack))
 
     if stack.check:
         return run(stack.directory)

@@ -1,4 +1,4 @@
-"""What the two systems do alike. Each adds its services, its data and its own signals."""
+"""The base class of both companion systems: converge, remove and measure. Each adds its services and its data."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ from .keyring import Keyring
 from .postgres import Postgres
 from .service import Service
 from .stack import Stack
-from .swap import CANDIDATE, Notes, Swapper
+from ..._state.companions import UndoNotes
+from .swap import CANDIDATE, Swapper
 
 DATABASE, VAULT = "database", "vault"
 DUMP = "dump"
@@ -30,7 +31,7 @@ _DETAIL_LIMIT = 500
 
 
 @dataclass(frozen=True)
-class Source:
+class RestoreSource:
     """An archive that is being restored."""
 
     header: Mapping[str, Any]
@@ -57,43 +58,45 @@ class Companion(ABC):
 
     @abstractmethod
     def services(self) -> tuple[list[Service], list[Service]]:
-        """The data stores and then the applications, each in the order of starting."""
+        """The databases and then the applications, each in the order of starting."""
 
     @abstractmethod
     def problem(self, service: str, container: Container) -> str | None: ...
 
     @abstractmethod
-    def rewind(self, notes: Notes) -> None: ...
+    def rewind(self, notes: UndoNotes) -> None: ...
 
     @abstractmethod
-    def settle(self, notes: Notes) -> None: ...
+    def clean_up(self, notes: UndoNotes) -> None: ...
 
     @abstractmethod
-    def converge(self, source: Source | None) -> None: ...
+    def converge(self, source: RestoreSource | None) -> None:
+        """Bring the system to its settings, on the data of `source` if there is one."""
 
     @abstractmethod
-    def own_signals(self) -> Iterator[Signal]: ...
+    def own_signals(self) -> Iterator[Signal]:
+        """What status measures besides the containers."""
 
     @abstractmethod
     def export(self, scratch: Path) -> AbstractContextManager[tuple[dict[str, Path], dict[str, Any]]]:
-        """The directories for an archive by part, which stay still meanwhile, and the facts for its header."""
+        """The directories for an archive by part, which do not change meanwhile, and fields for its header."""
 
     @abstractmethod
-    def handed_out(self) -> list[Path]:
+    def client_secret_files(self) -> list[Path]:
         """The secret files whose values clients hold. Any other secret can be made anew after a restore."""
 
     @property
     @abstractmethod
     def python_image(self) -> str:
-        """An image that can run the archive's worker."""
+        """An image with Python, in which an archive is packed or unpacked."""
 
-    def apply(self, source: Source | None = None) -> Report:
+    def apply(self, source: RestoreSource | None = None) -> Report:
         """Raises `BrainError` if nothing was changed. After the first change, an error goes into the report."""
         stack = self.stack
         try:
-            self.swapper.heal()
+            self.swapper.recover()
             if self.absent:
-                self.swapper.deploy([], remove=self.unwanted([]))
+                self.swapper.deploy([], remove=self.services_to_remove([]))
                 stack.remove_network()
             else:
                 self.converge(source)
@@ -105,10 +108,10 @@ class Companion(ABC):
             stack.report.errors.insert(0, f"{stack.system}: {error}")
         return stack.report
 
-    def unwanted(self, services: Sequence[Service]) -> list[str]:
+    def services_to_remove(self, services: Sequence[Service]) -> list[str]:
         wanted = {service.name for service in services}
         names = [name for name in self.stack.live if name not in wanted and not name.endswith(CANDIDATE)]
-        # The last one stops first, and a store should outlast its users.
+        # They stop in reverse order, and a database must outlast the services that use it.
         return sorted(names, key=lambda name: name not in ("postgres", "redis", "neo4j"))
 
     def measure(self) -> Health:
@@ -117,9 +120,9 @@ class Companion(ABC):
             left = ", ".join(stack.live)
             signal = Signal("containers", DEGRADED, f"state is absent, yet there are {left}", "run site")
             return Health(stack.system, [signal if left else Signal("containers", ALIVE, "none, as state is absent")])
-        stores, applications = self.services()
-        signals = [self._container_signal(service) for service in (*stores, *applications)]
-        if stack.record.swap:
+        databases, applications = self.services()
+        signals = [self._container_signal(service) for service in (*databases, *applications)]
+        if stack.record.swap.phase:
             signals.append(Signal("deploy", DEGRADED, "one is under way, or was cut short", "wait, or run site"))
         signals += self.own_signals()
         scrub = self.session.redactor.scrub

@@ -1,4 +1,4 @@
-"""What on the host stands in the way of a system's services: taken ports, another copy of it, or missing data."""
+"""Refuse to deploy a companion system if a port is taken, another copy of it runs, or its data is missing."""
 
 from __future__ import annotations
 
@@ -15,39 +15,39 @@ _UPSTREAM_NAMES = ("agentibrain_", "brain-v42-")
 
 
 def refuse_conflicts(stack: Stack, services: Sequence[Service], *, restoring: bool) -> None:
-    faults = [*_port_faults(stack, services), *_rival_faults(stack, services)]
+    faults = [*_port_faults(stack, services), *_second_copy_faults(stack, services)]
     if not restoring:
-        faults += _loss_faults(stack, services)
+        faults += _missing_data_faults(stack, services)
     if faults:
         raise Refused(faults)
 
 
 def _port_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
     ours = {each.id for each in stack.live.values()}
-    own = [port for each in stack.everything if each.id in ours for port in each.ports]
+    own = [port for each in stack.all_containers if each.id in ours for port in each.ports]
     taken = [
-        (port, f"the container {each.name}") for each in stack.everything if each.id not in ours for port in each.ports
+        (port, f"the container {each.name}") for each in stack.all_containers if each.id not in ours for port in each.ports
     ]
     taken += [(port, "another process") for port in listeners() if not any(map(port.overlaps, own))]
     for service in services:
         for port in service.ports:
-            if rival := next((holder for other, holder in taken if other.overlaps(port)), None):
+            if holder := next((holder for other, holder in taken if other.overlaps(port)), None):
                 yield Fault(
-                    stack.system, service.name, f"port {port.port} is held by {rival}; free it, or pick another"
+                    stack.system, service.name, f"port {port.port} is held by {holder}; free it, or pick another"
                 )
         taken += [(port, service.name) for port in service.ports]
 
 
-def _rival_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
+def _second_copy_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
     # People may mount a vault in an editor or a file sync. Only another copy of the system must stay away.
     data = {mount.source for service in services for mount in service.data}
-    for each in stack.everything:
+    for each in stack.all_containers:
         is_copy = PREFIX_LABEL in each.labels or each.name.startswith(_UPSTREAM_NAMES)
         if each.active and is_copy and not stack.service_of(each) and (shared := data & each.writes_to):
             yield Fault(stack.system, "", f"the running container {each.name} writes to {min(shared)}; stop it")
 
 
-def _loss_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
+def _missing_data_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
     """A service that had data must not come up empty, unless a backup is about to fill it."""
     for service in (each for each in services if each.name in stack.live):
         live = stack.live[service.name]

@@ -16,7 +16,7 @@ from .stack import Stack
 
 
 class Keyring:
-    """Decides in memory, so that a plan can use the values. `write` makes it so."""
+    """New values stay in memory, where a plan can use them, until `write` is called."""
 
     def __init__(self, stack: Stack) -> None:
         self._stack, self._session = stack, stack.session
@@ -27,7 +27,7 @@ class Keyring:
         self._mounted: dict[Path, tuple[str, int, str]] = {}
 
     def get(self, name: str) -> str:
-        """A value that someone put in the file by hand counts like a generated one."""
+        """The value in the file, whoever wrote it, or a new random one if there is no file."""
         if name not in self._values:
             path = self.directory / name
             try:
@@ -85,7 +85,7 @@ class Keyring:
         write_file(path, content, self._session.layout.account)
 
     def prune(self) -> None:
-        """A copy stays for as long as any container, running or not, mounts it."""
-        in_use = {Path(source) for listed in self._stack.everything for source in listed.reads}
+        """Remove the copies that no container, running or not, mounts."""
+        in_use = {Path(source) for listed in self._stack.all_containers for source in listed.reads}
         for path in set(self._copies.glob("*")) - in_use - self._mounted.keys():
             path.unlink()

@@ -18,7 +18,7 @@ from ..._files.space import require_room
 from ..._settings.instance import Mount
 from .keyring import Keyring
 from .service import Service
-from .stack import Stack, toolbox
+from .stack import Stack, tool_container
 
 NAME = "postgres"
 OWNER_PASSWORD = "postgres-password"
@@ -28,7 +28,7 @@ _VERIFIER = re.compile(r"SCRAM-SHA-256\$(\d+):([\w+/=]+)\$[\w+/=]+:[\w+/=]+", re
 
 
 def verifier(password: str, salt: bytes, rounds: int = 4096) -> str:
-    """What PostgreSQL stores (RFC 5803). Sent in the password's place, it keeps that out of logs and statistics."""
+    """What PostgreSQL databases (RFC 5803). Sent in the password's place, it keeps that out of logs and statistics."""
     salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, rounds)
     stored = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
     parts = (base64.b64encode(part).decode() for part in (salt, stored, hmac.digest(salted, b"Server Key", "sha256")))
@@ -97,7 +97,7 @@ class Postgres:
             self.sql(f"ALTER ROLE {role} LOGIN PASSWORD '{stored}'")
 
     def dump(self, path: Path) -> None:
-        """The file has its name only once it is whole and on the disk."""
+        """Dump the database. The file gets its name only once it is complete and on the disk."""
         make_directory(path.parent, self._stack.session.layout.account, 0o700)
         require_room(int(self.sql("SELECT pg_database_size(current_database())")), path.parent, "a database dump")
         partial = path.with_name("partial")
@@ -140,16 +140,16 @@ class Postgres:
     def name_for(self, kind: str, stamp: str) -> str:
         return f"{self.name}_{kind}_{stamp.lower()}"
 
-    def put_loaded_in_use(self, stamp: str) -> None:
+    def switch_to_loaded(self, stamp: str) -> None:
         self.exchange(self.name_for("before_restore", stamp))
 
-    def take_back_restore(self, stamp: str) -> None:
+    def undo_restore(self, stamp: str) -> None:
         if self.exists(before := self.name_for("before_restore", stamp)):
             self.exchange(failed := self.name_for("failed", stamp), before)
             self._stack.report.notes.append(f"The restored data is in the database {failed}.")
 
-    def settle_restore(self, stamp: str) -> None:
-        """An empty database is not worth keeping."""
+    def finish_restore(self, stamp: str) -> None:
+        """Keep the database that a restore replaced, unless it was empty."""
         before = self.name_for("before_restore", stamp)
         if not self.exists(before):
             return
@@ -165,5 +165,5 @@ class Postgres:
         env["PGPASSWORD"] = self._keyring.get(OWNER_PASSWORD)
         server, mounts = self._container(), (Mount(str(file.parent), str(file.parent)),)
         user = f"{account.uid}:{account.gid}"
-        with toolbox(stack.session, stack.image_of(server), f"container:{server.id}", mounts=mounts, user=user) as box:
-            execute(stack.engine, box, what, *command, env=env)
+        with tool_container(stack.session, stack.image_of(server), f"container:{server.id}", mounts=mounts, user=user) as tools:
+            execute(stack.engine, tools, what, *command, env=env)

@@ -65,7 +65,7 @@ def same_image(one: Image | None, other: Image | None) -> bool:
 
 
 def published(port: int, container_port: int, *addresses: str) -> tuple[Binding, ...]:
-    """Always on loopback too, where the probes ask."""
+    """The bindings for these addresses, and for loopback, which the probes use."""
     everywhere = [address for address in addresses if address in WILDCARDS]
     chosen = ["0.0.0.0", *everywhere] if everywhere else [LOOPBACK, *addresses]
     return tuple(Binding(address, port, container_port) for address in dict.fromkeys(chosen))
@@ -75,13 +75,13 @@ def url_of(bind: str, port: int) -> str:
     return f"http://{Binding(bind, port).local_authority}"
 
 
-def ask_unpublished(container: Container, port: int, route: str) -> int:
-    """The status that a container gives at its address on the private network."""
+def private_status(container: Container, port: int, route: str) -> int:
+    """The HTTP status of a route of a container that publishes no port, asked at its private address."""
     networks = container.inspected["NetworkSettings"]["Networks"].values()
     if not (address := next((each["IPAddress"] for each in networks if each["IPAddress"]), None)):
         raise probe.NoAnswer("it has no address")
     return probe.get(f"http://localhost:{port}{route}", address=address)[0]
 
 
-def expect(route: str, status: int) -> str | None:
+def unless_ok(route: str, status: int) -> str | None:
     return None if status == 200 else f"{route} answers {status}"

@@ -24,13 +24,13 @@ _SETTINGS_ABOUT_SECRETS = ("_FILE", "_MODE", "_AUTH", "_TOKENS")
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
 
 
-def stamp() -> str:
-    """It ends database names too, which take no hyphen."""
+def new_stamp() -> str:
+    """A unique time stamp with no hyphen, since it also goes into database names."""
     return unique_stamp("_")
 
 
 class Stack:
-    """Containers are named `<prefix><short name>.<service>`. The dot keeps the engine from taking one for a brain."""
+    """Containers are named `<prefix><short name>.<service>`. No brain's name can have the dot."""
 
     def __init__(self, session: Session, system: str) -> None:
         self.session, self.engine, self.system = session, session.engine, system
@@ -41,15 +41,15 @@ class Stack:
         self.record: CompanionRecord = getattr(session.state.features, system)
         if self.record.format > FORMAT:
             raise BrainError(f"{system} was deployed by a later release; upgrade binabik.brain")
-        self.everything: list[Listed] = []
+        self.all_containers: list[Listed] = []
         self.live: dict[str, Container] = {}
         self.created: list[Path] = []
         self._images: dict[str, Image | None] = {}
         self.observe()
 
     def observe(self) -> None:
-        self.everything = self.session.containers()
-        inspected = {name: self.engine.inspect(each.id) for each in self.everything if (name := self.service_of(each))}
+        self.all_containers = self.session.containers()
+        inspected = {name: self.engine.inspect(each.id) for each in self.all_containers if (name := self.service_of(each))}
         self.live = {name: container for name, container in inspected.items() if container}
         for container in self.live.values():
             for key, value in container.spec.env.items():
@@ -78,7 +78,7 @@ class Stack:
         return same_image(self.image(reference), self.image(container.image_id))
 
     def image_of(self, container: Container) -> str:
-        """The containerd store drops a container's image when a build takes its tag, and then only that tag is left."""
+        """The container's image, or its tag if the image is gone, as it is on containerd once a build takes the tag."""
         return container.image_id if self.image(container.image_id) else container.spec.image
 
     def usable_image(self, reference: str, service: str) -> str:
@@ -89,7 +89,7 @@ class Stack:
         return service.spec(self.network, self.session.host.stop_timeout)
 
     def will(self, what: str, *why: str) -> bool:
-        """Put a change in the report. True if it is to be made, which in check mode it is not."""
+        """Report and journal a change. Returns whether to make it, which is false in check mode."""
         self.report.changes[what] = list(why)
         if not self.check:
             self.session.begin_changes()
@@ -101,8 +101,7 @@ class Stack:
             if self.image(reference) is None and self.will(f"pull {reference}", "not on this host"):
                 self.engine.pull(reference)
 
-    def lay_out(self, services: Sequence[Service]) -> None:
-        """Create the network and the data directories."""
+    def create_directories_and_network(self, services: Sequence[Service]) -> None:
         account = self.session.layout.account
         data = {Path(mount.source) for service in services for mount in service.data}
         missing = self.created = sorted(path for path in data if not path.exists())
@@ -128,7 +127,7 @@ class Stack:
 
 
 @contextmanager
-def toolbox(
+def tool_container(
     session: Session, image: str, network: str = "none", *, mounts: tuple[Mount, ...] = (), user: str = ""
 ) -> Iterator[str]:
     """An idle container to `execute` in. If this run is killed, the next one removes it with whatever it runs."""

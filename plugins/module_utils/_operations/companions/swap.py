@@ -1,7 +1,4 @@
-"""Replace several containers of a stack as one step, which succeeds or is undone, also after a kill.
-
-The record holds `swap`: the phase, each service's old and new container, and what the system needs to rewind its data.
-"""
+"""Replace several containers of a companion system as one step, which succeeds or is undone, even after a kill."""
 
 from __future__ import annotations
 
@@ -12,52 +9,57 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..._base.errors import BrainError
-from ..._deploy.containers import last_log_lines
+from ..._deploy.containers import last_log_lines, stop_for_good
 from ..._deploy.gate import Gate
 from ..._deploy.probe import NoAnswer
 from ..._docker.spec import RESTART_POLICY, Container
+from ..._state.companions import BEGUN, PASSED, STARTED, UNDOING, StackSwap, UndoNotes
 from .service import Service
 from .stack import Stack
 
-# Not the engine's `.next`, which it would clear away as a brain's leftover.
+# The suffix of a new container's name. A brain's is `.next`, and the brains' recovery would remove those.
 CANDIDATE = ".new"
-BEGUN, STARTED, PASSED, UNDOING = "begun", "started", "passed", "undoing"
-# Seconds for services that are slow to start, where the host's ready_timeout is less.
-_PATIENCE = {"postgres": 120, "neo4j": 180, "keeper": 600}
-Notes = dict[str, Any]
+# The least ready timeout, in seconds, of the services that are slow to start.
+_READY_TIMEOUTS = {"postgres": 120, "neo4j": 180, "keeper": 600}
 
 
-class Owner(Protocol):
+class System(Protocol):
+    """What a swap needs from the companion system whose containers it replaces."""
+
     def problem(self, service: str, container: Container) -> str | None:
-        """Why a running container is not ready. Raises `NoAnswer` likewise, and `NotReady` if waiting cannot help."""
+        """Why a running container is not ready. It may raise `NoAnswer`, or `NotReady` if waiting cannot help."""
 
-    def rewind(self, notes: Notes) -> None:
-        """Put the data back as it was, with no container of the swap running. It may be called again."""
+    def rewind(self, notes: UndoNotes) -> None:
+        """Put the data back as it was before the swap, whose containers are stopped. Safe to repeat."""
 
-    def settle(self, notes: Notes) -> None:
-        """Tidy up what was kept for a rewind that is no longer needed. It may be called again."""
+    def clean_up(self, notes: UndoNotes) -> None:
+        """Remove or rename what was kept for an undo, once the swap has succeeded. Safe to repeat."""
 
 
-class _Gate(Gate):
-    def __init__(self, stack: Stack, owner: Owner, service: str, container: str) -> None:
+class _ServiceGate(Gate):
+    def __init__(self, stack: Stack, system: System, service: str, container: str) -> None:
         host = stack.session.host
-        patient = replace(host, ready_timeout=max(host.ready_timeout, _PATIENCE.get(service, 0)))
-        super().__init__(stack.engine, patient, service, container)
-        self._owner = owner
+        host = replace(host, ready_timeout=max(host.ready_timeout, _READY_TIMEOUTS.get(service, 0)))
+        super().__init__(stack.engine, host, service, container)
+        self._system = system
 
     def _problem(self) -> str | None:
         try:
-            return self._owner.problem(self._name, self._started)
-        except NoAnswer as silence:
-            return str(silence)
+            return self._system.problem(self._name, self._started)
+        except NoAnswer as error:
+            return str(error)
 
 
 class Swapper:
-    def __init__(self, stack: Stack, owner: Owner) -> None:
-        self.stack, self.engine, self.owner = stack, stack.engine, owner
-        self._swap: dict[str, Any] = stack.record.swap
+    def __init__(self, stack: Stack, system: System) -> None:
+        self.stack, self.engine, self.system = stack, stack.engine, system
+
+    @property
+    def _swap(self) -> StackSwap:
+        return self.stack.record.swap
 
     def causes(self, service: Service) -> list[str]:
+        """Why the service needs a new container, if it does."""
         stack = self.stack
         if (live := stack.live.get(service.name)) is None:
             return ["new"]
@@ -73,9 +75,12 @@ class Swapper:
         *,
         remove: Sequence[str] = (),
         force: Mapping[str, str] | None = None,
-        between: Callable[[], None] | None = None,
+        while_stopped: Callable[[], None] | None = None,
     ) -> None:
-        """Converge `services`, which start in their order. `between` runs once the old containers have stopped."""
+        """Converge `services`, starting them in order. `force` gives, by service, a further reason to recreate it.
+
+        `while_stopped` runs after the old containers have stopped and before the new ones start.
+        """
         stack, changing = self.stack, []
         for service in services:
             forced = [force[service.name]] if force and service.name in force and service.name in stack.live else []
@@ -84,37 +89,37 @@ class Swapper:
                 changing.append(service)
         for name in remove:
             stack.will(f"remove {name}", "no longer wanted; its data stays")
-        self.revive([service.name for service in services if service not in changing])
+        self.start_stopped([service.name for service in services if service not in changing])
         if not stack.check and (changing or remove):
-            self._exchange(changing, remove, between)
+            self._replace(changing, remove, while_stopped)
 
     def note(self, **notes: Any) -> None:
-        """Call it from `between`, before the step that `rewind` will have to take back."""
-        self._save(notes={**self._swap["notes"], **notes})
+        """Save fields of `UndoNotes`. Call it from `while_stopped`, before the step that an undo has to reverse."""
+        self._save(notes=replace(self._swap.notes, **notes))
 
-    def heal(self) -> None:
-        """Finish or undo the swap of a run that was cut short."""
+    def recover(self) -> None:
+        """Finish or undo the swap of a run that was interrupted."""
         stack = self.stack
-        if not (self._swap or any(name.endswith(CANDIDATE) for name in stack.live)):
+        if not (self._swap.phase or any(name.endswith(CANDIDATE) for name in stack.live)):
             return
         if not stack.will("heal", "an earlier run was cut short"):
             return
-        if self._swap.get("phase") == STARTED:
-            # They may have served for days, so they stay if they work.
+        if self._swap.phase == STARTED:
+            # The new containers may have served for days, so they stay if they work.
             with suppress(BrainError):
-                self._start(self._swap["new"])
+                self._start(self._swap.new)
                 self._save(phase=PASSED)
-        if self._swap.get("phase") == PASSED:
+        if self._swap.phase == PASSED:
             self._commit()
-        elif self._swap and (trouble := self._undo()):
+        elif self._swap.phase and (trouble := self._undo()):
             stack.report.warnings.append(f"{stack.system}: {trouble}")
         for name, stray in stack.live.items():
             if name.endswith(CANDIDATE) and not stray.has_run:
                 self.engine.remove(stray.id)
         stack.observe()
 
-    def revive(self, names: Sequence[str]) -> None:
-        """Start those of these containers that have stopped."""
+    def start_stopped(self, names: Sequence[str]) -> None:
+        """Start those of these services whose containers have stopped."""
         stack, stopped = self.stack, {}
         for name in names:
             live = stack.live[name]
@@ -127,23 +132,25 @@ class Swapper:
             self._start(stopped)
             stack.observe()
 
-    def _exchange(self, services: Sequence[Service], remove: Sequence[str], between: Callable[[], None] | None) -> None:
+    def _replace(
+        self, services: Sequence[Service], remove: Sequence[str], while_stopped: Callable[[], None] | None
+    ) -> None:
         stack, prefix = self.stack, self.stack.session.host.prefix
         new = {}
         for service in services:
             name = stack.container_name(service.name)
             request = service.create_request(stack.spec(service), prefix, name.removeprefix(prefix))
-            # Until its turn has come, no reboot may start it.
+            # A reboot must not start it beside the old one.
             request["HostConfig"]["RestartPolicy"] = {"Name": "no"}
             new[service.name] = self.engine.create(name + CANDIDATE, request)
         old = {name: stack.live[name].id for name in (*remove, *new) if name in stack.live}
         were_up = [name for name in old if stack.live[name].status not in ("exited", "created")]
-        self._save(phase=BEGUN, old=old, new=new, were_up=were_up, notes={})
+        self._save(phase=BEGUN, old=old, new=new, were_up=were_up)
         try:
             for name, container in reversed(old.items()):
                 self._stop(name, container)
-            if between:
-                between()
+            if while_stopped:
+                while_stopped()
             if stack.session.interrupted.is_set():
                 raise BrainError("interrupted")
             self._save(phase=STARTED)
@@ -151,19 +158,16 @@ class Swapper:
         except (BrainError, OSError) as error:
             try:
                 trouble = self._undo()
-            except (BrainError, OSError) as worse:
-                raise BrainError(f"{error}\nIT IS DOWN, and the next run goes on undoing: {worse}") from error
+            except (BrainError, OSError) as undo_error:
+                raise BrainError(f"{error}\nIT IS DOWN, and the next run goes on undoing: {undo_error}") from error
             raise BrainError(f"{error}\nThe change was undone. {trouble}".rstrip()) from error
         self._save(phase=PASSED)
         self._commit()
 
     def _stop(self, name: str, container: str) -> None:
-        if self.engine.inspect(container):
-            self.engine.set_restart_policy(container, "no")
-            if self.engine.stop(container, self.stack.session.host.stop_timeout):
-                self.stack.report.warnings.append(
-                    f"{self.stack.system}: {name} had to be killed; raise brain_stop_timeout"
-                )
+        stack = self.stack
+        if self.engine.inspect(container) and stop_for_good(stack.session, container, stack.session.host.stop_timeout):
+            stack.report.warnings.append(f"{stack.system}: {name} had to be killed; raise brain_stop_timeout")
 
     def _start(self, containers: Mapping[str, str]) -> None:
         gates, name = {}, ""
@@ -171,7 +175,7 @@ class Swapper:
             for name, container in containers.items():
                 self.engine.set_restart_policy(container, RESTART_POLICY)
                 self.engine.start(container)
-                gates[name] = _Gate(self.stack, self.owner, name, container)
+                gates[name] = _ServiceGate(self.stack, self.system, name, container)
                 gates[name].wait()
             for name in gates:
                 gates[name].settle()
@@ -180,46 +184,45 @@ class Swapper:
             raise BrainError("\n".join([f"{name}: {error}", *log])) from error
 
     def _commit(self) -> None:
-        for container in self._swap["old"].values():
+        for container in self._swap.old.values():
             self.engine.remove(container)
-        for service, container in self._swap["new"].items():
+        for service, container in self._swap.new.items():
             found, name = self.engine.inspect(container), self.stack.container_name(service)
             if found and found.name != name:
                 self.engine.rename(container, name)
         try:
-            self.owner.settle(self._swap["notes"])
+            self.system.clean_up(self._swap.notes)
         except (BrainError, OSError) as error:
             self.stack.report.warnings.append(f"{self.stack.system}: could not tidy up: {error}")
         self._finish()
 
     def _undo(self) -> str:
-        """Returns what is wrong with the old containers, if anything."""
+        """Bring the old containers back. Returns what is wrong with them, if anything."""
         with suppress(BrainError):  # A full disk must not keep the old containers down.
             self._save(phase=UNDOING)
-        for name, container in reversed(self._swap["new"].items()):
+        for name, container in reversed(self._swap.new.items()):
             self._stop(name, container)
             self.engine.remove(container)
-        if self._swap["notes"]:
-            self.owner.rewind(self._swap["notes"])
+        if self._swap.notes != UndoNotes():
+            self.system.rewind(self._swap.notes)
             # What the old containers write from here on must never be rewound.
-            self._save(notes={})
+            self._save(notes=UndoNotes())
         trouble = ""
-        back = {name: self._swap["old"][name] for name in self._swap["were_up"]}
+        old = {name: self._swap.old[name] for name in self._swap.were_up}
         try:
-            self._start({name: container for name, container in back.items() if self.engine.inspect(container)})
+            self._start({name: container for name, container in old.items() if self.engine.inspect(container)})
         except BrainError as error:
-            # It may have been broken before, and then the run that brings the cure must not be held up by it.
+            # It may have been broken before, and that must not block the run that fixes it.
             trouble = f"The old container does not work either. {error}"
         self._finish()
         self.stack.session.journal.add(self.stack.system, "undone")
         return trouble
 
     def _save(self, **changes: Any) -> None:
-        self._swap = {**self._swap, **changes}
-        self.stack.record.swap = self._swap
+        self.stack.record.swap = replace(self._swap, **changes)
         self.stack.session.save()
 
     def _finish(self) -> None:
-        self._swap = self.stack.record.swap = {}
+        self.stack.record.swap = StackSwap()
         self.stack.session.save()
         self.stack.observe()

@@ -32,7 +32,7 @@ CONVERGE_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def _kinds(raw: object) -> tuple[str, ...]:
-    """The other words are for the brains, whose play checks them."""
+    """The kinds of secret in `brain_rotate`. Those that name no companion system are checked by the brains' play."""
     words = read_value(values.names, raw or [], "brain_rotate")
     if unknown := [word for word in words if word.startswith(SYSTEMS) and word not in KINDS]:
         raise Refused(Fault("", "brain_rotate", f"cannot rotate {word}; {suggestion(word, KINDS)}") for word in unknown)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ..._base.errors import Fault, Refused
 from ..._deploy.recovery import recover
-from ..._plan.images import CHANGED, images_to_build
+from ..._plan.images import BuildReason, images_to_build
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.sources import BRAIN, USUAL
@@ -34,21 +34,22 @@ def build(
         problem = f"there is nothing to build; name the repositories in brain_sources, or clone {expected}"
         raise Refused([Fault("", "", problem)])
     for candidate in resolver.candidates(chosen, pull=False):
-        asked = to_build.get(resolver.targets[candidate.reference]) == CHANGED
-        if doubt := _doubt(resolver, candidate, asked=asked):
+        asked = to_build.get(resolver.targets[candidate.reference]) is BuildReason.REDECLARED
+        if reason := _reason_to_withhold(resolver, candidate, asked=asked):
             resolver.report.warnings.append(
-                f"{candidate.reference} stays as it is, since its sources give an image that {doubt}; "
+                f"{candidate.reference} stays as it is, since its sources give an image that {reason}; "
                 "fix them, or name a brain in an update to try it again"
             )
         else:
             if asked and not session.request.check:
-                _request(session, candidate)
+                _roll_out_with_site(session, candidate)
             resolver.promote(candidate)
-        resolver.mark_supplied(candidate.reference)
+        resolver.record_declaration(candidate.reference)
     return resolver.finish()
 
 
-def _doubt(resolver: ImageResolver, candidate: Candidate, *, asked: bool) -> str:
+def _reason_to_withhold(resolver: ImageResolver, candidate: Candidate, *, asked: bool) -> str:
+    """Why the tag must not move to this image, in words that complete "an image that ..."."""
     if not (candidate.tagged and candidate.image and candidate.is_new) or resolver.force:
         return ""
     if resolver.is_rolled_back_from(candidate):
@@ -57,7 +58,7 @@ def _doubt(resolver: ImageResolver, candidate: Candidate, *, asked: bool) -> str
     return "an update failed with" if failed and not asked else ""
 
 
-def _request(session: Session, candidate: Candidate) -> None:
+def _roll_out_with_site(session: Session, candidate: Candidate) -> None:
     """The inventory chose this image, so `site` gives it to every brain, the rolled-back ones too."""
     if (image := candidate.image) is None:
         return

@@ -17,21 +17,21 @@ from ..._files.temp_files import build_context, build_note
 from ..._session.session import Session
 from .context import Context
 
-_PATIENCE = 3600
+_MAX_SILENCE = 3600
 _LOG_LINES = 25
 
 
 def build_image(session: Session, reference: str, context: Context, *, cache: bool) -> Image:
-    """The new image has a tag of ours alone, so that no brain gets it before it is meant to."""
+    """Build an image and give it only a `binabik-kept` tag, so that no brain gets it before `reference` is moved."""
     engine, prefix = session.engine, session.host.prefix
     staging, temporary = build_context(session.layout), f"{images.KEPT}:{prefix}.new"
-    stamps = {
+    labels = {
         images.CONTEXT_LABEL: context.digest,
         **{images.SOURCE_LABEL + name: at for name, at in context.commits.items()},
     }
     command = ["docker", "build", "--force-rm", f"--tag={temporary}", f"--file={staging / context.dockerfile}"]
     command += [
-        *(f"--label={key}={value}" for key, value in stamps.items()),
+        *(f"--label={key}={value}" for key, value in labels.items()),
         f"--add-host={retention.build_container_mark(prefix)}",
     ]
     if not cache:
@@ -47,7 +47,7 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     shutil.rmtree(staging, ignore_errors=True)
     try:
         context.stage(staging)
-        done = process.run([*command, str(staging)], _PATIENCE, session.interrupted, on_line, env=_environment())
+        done = process.run([*command, str(staging)], _MAX_SILENCE, session.interrupted, on_line, env=_environment())
     except (OSError, process.Silent) as error:
         raise BrainError(f"cannot build {reference}: {error}") from error
     finally:
@@ -60,10 +60,10 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     return image
 
 
-def differs_in_stamps_alone(one: Image, other: Image) -> bool:
-    """As when the files that changed are ones that the Dockerfile does not copy."""
+def differs_only_in_source_labels(one: Image, other: Image) -> bool:
+    """True when the only files that changed are ones that the Dockerfile does not copy."""
 
-    def unstamped(image: Image) -> object:
+    def without_source_labels(image: Image) -> object:
         layers, config = json.loads(image.content)
         own = {
             key: value
@@ -72,7 +72,7 @@ def differs_in_stamps_alone(one: Image, other: Image) -> bool:
         }
         return layers, {**config, "Labels": own}
 
-    return unstamped(one) == unstamped(other)
+    return without_source_labels(one) == without_source_labels(other)
 
 
 def _environment() -> dict[str, str]:

@@ -27,7 +27,7 @@ class ImageReport(Report):
     def lines(self) -> list[str]:
         header = ("SOURCE", "COMMIT", "BRANCH", "LOCAL CHANGES", "REMOTE")
         cells = [
-            (each.name, each.commit[:12], each.branch, name_some(each.dirty, 2), each.standing) for each in self.sources
+            (each.name, each.commit[:12], each.branch, name_some(each.dirty, 2), each.remote_status) for each in self.sources
         ]
         return [*table(header, cells), "", *super().lines()] if cells else super().lines()
 
@@ -38,8 +38,8 @@ class ImageReport(Report):
                 "commit": each.commit,
                 "branch": each.branch,
                 "dirty": bool(each.dirty),
-                "behind": None if each.trouble or each.untracked else each.behind,
-                "remote": each.standing,
+                "behind": None if each.remote_error or each.no_upstream else each.behind,
+                "remote": each.remote_status,
             }
             for each in self.sources
         }

@@ -16,7 +16,7 @@ from ..._session.session import Session
 from ..._settings.sources import USUAL, Sources, parse_sources
 from ..._state.images import StoredSources
 from ..._state.pins import pins_in_force, set_pins
-from .builder import build_image, differs_in_stamps_alone
+from .builder import build_image, differs_only_in_source_labels
 from .clones import Clones
 from .context import Context, gather
 from .report import ImageReport
@@ -24,6 +24,8 @@ from .report import ImageReport
 
 @dataclass(frozen=True)
 class Candidate:
+    """The image that a reference should point at next."""
+
     reference: str
     # None in a check run, for an image that has yet to be built or pulled.
     image: Image | None
@@ -117,7 +119,7 @@ class ImageResolver:
         image = build_image(session, reference, context, cache=not self.force)
         commits = ", ".join(f"{name} {commit}" for name, commit in context.commits.items())
         session.journal.add(reference, f"built {images.short(image.id)}", commits)
-        if tagged and images.CONTEXT_LABEL in tagged.labels and differs_in_stamps_alone(image, tagged):
+        if tagged and images.CONTEXT_LABEL in tagged.labels and differs_only_in_source_labels(image, tagged):
             self.report.notes.append(f"The changes to the sources of {reference} do not reach the image.")
             self.session.state.features.images.equivalent[reference] = [digest, tagged.id]
             return tagged
@@ -178,7 +180,7 @@ class ImageResolver:
                 session.journal.add(reference, "pushed", "for the other hosts")
         self.session.state.features.images.unproven.pop(reference, None)
 
-    def mark_supplied(self, reference: str) -> None:
+    def record_declaration(self, reference: str) -> None:
         """From now on `site` leaves this image alone, until its declaration changes."""
         host = self.session.host
         if host.sources and (target := self.targets.get(reference)):

@@ -13,7 +13,6 @@ from ..._deploy.converge import converge_in
 from ..._deploy.recovery import recover
 from ..._docker.images import short
 from ..._plan.images import references_of
-from ..._plan.request import how_to
 from ..._session.report import DONE, UNDONE, Report, Row
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
@@ -26,7 +25,7 @@ from .resolver import revert_tag
 _UNITS = (("days", DAY), ("hours", 3600), ("minutes", 60))
 
 
-class Earlier(EarlierImage):
+class RollbackTarget(EarlierImage):
     def __str__(self) -> str:
         return f"{short(self.image_id)} (ran until {self.replaced})"
 
@@ -36,11 +35,11 @@ class Earlier(EarlierImage):
         return next((f"{seconds // size} {unit}" for unit, size in _UNITS if seconds >= 2 * size), f"{seconds} s")
 
 
-def choose(session: Session, name: str, to: str, *, snapshot: bool) -> Earlier | None:
-    """None if the brain is there already, so that repeating a rollback never goes further back."""
+def choose(session: Session, name: str, to: str, *, snapshot: bool) -> RollbackTarget | None:
+    """The image to return to. None if the brain runs it already, so a repeated rollback never goes further back."""
     record, pin, to = session.state.instances.get(name), pin_of(session.state, name), to.removeprefix("sha256:")
-    # The snapshot of a store that another tool left has no known image.
-    history = [Earlier(**vars(entry)) for entry in reversed(record.history) if entry.image_id] if record else []
+    # The snapshot of data that another tool left has no known image.
+    history = [RollbackTarget(**vars(entry)) for entry in reversed(record.history) if entry.image_id] if record else []
     if not record or not history:
         raise Invalid("has run no other image, so there is nothing to roll back to")
     others = [each for each in history if each.image_id != record.image_id]
@@ -49,7 +48,7 @@ def choose(session: Session, name: str, to: str, *, snapshot: bool) -> Earlier |
     if to and record.image_id.removeprefix("sha256:").startswith(to) and not snapshot:
         return None
     matching = [each for each in history if each.image_id.removeprefix("sha256:").startswith(to)] if to else others[:1]
-    offer = f"{how_to(session.request, 'to')} with one of {', '.join(map(str, others)) or 'none'}"
+    offer = f"{_how_to_choose(session)} with one of {', '.join(map(str, others)) or 'none'}"
     if len({each.image_id for each in matching}) != 1:
         raise Invalid(f"{'several' if matching else 'none'} of its kept images match; {offer}")
     earlier = matching[0]
@@ -61,10 +60,10 @@ def choose(session: Session, name: str, to: str, *, snapshot: bool) -> Earlier |
 
 
 def rollback(session: Session, *, to: str = "", snapshot: bool = False) -> Report:
-    """`to` starts the id of a kept image. With `snapshot`, each store also goes back to when that image last had it."""
+    """`to` starts the id of a kept image. With `snapshot`, the data also goes back to when that image last ran."""
     host, request, state = session.host, session.request, session.state
     if not host.only:
-        example = ", as in -e brain_only=main" if request.from_inventory else ""
+        example = request.phrase(", as in -e brain_only=main", "")
         raise BrainError(f"name the brains to roll back{example}")
     recover(session)
     references, pins = references_of(host), pins_in_force(state)
@@ -90,8 +89,7 @@ def rollback(session: Session, *, to: str = "", snapshot: bool = False) -> Repor
     report.notes += notes
     for name, earlier in chosen.items():
         row, reference = report.row(name), references[name]
-        row.causes = [cause for cause in row.causes if cause != f"image {reference} changed"]
-        _explain(session, report, row, earlier, snapshot)
+        _explain_data(session, report, row, earlier, snapshot)
         if (
             row.result == DONE
             and earlier.image == reference
@@ -101,14 +99,14 @@ def rollback(session: Session, *, to: str = "", snapshot: bool = False) -> Repor
     return report
 
 
-def _choose_all(session: Session, names: list[str], to: str, snapshot: bool) -> tuple[dict[str, Earlier], list[str]]:
+def _choose_all(session: Session, names: list[str], to: str, snapshot: bool) -> tuple[dict[str, RollbackTarget], list[str]]:
     chosen, notes, faults = {}, [], []
     for name in names:
         try:
             if earlier := choose(session, name, to, snapshot=snapshot):
                 chosen[name] = earlier
             else:
-                notes.append(f"{name} is rolled back already. For another image, {how_to(session.request, 'to')}.")
+                notes.append(f"{name} is rolled back already. For another image, {_how_to_choose(session)}.")
         except Invalid as invalid:
             faults += faults_of(name, invalid)
     if faults:
@@ -116,7 +114,11 @@ def _choose_all(session: Session, names: list[str], to: str, snapshot: bool) -> 
     return chosen, notes
 
 
-def _explain(session: Session, report: Report, row: Row, earlier: Earlier, snapshot: bool) -> None:
+def _how_to_choose(session: Session) -> str:
+    return session.request.phrase("add -e brain_rollback_to=<id>", "add --to <id>")
+
+
+def _explain_data(session: Session, report: Report, row: Row, earlier: RollbackTarget, snapshot: bool) -> None:
     name = row.name
     loss = f"all that {name} has stored since {earlier.replaced} ({earlier.age} ago)"
     logins = "" if name == MEMORY else " Admin logins revoked since then work again until ADMIN_SECRET_KEY changes."
@@ -126,10 +128,11 @@ def _explain(session: Session, report: Report, row: Row, earlier: Earlier, snaps
         row.set_aside = str(taken.with_name(f"{before}.{snapshots.NEWER}-{stamp}"))
         report.notes.append(f"The snapshot lacks {loss}. That is kept in {row.set_aside}.{logins}")
     elif snapshot and report.check:
-        report.notes.append(f"The snapshot lacks {loss}. The newer store would be kept beside it.{logins}")
+        report.notes.append(f"The snapshot lacks {loss}. The newer data would be kept beside it.{logins}")
     elif row.result == UNDONE and not snapshot and Path(earlier.snapshot).is_dir():
+        option = session.request.phrase("-e brain_rollback_snapshot=true", "--snapshot")
         report.errors.append(
-            f"{name}: if the log shows that the earlier image refuses the newer store, "
-            f"{how_to(session.request, 'snapshot')} to start it on its snapshot. That lacks {loss}; "
-            f"the newer store is kept beside it.{logins}"
+            f"{name}: if the log shows that the earlier image refuses the newer data, "
+            f"add {option} to start it on its snapshot. That lacks {loss}; "
+            f"the newer data is kept beside it.{logins}"
         )

@@ -38,7 +38,7 @@ def run(call: Invocation) -> int:
     if (args.dry_run and not args.plan) or (call.asks_first and not args.names):
         # Nobody else should have to wait while a person thinks.
         with call.session(check=True) as session:
-            agreed, left = _aim(call, session, quiet=True)
+            agreed, left = _select(call, session, quiet=True)
         if args.dry_run:
             lines = [*_scope(agreed, left), "This was a dry run; --plan also shows what a pull would bring."]
             return call.console.result(lines, {"dry_run": True, "affected": agreed, "unaffected": left})
@@ -47,7 +47,7 @@ def run(call: Invocation) -> int:
     from ....module_utils._operations.images.update import update
 
     with call.session(check=call.is_new_host) as session:
-        names, left = _aim(call, session)
+        names, left = _select(call, session)
         if agreed is None:
             call.console.say(*_scope(names, left))
         elif newcomers := sorted(set(names) - set(agreed)):
@@ -57,7 +57,7 @@ def run(call: Invocation) -> int:
     return show(call, report)
 
 
-def _aim(call: Invocation, session: Session, *, quiet: bool = False) -> tuple[list[str], dict[str, str]]:
+def _select(call: Invocation, session: Session, *, quiet: bool = False) -> tuple[list[str], dict[str, str]]:
     brains = take_over(call, session, quiet=quiet)
     require_known(call.args.names, {*brains, MEMORY})
     aim(call, session, Change(brains, call.args.names))

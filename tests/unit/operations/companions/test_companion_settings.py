@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.service import published
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.systems import SETTINGS
-from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.upgrade import Shipped
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.upgrade import ImageMigrations
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import settings_of
 from ansible_collections.binabik.brain.plugins.plugin_utils._companion import declared
 
@@ -88,9 +88,9 @@ def test_the_role_and_its_page_list_every_setting(system):
 
 def test_alembics_history_gives_the_head_and_its_ancestors():
     history = "b, c -> d (head) (mergepoint), Join a -> z, twice\na -> b, \na -> c, C\n<base> -> a (branchpoint), A\n"
-    assert Shipped.from_history(history) == Shipped("d", frozenset("abcd"))
+    assert ImageMigrations.from_history(history) == ImageMigrations("d", frozenset("abcd"))
     with pytest.raises(BrainError, match="2 heads"):
-        Shipped.from_history("a -> b (head), B\na -> c (head), C\n")
+        ImageMigrations.from_history("a -> b (head), B\na -> c (head), C\n")
 
 
 @pytest.mark.parametrize(

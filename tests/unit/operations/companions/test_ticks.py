@@ -17,7 +17,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.companio
     Runner,
     last_slot,
 )
-from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.agentibrain.signals import (
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.agentibrain.health import (
     spans_signal,
     tick_signal,
 )

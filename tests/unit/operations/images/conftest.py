@@ -11,7 +11,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._settings.validate i
 from tests.support.forge import KIT, Forge
 
 
-class Workshop:
+class CloneHost:
     """A host's clones, with no engine."""
 
     def __init__(self, directory):
@@ -38,4 +38,4 @@ class Workshop:
 def shop(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    return Workshop(tmp_path)
+    return CloneHost(tmp_path)

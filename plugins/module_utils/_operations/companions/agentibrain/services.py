@@ -33,7 +33,7 @@ class Services:
         self.token = settings.token or keyring.get(TOKEN)
         self.extra = {**settings.env, **settings.secret_env}
 
-    def stores(self) -> list[Service]:
+    def databases(self) -> list[Service]:
         settings, found = self.settings, []
         if settings.embeddings:
             found.append(self.postgres.service(settings.postgres_image))

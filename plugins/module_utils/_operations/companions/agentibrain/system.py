@@ -14,15 +14,14 @@ from ...._session.session import Session
 from ...._settings.agentibrain import Settings
 from ...._settings.companions import AGENTIBRAIN, AGENTIBRAIN_SECRETS
 from .. import postgres
-from ..companion import DATABASE, DUMP, VAULT, Companion, Source
+from ..companion import DATABASE, DUMP, VAULT, Companion, RestoreSource
 from ..conflicts import refuse_conflicts
 from ..health import Signal
 from ..service import Service, url_of
-from ..stack import Stack, stamp
-from ..swap import Notes
-from . import readiness, runner
+from ..stack import Stack, new_stamp
+from ...._state.companions import UndoNotes
+from . import health, runner
 from .services import API, EMBEDDINGS, EMBEDDINGS_KEY, KEEPER_KEY, TICK, TICKS, TOKEN, Services
-from .signals import spans_signal, tick_signal
 from .vault import NeedsScaffold, Scaffold, Vault
 
 _NOT_ROTATED = "was not rotated: change it in the inventory, and run site"
@@ -45,36 +44,36 @@ class Agentibrain(Companion):
 
     def services(self) -> tuple[list[Service], list[Service]]:
         wanted = Services(self.settings, self.stack, self.keyring, self.database, self.vault.path)
-        return wanted.stores(), wanted.applications()
+        return wanted.databases(), wanted.applications()
 
     def problem(self, service: str, container: Container) -> str | None:
         if service == postgres.NAME:
             return self.database.problem(container)
-        return readiness.problem(self.stack, service, container)
+        return health.problem(self.stack, service, container)
 
-    def converge(self, source: Source | None) -> None:
+    def converge(self, source: RestoreSource | None) -> None:
         stack, vault = self.stack, self.vault
         self._choose_secrets(source)
-        stores, applications = self.services()
+        databases, applications = self.services()
         if faults := list(vault.faults()):
             raise Refused(faults)
-        refuse_conflicts(stack, [*stores, *applications], restoring=source is not None)
+        refuse_conflicts(stack, [*databases, *applications], restoring=source is not None)
         if (scaffolds := vault.is_new and not source) and self._scaffold is None:
             raise NeedsScaffold
-        stack.pull([*stores, *applications])
+        stack.pull([*databases, *applications])
         self.keyring.write()
-        stack.lay_out([*stores, *applications])
+        stack.create_directories_and_network([*databases, *applications])
         if scaffolds and stack.will(f"scaffold {vault.path}", "new"):
             vault.scaffold(self._scaffold or {})
-        self.swapper.deploy(stores)
-        self._deploy(applications, self.unwanted([*stores, *applications]), source)
+        self.swapper.deploy(databases)
+        self._deploy(applications, self.services_to_remove([*databases, *applications]), source)
         if "create api" in stack.report.changes:
             where = "agentibrain_token" if self.settings.token else self.keyring.directory / TOKEN
             stack.report.notes.append(
                 f"The API is at {url_of(self.settings.bind, self.settings.port)}. Its token is in {where}."
             )
 
-    def _choose_secrets(self, source: Source | None) -> None:
+    def _choose_secrets(self, source: RestoreSource | None) -> None:
         settings, keyring = self.settings, self.keyring
         if source and not settings.token and (token := source.secrets.get(keyring.directory / TOKEN)):
             keyring.replace(TOKEN, token.decode("utf-8-sig").strip(), "from the backup")
@@ -94,71 +93,71 @@ class Agentibrain(Companion):
         if settings.mcp:
             warnings.append(f"agentibrain_mcp.key {_NOT_ROTATED}")
 
-    def _deploy(self, applications: list[Service], remove: list[str], source: Source | None) -> None:
+    def _deploy(self, applications: list[Service], remove: list[str], source: RestoreSource | None) -> None:
         stack, vault, database, image = self.stack, self.vault, self.database, self.settings.ops_image
         writers = [each for each in applications if any(mount.source == str(vault.path) for mount in each.data)]
-        mark, old_login = source.stamp if source else stamp(), self._outdated_login()
+        stamp, old_login = source.stamp if source else new_stamp(), self._outdated_login()
         upgrade = not source and any(map(self._gets_new_image, writers))
         if upgrade and stack.will(f"snapshot {vault.path}", "an image changes"):
             vault.require_room(image)
-        loads = self._unpack(source) if source else False
-        still = [each.name for each in writers if (upgrade or source) and not self.swapper.causes(each)]
-        force = dict.fromkeys(still, "the vault must be still")
-        if loads or old_login:
+        has_index = self._unpack(source) if source else False
+        unchanged_writers = [each.name for each in writers if (upgrade or source) and not self.swapper.causes(each)]
+        force = dict.fromkeys(unchanged_writers, "nothing may write to the vault while it is copied")
+        if has_index or old_login:
             force[EMBEDDINGS] = "its database changes"
 
-        def between() -> None:
+        def while_stopped() -> None:
             if old_login:
                 self.swapper.note(login=old_login)
                 database.set_password(database.name, self.keyring.get(postgres.OWNER_PASSWORD))
             if upgrade:
-                self.swapper.note(vault=mark)
-                vault.snapshot(image, mark)
+                self.swapper.note(vault=stamp)
+                vault.snapshot(image, stamp)
             if source:
-                self.swapper.note(vault=mark, restore=True, index=loads)
-                vault.put_staged_in_use(mark)
-                # Its times are those of the vault before, and without it a tick is due at once.
+                self.swapper.note(vault=stamp, restore=True, index=has_index)
+                vault.switch_to_staged(stamp)
+                # The record describes the vault that was replaced. Without it, a tick is due at once.
                 (self._ticks / runner.RECORD).unlink(missing_ok=True)
-            if loads:
-                database.put_loaded_in_use(mark)
+            if has_index:
+                database.switch_to_loaded(stamp)
 
-        self.swapper.deploy(applications, remove=remove, force=force, between=between)
+        self.swapper.deploy(applications, remove=remove, force=force, while_stopped=while_stopped)
 
     def _outdated_login(self) -> str:
-        """What the index's database has stored for its owner, if that is not the password in the file."""
+        """The password verifier that the index's database holds, if it does not match the password file."""
         if not (self.settings.embeddings and self.stack.running(postgres.NAME)):
             return ""
         login = self.database.logins()[self.database.name]
         return "" if postgres.matches(login, self.keyring.get(postgres.OWNER_PASSWORD)) else login
 
-    def _unpack(self, source: Source) -> bool:
-        """Lay the backup beside the data in use. True if it brings an index too."""
-        loads = self.settings.embeddings is not None and DATABASE in source.parts
-        if self.stack.will("restore the vault and the index" if loads else "restore the vault", source.title):
+    def _unpack(self, source: RestoreSource) -> bool:
+        """Unpack the backup beside the data in use. Returns whether it includes a search index."""
+        has_index = self.settings.embeddings is not None and DATABASE in source.parts
+        if self.stack.will("restore the vault and the index" if has_index else "restore the vault", source.title):
             index = source.scratch / DATABASE
-            source.unpack({VAULT: self.vault.staging(source.stamp), **({DATABASE: index} if loads else {})})
-            if loads:
+            source.unpack({VAULT: self.vault.staging(source.stamp), **({DATABASE: index} if has_index else {})})
+            if has_index:
                 self.database.load(index / DUMP)
-        return loads
+        return has_index
 
     def _gets_new_image(self, service: Service) -> bool:
         live = self.stack.live.get(service.name)
         return live is not None and not self.stack.runs(live, service.image)
 
-    def rewind(self, notes: Notes) -> None:
-        if "vault" in notes:
-            self.vault.rewind(notes["vault"])
-        if notes.get("index") or "login" in notes:
-            self.swapper.revive([postgres.NAME])
-            self.database.take_back_restore(notes.get("vault", ""))
-            self.database.set_login(self.database.name, notes.get("login", ""))
+    def rewind(self, notes: UndoNotes) -> None:
+        if notes.vault:
+            self.vault.rewind(notes.vault)
+        if notes.index or notes.login:
+            self.swapper.start_stopped([postgres.NAME])
+            self.database.undo_restore(notes.vault)
+            self.database.set_login(self.database.name, notes.login)
 
-    def settle(self, notes: Notes) -> None:
-        if notes.get("restore"):
-            self.vault.settle_restore(notes["vault"])
-        if notes.get("index"):
-            self.database.settle_restore(notes["vault"])
-        if "vault" in notes:
+    def clean_up(self, notes: UndoNotes) -> None:
+        if notes.restore:
+            self.vault.finish_restore(notes.vault)
+        if notes.index:
+            self.database.finish_restore(notes.vault)
+        if notes.vault:
             self.vault.prune(self.python_image)
 
     def own_signals(self) -> Iterator[Signal]:
@@ -166,8 +165,8 @@ class Agentibrain(Companion):
         with suppress(OSError):
             written = (self.vault.path / "brain-feed" / "hot-arcs.md").stat().st_mtime
         state, name = tick.status if tick else "missing", self.stack.container_name(TICK)
-        yield tick_signal(runner.read_record(self._ticks), written, state, time.time(), name)
-        yield spans_signal(self.settings.clickhouse)
+        yield health.tick_signal(runner.read_record(self._ticks), written, state, time.time(), name)
+        yield health.spans_signal(self.settings.clickhouse)
 
     @contextmanager
     def export(self, scratch: Path) -> Iterator[tuple[dict[str, Path], dict[str, Any]]]:
@@ -178,11 +177,11 @@ class Agentibrain(Companion):
                 parts[DATABASE] = scratch / DATABASE
             yield parts, {}
 
-    def handed_out(self) -> list[Path]:
+    def client_secret_files(self) -> list[Path]:
         return list(self.keyring.directory.glob(TOKEN))
 
 
 def token_in_use(stack: Stack) -> str:
-    """That of the API's container, which after an undone rotation is not the file's."""
+    """The token that the API's container has. After a rotation that was undone, the file has another."""
     api = stack.live.get(API)
     return api.spec.env["KB_ROUTER_TOKEN"] if api else ""

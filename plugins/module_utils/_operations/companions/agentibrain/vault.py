@@ -37,7 +37,7 @@ class Vault:
 
     @property
     def is_new(self) -> bool:
-        """Ticks move some of the scaffold's files, so only the marker tells."""
+        """Ticks move some of the scaffold's files, so only the marker shows that it was scaffolded."""
         return not (self.path / MARKER).exists()
 
     def faults(self) -> Iterator[Fault]:
@@ -49,7 +49,7 @@ class Vault:
             yield Fault("", "agentibrain_vault", f"must not hold {self._stack.directory}")
 
     def scaffold(self, tree: Scaffold) -> None:
-        """Files that exist stay. The marker comes last, so a run that is cut short is taken up again."""
+        """Files that exist stay. The marker is written last, so the next run completes an interrupted one."""
         account = self._session.layout.account
         for name in sorted(tree, key=lambda name: name == MARKER):
             path, content = self.path / name, tree[name]
@@ -59,32 +59,32 @@ class Vault:
             if content is not None and not path.exists():
                 write_file(path, base64.b64decode(content), account, 0o644)
 
-    def _intent(self, stamp: str) -> SwapRecord:
-        """The engine's snapshots need only the store and the stamp."""
+    def _swap_record(self, stamp: str) -> SwapRecord:
+        """The brains' snapshot functions read only the directory and the stamp from it."""
         return SwapRecord(
             "", "", "", None, "", "", str(self.path), stamp, InstanceRecord(), "", rewind=snapshots.SNAPSHOT
         )
 
     def staging(self, stamp: str) -> Path:
-        return self._intent(stamp).beside_data("partial")
+        return self._swap_record(stamp).beside_data("partial")
 
     def require_room(self, image: str) -> None:
         snapshots.require_room(self._session.helpers, image, self.path, 1)
 
     def snapshot(self, image: str, stamp: str) -> None:
-        snapshots.take_snapshot(self._session.helpers, image, self._intent(stamp))
+        snapshots.take_snapshot(self._session.helpers, image, self._swap_record(stamp))
 
-    def put_staged_in_use(self, stamp: str) -> None:
-        rename(self.path, self._intent(stamp).beside_data(snapshots.SNAPSHOT))
+    def switch_to_staged(self, stamp: str) -> None:
+        rename(self.path, self._swap_record(stamp).beside_data(snapshots.SNAPSHOT))
         rename(self.staging(stamp), self.path)
 
     def rewind(self, stamp: str) -> None:
-        if aside := snapshots.rewind(self._intent(stamp), self._session.layout.account):
+        if aside := snapshots.rewind(self._swap_record(stamp), self._session.layout.account):
             self._stack.report.notes.append(f"The vault is as it was. What the new containers had is in {aside}.")
 
-    def settle_restore(self, stamp: str) -> None:
-        """Under this name it is never pruned."""
-        swap_record = self._intent(stamp)
+    def finish_restore(self, stamp: str) -> None:
+        """Keep the vault that a restore replaced, under a name that is never pruned."""
+        swap_record = self._swap_record(stamp)
         before, aside = swap_record.beside_data(snapshots.SNAPSHOT), swap_record.beside_data("before-restore")
         if any(before.glob("*")):
             rename(before, aside)

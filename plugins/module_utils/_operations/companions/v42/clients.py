@@ -18,11 +18,12 @@ from ...._files.envfile import EnvFile
 from ...._settings.brain_v42 import Client
 from ...._settings.fields import Invalid
 from ..keyring import Keyring
-from ..stack import Stack, toolbox
+from ..stack import Stack, tool_container
 from .services import SERVER
 
 TOKEN, CREDENTIAL = "BRAIN_V42_TOKEN", "BRAIN_V42_CREDENTIAL_ID"
 _PROGRAM = "brain-credentials"
+# One credential, as `brain-credentials list --json` prints it.
 Row = dict[str, Any]
 
 
@@ -38,7 +39,7 @@ class Clients:
     def file(self, client: str) -> Path:
         return self.directory / f"{client}.env"
 
-    def held(self, client: str) -> dict[str, str]:
+    def read_file(self, client: str) -> dict[str, str]:
         try:
             found = EnvFile.parse(Disk().text(self.file(client))).values
         except Invalid:
@@ -56,8 +57,8 @@ class Clients:
     def converge(self, clients: Sequence[Client], rotate: Collection[str], owner_url: str) -> None:
         stack, server = self._stack, self._stack.running(SERVER)
         rows = self.listing(server) if server else []
-        if strangers := {row["client_id"] for row in rows if _is_active(row)} - {client.name for client in clients}:
-            names = ", ".join(sorted(strangers))
+        if unlisted := {row["client_id"] for row in rows if _is_active(row)} - {client.name for client in clients}:
+            names = ", ".join(sorted(unlisted))
             stack.report.notes.append(f"Not in brain_v42_clients, and left alone: {names}. state: absent revokes one.")
         work = {}
         for client in clients:
@@ -68,14 +69,14 @@ class Clients:
         if not (work and server):
             return
         known = {row["id"] for row in rows}
-        with toolbox(stack.session, stack.image_of(server), stack.network) as box:
+        with tool_container(stack.session, stack.image_of(server), stack.network) as tools:
             for client, old in work.items():
                 # A run that dies from here on may leave a credential that nobody holds, or an old one valid.
                 self._mark(client.name, unfinished=True)
                 if client.state == "present":
-                    known.add(self._issue(client, server, box, owner_url, known))
+                    known.add(self._issue(client, server, tools, owner_url, known))
                 for credential in old:
-                    self._run(box, owner_url, f"revoke a credential of {client.name}", "revoke", credential)
+                    self._run(tools, owner_url, f"revoke a credential of {client.name}", "revoke", credential)
                 if client.state == "absent":
                     self.file(client.name).unlink(missing_ok=True)
                 self._mark(client.name, unfinished=False)
@@ -94,27 +95,27 @@ class Clients:
             return "rotation"
         if client.name in self._stack.record.issuing:
             return "an earlier run was cut short"
-        held = self.held(client.name).get(CREDENTIAL)
-        own = next((row for row in rows if row["id"] == held), None)
+        in_file = self.read_file(client.name).get(CREDENTIAL)
+        own = next((row for row in rows if row["id"] == in_file), None)
         if own and not _is_active(own):
             # Someone may have revoked it for a reason, which a new credential would quietly undo.
             report.warnings.append(f"brain_v42: the credential of {client.name} was revoked; rotate it to get another")
             return ""
-        if not active or (held and not own):
-            return "the database does not know its credential" if held else "new"
+        if not active or (in_file and not own):
+            return "the database does not know its credential" if in_file else "new"
         if not any(sorted(row["families"]) == list(client.families) for row in ([own] if own else active)):
             return "families changed"
-        if not held:
+        if not in_file:
             report.notes.append(f"{client.name} has a credential whose file is not here. Rotate it to get a new file.")
         return ""
 
-    def _run(self, box: str, owner_url: str, what: str, *arguments: str) -> str:
+    def _run(self, tools: str, owner_url: str, what: str, *arguments: str) -> str:
         reason = f"--reason=binabik.brain, for {self._stack.session.who}"[:200]
-        return execute(self._stack.engine, box, what, _PROGRAM, *arguments, reason, env={"POSTGRES_URL": owner_url})
+        return execute(self._stack.engine, tools, what, _PROGRAM, *arguments, reason, env={"POSTGRES_URL": owner_url})
 
-    def _issue(self, client: Client, server: Container, box: str, owner_url: str, known: set[str]) -> str:
+    def _issue(self, client: Client, server: Container, tools: str, owner_url: str, known: set[str]) -> str:
         arguments = ("issue", f"--client-id={client.name}", f"--families={','.join(client.families)}")
-        token = self._run(box, owner_url, f"issue a credential to {client.name}", *arguments).strip()
+        token = self._run(tools, owner_url, f"issue a credential to {client.name}", *arguments).strip()
         self._stack.session.redactor.add(token)
         new = [row["id"] for row in self.listing(server) if row["client_id"] == client.name and row["id"] not in known]
         if len(new) != 1 or not token.startswith("bk1_"):

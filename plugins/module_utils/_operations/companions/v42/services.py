@@ -16,7 +16,7 @@ _APP_UID, _NEO4J_UID = 1000, 7474
 _PORT, _METRICS_PORT = 8765, 9200
 
 
-def stores(settings: Settings, keyring: Keyring, postgres: Postgres) -> list[Service]:
+def databases(settings: Settings, keyring: Keyring, postgres: Postgres) -> list[Service]:
     found = [postgres.service(settings.postgres_image, "-c", "shared_preload_libraries=pg_stat_statements")]
     if settings.graph:
         auth = keyring.mount(_NEO4J_AUTH, f"neo4j/{keyring.get(_NEO4J_PASSWORD)}", _NEO4J_UID, settings.neo4j_image)

@@ -17,11 +17,11 @@ from ...._settings.companions import V42, V42_CLIENTS, V42_PASSWORDS
 from ...._settings.status import ALIVE, BROKEN
 from ...status.report import unreadable
 from .. import postgres
-from ..companion import DATABASE, DUMP, Companion, Source
+from ..companion import DATABASE, DUMP, Companion, RestoreSource
 from ..conflicts import refuse_conflicts
 from ..health import Signal
-from ..service import Service, ask_unpublished, expect, url_of
-from ..swap import Notes
+from ..service import Service, private_status, unless_ok, url_of
+from ...._state.companions import UndoNotes
 from . import services, upgrade
 from .clients import Clients
 from .services import APP_PASSWORD, METRICS, NEO4J, SCHEME, SERVER
@@ -42,31 +42,31 @@ class BrainV42(Companion):
 
     def services(self) -> tuple[list[Service], list[Service]]:
         parts = (self.settings, self.keyring, self.database)
-        return services.stores(*parts), services.applications(*parts)
+        return services.databases(*parts), services.applications(*parts)
 
     def problem(self, service: str, container: Container) -> str | None:
         if service == postgres.NAME:
             return self.database.problem(container)
         if service == NEO4J:
-            return expect("/", ask_unpublished(container, 7474, "/"))
+            return unless_ok("/", private_status(container, 7474, "/"))
         route = "/healthz" if service == METRICS else "/health"
-        problem = expect(route, probe.get_own(container.spec, route)[0])
+        problem = unless_ok(route, probe.get_own(container.spec, route)[0])
         if service == SERVER and not problem and (status := probe.get_own(container.spec, "/mcp")[0]) != 401:
             raise NotReady(f"it answers {status}, not 401, to a client with no bearer")
         return problem
 
-    def converge(self, source: Source | None) -> None:
+    def converge(self, source: RestoreSource | None) -> None:
         stack, settings = self.stack, self.settings
         if V42_PASSWORDS in self._rotate:
             self.keyring.rotate(postgres.OWNER_PASSWORD, APP_PASSWORD)
-        stores, applications = self.services()
-        refuse_conflicts(stack, [*stores, *applications], restoring=source is not None)
-        stack.pull([*stores, *applications])
+        databases, applications = self.services()
+        refuse_conflicts(stack, [*databases, *applications], restoring=source is not None)
+        stack.pull([*databases, *applications])
         change = upgrade.Upgrade(self, settings.image, source)
         self.keyring.write()
-        stack.lay_out(stores)
-        self.swapper.deploy(stores)
-        change.deploy(applications, self.unwanted([*stores, *applications]), graph=settings.graph)
+        stack.create_directories_and_network(databases)
+        self.swapper.deploy(databases)
+        change.deploy(applications, self.services_to_remove([*databases, *applications]), graph=settings.graph)
         for path, content in source.secrets.items() if source else ():
             if stack.will(f"write {path}", "from the backup"):
                 self.keyring.write_private(path, content)
@@ -81,11 +81,11 @@ class BrainV42(Companion):
             url = url_of(settings.bind, settings.port)
             stack.report.notes.append(f"MCP is at {url}/mcp, and the tokens are in {self.clients.directory}.")
 
-    def rewind(self, notes: Notes) -> None:
+    def rewind(self, notes: UndoNotes) -> None:
         upgrade.rewind(self, notes)
 
-    def settle(self, notes: Notes) -> None:
-        upgrade.settle(self, notes)
+    def clean_up(self, notes: UndoNotes) -> None:
+        upgrade.clean_up(self, notes)
 
     def own_signals(self) -> Iterator[Signal]:
         try:
@@ -119,5 +119,5 @@ class BrainV42(Companion):
         self.database.dump(scratch / DATABASE / DUMP)
         yield {DATABASE: scratch / DATABASE}, {"head": live_head(self.database)}
 
-    def handed_out(self) -> list[Path]:
+    def client_secret_files(self) -> list[Path]:
         return sorted(self.clients.directory.glob("*.env"))

@@ -1,4 +1,4 @@
-"""Bring brain-v42's database and servers forward together, and take both back if that fails."""
+"""Migrate brain-v42's database and replace its servers together, and undo both if that fails."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from ...._deploy import probe
 from ...._docker.helper import execute
 from ...._docker.spec import Container
 from .. import postgres
-from ..companion import DATABASE, DUMP, Companion, Source
+from ..companion import DATABASE, DUMP, Companion, RestoreSource
 from ..postgres import Postgres
 from ..service import Service
-from ..stack import stamp, toolbox
-from ..swap import Notes
+from ..stack import new_stamp, tool_container
+from ...._state.companions import UndoNotes
 from .services import APP_PASSWORD, APP_ROLE, SCHEME, SERVER
 
 _STEP = re.compile(r"^.+? -> ([^\s,]+)((?: \([a-z ]+\))*),", re.MULTILINE)
@@ -32,12 +32,14 @@ SELECT 'head:';
 
 
 @dataclass(frozen=True)
-class Shipped:
+class ImageMigrations:
+    """The Alembic revisions that an image holds, and the last of them."""
+
     head: str
     revisions: frozenset[str]
 
     @classmethod
-    def from_history(cls, history: str) -> Shipped:
+    def from_history(cls, history: str) -> ImageMigrations:
         """Read what `alembic history` prints."""
         steps = _STEP.findall(history)
         heads = [revision for revision, marks in steps if "(head)" in marks]
@@ -47,7 +49,7 @@ class Shipped:
 
 
 def live_head(postgres: Postgres) -> str:
-    """Empty for a database that was never migrated."""
+    """The schema head that the database is at. Empty if it was never migrated."""
     answer = postgres.sql(_HEAD)
     # No answer must never pass for an empty database, which is migrated with no dump.
     if not answer.startswith("head:"):
@@ -56,7 +58,7 @@ def live_head(postgres: Postgres) -> str:
 
 
 def served_head(server: Container) -> str:
-    """The head in a running server's image. It tells even when it is degraded."""
+    """The schema head of a running server's image, which /health gives even when the server is degraded."""
     _, body = probe.get_own(server.spec, "/health", read_body=True)
     try:
         return str(json.loads(body)["alembic_head"])
@@ -65,14 +67,14 @@ def served_head(server: Container) -> str:
 
 
 class Upgrade:
-    """Making one compares the heads, and so may refuse. `source` is a backup to serve in place of the data in use."""
+    """Raises `Refused` if the database's schema is newer than the image's. `source` is a backup to restore."""
 
-    def __init__(self, system: Companion, image: str, source: Source | None) -> None:
+    def __init__(self, system: Companion, image: str, source: RestoreSource | None) -> None:
         self._stack, self._swapper, self._keyring = system.stack, system.swapper, system.keyring
         self._database, self._image, self._source = system.database, image, source
         # None while PostgreSQL cannot be asked, and while the image's pull is pending.
         self.head = self._head()
-        self._shipped = self._read_shipped()
+        self._migrations = self._read_migrations()
         self._refuse_newer()
 
     def _head(self) -> str | None:
@@ -82,19 +84,19 @@ class Upgrade:
             return live_head(self._database)
         return None if any(self._database.data.glob("*")) else ""
 
-    def _read_shipped(self) -> Shipped | None:
+    def _read_migrations(self) -> ImageMigrations | None:
         stack, server = self._stack, self._stack.running(SERVER)
         if (image := stack.image(self._image)) is None:
             return None
         with suppress(probe.NoAnswer):
             # The usual case starts no container.
             if server and stack.runs(server, self._image) and (head := served_head(server)) == self.head:
-                return Shipped(head, frozenset([head]))
-        with toolbox(stack.session, image.id) as box:
-            return Shipped.from_history(execute(stack.engine, box, "list the image's migrations", "alembic", "history"))
+                return ImageMigrations(head, frozenset([head]))
+        with tool_container(stack.session, image.id) as tools:
+            return ImageMigrations.from_history(execute(stack.engine, tools, "list the image's migrations", "alembic", "history"))
 
     def _refuse_newer(self) -> None:
-        head, shipped = self.head, self._shipped
+        head, shipped = self.head, self._migrations
         if head and shipped and head not in shipped.revisions:
             holder, way_out = ("the backup", "") if self._source else ("the database", ", or restore an older backup")
             problem = (
@@ -117,30 +119,30 @@ class Upgrade:
         why = restoring or migrating or (f"the password of {APP_ROLE} changed" if new_login else "")
         swaps_server = bool(why or self._swapper.causes(servers[0]))
 
-        def between() -> None:
+        def while_stopped() -> None:
             if source:
                 self._swapper.note(restore=source.stamp)
-                database.put_loaded_in_use(source.stamp)
+                database.switch_to_loaded(source.stamp)
             if migrating:
                 self._migrate()
             if new_login:
                 self._swapper.note(login=logins.get(APP_ROLE, ""))
                 database.set_password(APP_ROLE, password)
             if graph and swaps_server:
-                with toolbox(stack.session, self._image, stack.network, mounts=servers[0].mounts) as box:
-                    execute(stack.engine, box, "prepare the graph", "brain-v42-graph-bootstrap", env=servers[0].env)
+                with tool_container(stack.session, self._image, stack.network, mounts=servers[0].mounts) as tools:
+                    execute(stack.engine, tools, "prepare the graph", "brain-v42-graph-bootstrap", env=servers[0].env)
 
-        self._swapper.deploy(servers, remove=remove, force={each.name: why for each in servers if why}, between=between)
+        self._swapper.deploy(servers, remove=remove, force={each.name: why for each in servers if why}, while_stopped=while_stopped)
 
     def _set_owner_password(self, logins: dict[str, str]) -> None:
-        """No server uses it, so it needs no swap."""
+        """No server logs in as the owner, so this needs no restart."""
         owner, password = self._database.name, self._keyring.get(postgres.OWNER_PASSWORD)
         differs = logins and not postgres.matches(logins[owner], password)
         if differs and self._stack.will(f"set the password of {owner}", "its file has another"):
             self._database.set_password(owner, password)
 
     def _load_backup(self, logins: dict[str, str]) -> str:
-        """The servers go on serving meanwhile."""
+        """Load the backup while the servers still run. Returns the reason to recreate them, if there is a backup."""
         if (source := self._source) is None:
             return ""
         if self._stack.will("restore the database", source.title):
@@ -151,10 +153,10 @@ class Upgrade:
         return "the database is restored"
 
     def _plan_migration(self) -> str:
-        if self._shipped is None or self.head is None:
+        if self._migrations is None or self.head is None:
             self._stack.will("migrate the database if it is behind", "the heads cannot be compared yet")
-        elif self.head != self._shipped.head:
-            why = f"schema {self.head or 'none'} -> {self._shipped.head}"
+        elif self.head != self._migrations.head:
+            why = f"schema {self.head or 'none'} -> {self._migrations.head}"
             self._stack.will("dump and migrate the database" if self._dumps_first else "migrate the database", why)
             return why
         return ""
@@ -166,32 +168,32 @@ class Upgrade:
     def _migrate(self) -> None:
         stack = self._stack
         if self._dumps_first:
-            self._database.dump(dump := stack.directory / "dumps" / f"{stamp()}.dump")
+            self._database.dump(dump := stack.directory / "dumps" / f"{new_stamp()}.dump")
             self._swapper.note(dump=str(dump), head=self.head)
             stack.report.notes.append(f"The dump at schema {self.head} is {dump}.")
         env = {"POSTGRES_URL": self._database.url(SCHEME), "BRAIN_ALEMBIC_ALLOW_PROD": "true"}
         # Not brain-v42-migrate, which refuses a database that did not start from its makers' own dump.
-        with toolbox(stack.session, self._image, stack.network) as box:
-            execute(stack.engine, box, "migrate the database", "alembic", "upgrade", "head", env=env)
+        with tool_container(stack.session, self._image, stack.network) as tools:
+            execute(stack.engine, tools, "migrate the database", "alembic", "upgrade", "head", env=env)
 
 
-def rewind(system: Companion, notes: Notes) -> None:
-    """No downgrade is ever run. A database that has moved on is set aside for a new one that holds the dump."""
+def rewind(system: Companion, notes: UndoNotes) -> None:
+    """Never downgrades. A database that was migrated is set aside, and a new one is loaded from the dump."""
     database = system.database
-    system.swapper.revive([postgres.NAME])
-    if "restore" in notes:
-        database.take_back_restore(notes["restore"])
-    elif "dump" in notes and live_head(database) != notes["head"]:
-        dump = Path(notes["dump"])
+    system.swapper.start_stopped([postgres.NAME])
+    if notes.restore:
+        database.undo_restore(str(notes.restore))
+    elif notes.dump and live_head(database) != notes.head:
+        dump = Path(notes.dump)
         database.load(dump)
         database.exchange(failed := database.name_for("failed", dump.stem))
         system.stack.report.notes.append(f"The dump is back in use. The migrated data is in the database {failed}.")
-    database.set_login(APP_ROLE, notes.get("login", ""))
+    database.set_login(APP_ROLE, notes.login)
 
 
-def settle(system: Companion, notes: Notes) -> None:
-    if "restore" in notes:
-        system.database.settle_restore(notes["restore"])
-    if "dump" in notes:
-        for old in sorted(Path(notes["dump"]).parent.glob("*.dump"))[: -system.session.host.keep]:
+def clean_up(system: Companion, notes: UndoNotes) -> None:
+    if notes.restore:
+        system.database.finish_restore(str(notes.restore))
+    if notes.dump:
+        for old in sorted(Path(notes.dump).parent.glob("*.dump"))[: -system.session.host.keep]:
             old.unlink()
