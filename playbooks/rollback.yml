@@ -9,5 +9,3 @@
 
     - name: Roll back the brains in brain_only
       binabik.brain.brain_rollback:
-        to: "{{ brain_rollback_to | default(omit) }}"
-        snapshot: "{{ brain_rollback_snapshot | default(omit) }}"

@@ -14,8 +14,6 @@ from ..plugin_utils._variables import brain_variables
 
 
 class ActionModule(CompanionAction):
-    module = "agentibrain_feed_info"
-
     @property
     def _server(self) -> str:
         return str(self._task.delegate_to or self.task_vars["inventory_hostname"])

@@ -1,9 +1,3 @@
-"""The controller's half of brain_update."""
+"""brain_update shares its action plugin with brain_image."""
 
-from __future__ import annotations
-
-from ..plugin_utils._building import BuildingAction
-
-
-class ActionModule(BuildingAction):
-    module = "brain_update"
+from .brain_image import ActionModule  # noqa: F401

@@ -1,9 +1,3 @@
-"""The controller's half of brain_v42."""
+"""brain_v42 uses the companions' action plugin."""
 
-from __future__ import annotations
-
-from ..plugin_utils._companion import ConvergeAction
-
-
-class ActionModule(ConvergeAction):
-    module = "brain_v42"
+from .companion_deploy import ActionModule  # noqa: F401

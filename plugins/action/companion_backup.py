@@ -7,4 +7,4 @@ from . import brain_backup
 
 
 class ActionModule(ArchiveAction, brain_backup.ActionModule):
-    module = "companion_backup"
+    pass

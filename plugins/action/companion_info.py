@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._settings.status import OPTIONS
 from ..plugin_utils._companion import CompanionAction
 
 
 class ActionModule(CompanionAction):
-    module = "companion_info"
-    options = OPTIONS
-
     def work(self) -> dict[str, Any]:
         if "settings" not in self.arguments:
             self.arguments["settings"] = {system: self.settings(system) for system in self.arguments.get("systems", ())}

@@ -7,4 +7,4 @@ from . import brain_restore
 
 
 class ActionModule(ArchiveAction, brain_restore.ActionModule):
-    module = "companion_restore"
+    pass

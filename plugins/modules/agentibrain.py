@@ -11,22 +11,7 @@ description:
   - Runs the API behind a token, one tick runner, and whichever further services the settings ask for.
   - A new vault is scaffolded with the C(agentibrain) command, which the controller then needs.
   - Before an image changes, the vault is copied. If a new container fails, the old ones come back on that copy.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._common.report_lacks
-  - binabik.brain._companion
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
-options:
-  rotate:
-    description:
-      - What to rotate, as a list or with commas. V(agentibrain_secrets) counts here.
-      - The words for other kinds of secret are ignored.
-    type: raw
+extends_documentation_fragment: binabik.brain._module.agentibrain
 """
 
 EXAMPLES = r"""
@@ -38,41 +23,40 @@ EXAMPLES = r"""
       amygdala: true
 """
 
-RETURN = r"""
-actions:
-  description: Each change and its cause.
-  returned: success
-  type: list
-  elements: str
-  sample: ["recreate tick: INFERENCE_URL added"]
-lacks:
-  description: Why the host is not prepared, under the key C(host). Empty if it is.
-  returned: success
-  type: dict
-"""
+RETURN = ""
 
+from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
 from ..module_utils._operations.companions.agentibrain.vault import NeedsScaffold
-from ..module_utils._operations.companions.systems import CONVERGE_OPTIONS, opened
 from ..module_utils._settings.companions import AGENTIBRAIN
 
+OPTIONS = Options(
+    Host,
+    settings=option("raw", SETTINGS_DOC, no_log=True),
+    rotate=option("raw", "Secrets to rotate: V(agentibrain_secrets)."),
+    report_lacks=REPORT_LACKS,
+)
 
-def _converge(call: Call) -> dict[str, Any]:
+
+def _deploy(call: Call) -> Report | dict[str, Any]:
     try:
         with opened(call.host, call.request, AGENTIBRAIN, call.params) as system:
-            return result_of(system.apply())
+            return system.apply()
     except NeedsScaffold as error:
         # The action plugin makes one and calls again.
-        return {"failed": True, "msg": str(error), "needs_scaffold": True}
+        return {**failure(error), "needs_scaffold": True}
 
 
 def main() -> None:
-    run(AnsibleModule({**HOST_OPTIONS, **CONVERGE_OPTIONS}, supports_check_mode=True), AGENTIBRAIN, _converge)
+    run_on_host(OPTIONS, AGENTIBRAIN, _deploy)
 
 
 if __name__ == "__main__":

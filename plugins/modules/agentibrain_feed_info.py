@@ -5,24 +5,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: agentibrain_feed_info
-short_description: Get the URL and token of an agentibrain feed
+short_description: Get the URL and token of an agentibrain feed (internal)
 version_added: 0.1.0
 description:
   - Returns the token that the API runs with. Give the task C(no_log).
   - Delegated to the kernel's host, it reads that host's variables.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._companion
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: N/A
-options:
-  client:
-    description: The inventory host that is to use the feed. Any but the kernel's own is refused a loopback URL.
-    type: str
+extends_documentation_fragment: binabik.brain._module.agentibrain_feed_info
 """
 
 EXAMPLES = r"""
@@ -47,23 +35,30 @@ token:
 from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
 from ..module_utils._operations.companions.agentibrain.system import token_in_use
-from ..module_utils._operations.companions.systems import opened
 from ..module_utils._settings.companions import AGENTIBRAIN
+
+OPTIONS = Options(
+    Host,
+    settings=option("raw", SETTINGS_DOC, no_log=True),
+    client=option("str", "The inventory host that will use the feed. Only the kernel's own may get a loopback URL."),
+)
 
 
 def _read(call: Call) -> dict[str, Any]:
     with opened(call.host, replace(call.request, check=True), AGENTIBRAIN, call.params) as system:
-        return {"changed": False, "token": token_in_use(system.stack)}
+        return result_of(Report(), token=token_in_use(system.stack))
 
 
 def main() -> None:
-    options = {"settings": {"type": "raw", "no_log": True}, "client": {"type": "str"}}
-    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "status", _read)
+    run_on_host(OPTIONS, "status", _read)
 
 
 if __name__ == "__main__":

@@ -12,21 +12,12 @@ description:
     whose sources' content changed. Without O(sources) it uses the clones that are there.
   - It moves a checkout only if its declared URL or ref changed, and never discards local work.
   - It restarts nothing. Running brains become stale, unless the build follows from a change to O(sources).
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._images
+extends_documentation_fragment: binabik.brain._module.brain_image
 attributes:
   check_mode:
-    support: full
     details: It asks the remotes, and writes nothing to the clones.
-  diff_mode:
-    support: full
-options:
-  only_lacking:
-    description: Leave alone each image that is on the host and whose part of O(sources) has not changed.
-    type: bool
-    default: false
+notes:
+  - Building needs git and the docker command on the host. It uses buildx where that is installed.
 """
 
 EXAMPLES = r"""
@@ -57,34 +48,39 @@ pending_images:
   returned: success
   type: list
   elements: str
-actions:
-  description: Each change and its cause.
-  returned: success
-  type: list
-  elements: str
 """
 
+from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.build_module import BUILD_OPTIONS, session_for
-from ..module_utils._ansible.host_module import Call, result_of, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._ansible.build_module import BUILDER_OPTIONS, session_for
 from ..module_utils._operations.images.build import build
+from ..module_utils._settings.images import BuildOptions
+
+OPTIONS = Options(
+    Host,
+    BuildOptions,
+    only_lacking=option(
+        "bool", "Leave alone each image that is on the host and whose part of O(sources) is unchanged.", default=False
+    ),
+    **BUILDER_OPTIONS,
+)
 
 
-def _build(call: Call) -> dict[str, Any]:
-    options = call.params
+def _build(call: Call) -> Report:
+    force = call.read(BuildOptions).rebuild
     with session_for(call) as session:
-        return result_of(
-            build(session, force=options["rebuild"], only_lacking=options["only_lacking"], builds=options["builds"])
-        )
+        return build(session, force=force, only_lacking=call.params["only_lacking"], builds=call.params["builds"])
 
 
 def main() -> None:
-    options = {**BUILD_OPTIONS, "only_lacking": {"type": "bool", "default": False}}
-    run(AnsibleModule(options, supports_check_mode=True), "build", _build)
+    run_on_host(OPTIONS, "build", _build)
 
 
 if __name__ == "__main__":

@@ -11,21 +11,12 @@ description:
   - Pulls the clones and builds, or pulls the images from their registry. Then it recreates the brains in O(only), or
     all that are not held, through the gate and undo of M(binabik.brain.brain_host).
   - A tag moves only once its image has passed the gate. Memory restarts only if its own image changed.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._images
+extends_documentation_fragment: binabik.brain._module.brain_update
 attributes:
   check_mode:
-    support: full
     details: It asks the remotes and the registry, and writes nothing to the clones.
-  diff_mode:
-    support: full
-options:
-  pull:
-    description: Turn it off to ship what is checked out, or already tagged, as it is.
-    type: bool
-    default: true
+notes:
+  - Building needs git and the docker command on the host. It uses buildx where that is installed.
 """
 
 EXAMPLES = r"""
@@ -47,32 +38,32 @@ images:
   description: The id that each reference points at afterwards.
   returned: with RV(instances)
   type: dict
-actions:
-  description: Each change and its cause.
-  returned: with RV(instances)
-  type: list
-  elements: str
 """
 
+from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.build_module import BUILD_OPTIONS, session_for
-from ..module_utils._ansible.host_module import Call, result_of, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._ansible.build_module import BUILDER_OPTIONS, session_for
 from ..module_utils._operations.images.update import update
+from ..module_utils._settings.images import BuildOptions, UpdateOptions
+
+OPTIONS = Options(Host, BuildOptions, UpdateOptions, **BUILDER_OPTIONS)
 
 
-def _update(call: Call) -> dict[str, Any]:
-    options = call.params
+def _update(call: Call) -> Report:
+    pull, force = call.read(UpdateOptions).pull, call.read(BuildOptions).rebuild
     with session_for(call) as session:
-        return result_of(update(session, pull=options["pull"], force=options["rebuild"], builds=options["builds"]))
+        return update(session, pull=pull, force=force, builds=call.params["builds"])
 
 
 def main() -> None:
-    options = {**BUILD_OPTIONS, "pull": {"type": "bool", "default": True}}
-    run(AnsibleModule(options, supports_check_mode=True), "update", _update)
+    run_on_host(OPTIONS, "update", _update)
 
 
 if __name__ == "__main__":

@@ -11,23 +11,10 @@ description:
   - Runs PostgreSQL and the MCP server on a private network, and issues a credential to each declared client.
   - An image with a later schema head gets a dump and then one migration. If that or the new server fails, the old
     server comes back on the data from before. An image that does not know the database's head is refused.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._common.report_lacks
-  - binabik.brain._companion
+extends_documentation_fragment: binabik.brain._module.brain_v42
 attributes:
   check_mode:
-    support: full
     details: To read a new image's schema head, it starts and removes a container that has no network.
-  diff_mode:
-    support: full
-options:
-  rotate:
-    description:
-      - What to rotate, as a list or with commas. V(brain_v42_clients) and V(brain_v42_passwords) count here.
-      - The words for other kinds of secret are ignored.
-    type: raw
 """
 
 EXAMPLES = r"""
@@ -38,36 +25,35 @@ EXAMPLES = r"""
       clients: [laptop]
 """
 
-RETURN = r"""
-actions:
-  description: Each change and its cause.
-  returned: success
-  type: list
-  elements: str
-  sample: ["dump and migrate the database: schema 068 -> 069"]
-lacks:
-  description: Why the host is not prepared, under the key C(host). Empty if it is.
-  returned: success
-  type: dict
-"""
+RETURN = ""
 
+from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
-from ..module_utils._operations.companions.systems import CONVERGE_OPTIONS, opened
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
 from ..module_utils._settings.companions import V42
 
+OPTIONS = Options(
+    Host,
+    settings=option("raw", SETTINGS_DOC, no_log=True),
+    rotate=option("raw", "Secrets to rotate: V(brain_v42_clients) and V(brain_v42_passwords)."),
+    report_lacks=REPORT_LACKS,
+)
 
-def _converge(call: Call) -> dict[str, Any]:
+
+def _deploy(call: Call) -> Report:
     with opened(call.host, call.request, V42, call.params) as system:
-        return result_of(system.apply())
+        return system.apply()
 
 
 def main() -> None:
-    run(AnsibleModule({**HOST_OPTIONS, **CONVERGE_OPTIONS}, supports_check_mode=True), V42, _converge)
+    run_on_host(OPTIONS, V42, _deploy)
 
 
 if __name__ == "__main__":

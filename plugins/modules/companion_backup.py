@@ -10,15 +10,8 @@ version_added: 0.1.0
 description:
   - Writes one archive, mode 0600, with a dump of the database, or the vault between two ticks. Nothing is stopped.
   - With O(backup_secrets) it also holds the tokens that clients have.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._companion
-  - binabik.brain._companion.system
-  - binabik.brain._operations.backup
+extends_documentation_fragment: binabik.brain._module.companion_backup
 attributes:
-  check_mode:
-    support: full
   diff_mode:
     support: none
 """
@@ -41,32 +34,37 @@ fetched:
   type: str
 """
 
+from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
 from ..module_utils._operations.companions.archives import back_up
-from ..module_utils._operations.companions.systems import SYSTEM_OPTIONS, opened
 from ..module_utils._settings.backup import BackupOptions
-from ..module_utils._settings.fields import names_of, read_options
+from ..module_utils._settings.companions import SYSTEMS
+
+OPTIONS = Options(
+    Host,
+    BackupOptions,
+    system=option("str", "The companion system.", choices=list(SYSTEMS), required=True),
+    settings=option("raw", SETTINGS_DOC, no_log=True),
+    label=option("str", "The start of the archive's name. The action plugin sets the inventory name.", default=""),
+)
 
 
-def _back_up(call: Call) -> dict[str, Any]:
-    options = read_options(BackupOptions, call.params)
+def _back_up(call: Call) -> Report:
+    options, label = call.read(BackupOptions), call.params["label"]
     with opened(call.host, call.request, call.params["system"], call.params) as system:
-        done = back_up(
-            system, directory=options.backup_directory, secrets=options.backup_secrets, label=call.params["label"]
-        )
-    path = str(done.path or "")
-    return {"changed": bool(path), "path": path, "report": done.lines(), "warnings": done.warnings}
+        return back_up(system, directory=options.backup_directory, secrets=options.backup_secrets, label=label)
 
 
 def main() -> None:
-    options = {name: {"type": "raw", "no_log": False} for name in names_of(BackupOptions)}
-    spec = {**HOST_OPTIONS, **SYSTEM_OPTIONS, **options, "label": {"type": "str", "default": ""}}
-    run(AnsibleModule(spec, supports_check_mode=True), "backup", _back_up)
+    run_on_host(OPTIONS, "backup", _back_up)
 
 
 if __name__ == "__main__":

@@ -11,27 +11,7 @@ description:
   - Probes each container. For brain-v42 it adds both schema heads, and that a request with no bearer gets 401. For
     agentibrain it adds the age and duration of the last tick, and the spans in ClickHouse.
   - It takes no lock and changes nothing.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._operations.status
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: N/A
-options:
-  systems:
-    description: The systems to probe.
-    type: list
-    elements: str
-    choices: [brain_v42, agentibrain]
-    required: true
-  settings:
-    description:
-      - By system, its settings as M(binabik.brain.brain_v42) and M(binabik.brain.agentibrain) take them.
-      - Left out, they are the roles' variables.
-    type: raw
+extends_documentation_fragment: binabik.brain._module.companion_info
 """
 
 EXAMPLES = r"""
@@ -53,41 +33,36 @@ status:
         auth: {verdict: alive, detail: a request with no bearer gets 401, fix: ""}
 """
 
-import json
 from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
-from ..module_utils._operations.companions.systems import opened
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._operations.companions.systems import status
 from ..module_utils._settings.companions import SYSTEMS
-from ..module_utils._settings.status import parse_options
+from ..module_utils._settings.status import StatusOptions
+
+OPTIONS = Options(
+    Host,
+    StatusOptions,
+    systems=option("list", "The systems to probe.", elements="str", choices=list(SYSTEMS), required=True),
+    settings=option(
+        "raw", "By system, its settings as its own module takes them. Left out, the roles' variables.", no_log=True
+    ),
+)
 
 
-def _probe(call: Call) -> dict[str, Any]:
-    options, found = parse_options(call.params), []
-    for name in call.params["systems"]:
-        params = {"settings": (call.params["settings"] or {}).get(name)}
-        with opened(call.host, replace(call.request, check=True), name, params) as system:
-            found.append(system.measure())
-    data = {each.system: each.as_dict() for each in found}
-    tables = [line for each in found for line in (*each.lines(), "")]
-    report = json.dumps(data, indent=2).splitlines() if options.status_format == "json" else tables
-    result = {"changed": False, "status": data, "report": report}
-    failures = options.failures({each.system: each.verdict for each in found})
-    return {**result, "failed": True, "msg": ", ".join(failures)} if failures else result
+def _probe(call: Call) -> Report:
+    settings = {system: (call.params["settings"] or {}).get(system) for system in call.params["systems"]}
+    return status(call.host, call.request, settings, call.read(StatusOptions))
 
 
 def main() -> None:
-    options = {
-        "systems": {"type": "list", "elements": "str", "choices": list(SYSTEMS), "required": True},
-        "settings": {"type": "raw", "no_log": True},
-        "status_format": {"type": "raw"},
-        "status_fail_on": {"type": "raw"},
-    }
-    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "status", _probe)
+    run_on_host(OPTIONS, "status", _probe)
 
 
 if __name__ == "__main__":

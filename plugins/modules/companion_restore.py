@@ -10,18 +10,7 @@ version_added: 0.1.0
 description:
   - Verifies the archive, loads it beside the data in use, and starts the system on it, installing that if need be.
   - The data from before is set aside. If the system does not run on the restored data, it gets its own back.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-  - binabik.brain._companion
-  - binabik.brain._companion.system
-  - binabik.brain._operations.restore
-  - binabik.brain._common.report_lacks
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+extends_documentation_fragment: binabik.brain._module.companion_restore
 """
 
 EXAMPLES = r"""
@@ -31,49 +20,46 @@ EXAMPLES = r"""
     restore_upload: backups/lab1-brain_v42-20270102T030000Z.tar
 """
 
-RETURN = r"""
-actions:
-  description: Each change and its cause.
-  returned: success
-  type: list
-  elements: str
-  sample: ["restore the database: the backup of 2027-01-02T03:00:00Z"]
-lacks:
-  description: Why the host is not prepared, under the key C(host). Empty if it is.
-  returned: success
-  type: dict
-"""
+RETURN = ""
 
 from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, result_of, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._session.report import Report
+from ..module_utils._settings.host import Host
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
 from ..module_utils._operations.backup.restore import find_archive
 from ..module_utils._operations.companions.archives import restore
-from ..module_utils._operations.companions.systems import SYSTEM_OPTIONS, opened
 from ..module_utils._settings.backup import RestoreOptions
-from ..module_utils._settings.fields import names_of, read_options
+from ..module_utils._settings.companions import SYSTEMS
+
+OPTIONS = Options(
+    Host,
+    RestoreOptions,
+    system=option("str", "The companion system.", choices=list(SYSTEMS), required=True),
+    settings=option("raw", SETTINGS_DOC, no_log=True),
+    taken_on=option("str", "Refuse an archive from any other host. Set when a run has several hosts.", default=""),
+    report_lacks=REPORT_LACKS,
+)
 
 
-def _restore(call: Call) -> dict[str, Any]:
-    options, name = read_options(RestoreOptions, call.params), call.params["system"]
+def _restore(call: Call) -> Report:
+    options, name = call.read(RestoreOptions), call.params["system"]
     if options.restore_upload:
         # The action plugin asks whether the host is prepared before it uploads.
         with opened(call.host, replace(call.request, check=True), name, call.params):
-            return {"changed": False}
-    found = find_archive(call.host, options.restore_archive, call.params["taken_on"], name)
+            return Report()
+    archive = find_archive(call.host, options.restore_archive, call.params["taken_on"], name)
     with opened(call.host, call.request, name, call.params) as system:
-        return result_of(restore(system, found, replace_settings=options.restore_replace_settings))
+        return restore(system, archive, replace_settings=options.restore_replace_settings)
 
 
 def main() -> None:
-    options = {name: {"type": "raw"} for name in names_of(RestoreOptions)}
-    more = {"taken_on": {"type": "str", "default": ""}, "report_lacks": {"type": "bool", "default": False}}
-    spec = {**HOST_OPTIONS, **SYSTEM_OPTIONS, **options, **more}
-    run(AnsibleModule(spec, supports_check_mode=True), "restore", _restore)
+    run_on_host(OPTIONS, "restore", _restore)
 
 
 if __name__ == "__main__":

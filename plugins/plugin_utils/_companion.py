@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from typing import Any, ClassVar
+from typing import Any
 
 from ..module_utils._base.errors import BrainError, suggestion
 from ..module_utils._operations.companions.systems import SETTINGS
@@ -28,29 +28,9 @@ def declared(system: str, variables: Mapping[str, Any], resolve: Callable[[Any],
 
 
 class CompanionAction(HostAction):
-    internal: ClassVar[tuple[str, ...]] = ("settings",)
-
     def settings(self, system: str) -> Any:
         given = self.arguments.get("settings")
         return declared(system, self.task_vars, self._templar.template) if given is None else given
-
-
-class ConvergeAction(CompanionAction):
-    """For the module that has a system's own name."""
-
-    def work(self) -> dict[str, Any]:
-        self.arguments["settings"] = self.settings(self.module)
-        report_lacks = self.arguments.pop("report_lacks", False)
-        result = self.converge()
-        if (missing_prerequisites := result.get("lacks")) and report_lacks:
-            return {"changed": False, "lacks": missing_prerequisites}
-        if missing_prerequisites and self._task.check_mode:
-            actions = [f"install {self.module}: once the host is prepared"]
-            return {"changed": True, "lacks": missing_prerequisites, "actions": actions, "report": actions}
-        return result
-
-    def converge(self) -> dict[str, Any]:
-        return self.call(self.module, self.arguments)
 
 
 class ArchiveAction(CompanionAction):

@@ -1,18 +1,21 @@
-"""What the modules that build images have in common."""
+"""What the two modules that build images have in common."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 from .._session.session import Session
-from .host_module import HOST_OPTIONS, Call
+from .host_module import Call
+from .options import option
 
-BUILD_OPTIONS: dict[str, dict[str, Any]] = {
-    **HOST_OPTIONS,
-    "rebuild": {"type": "bool", "default": False},
-    "builds": {"type": "bool", "default": True},
-    "pending_images": {"type": "list", "elements": "str", "default": []},
+BUILDER_OPTIONS = {
+    "builds": option("bool", "Set by the action plugin: false on a host that pulls from the builder.", default=True),
+    "pending_images": option(
+        "list",
+        "Set by the action plugin in check mode: the references that the builder would have pushed by now.",
+        elements="str",
+        default=[],
+    ),
 }
 
 

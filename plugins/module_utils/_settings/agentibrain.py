@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 
 from . import values
-from .companions import AGENTIBRAIN, POSTGRES_IMAGE, Common, api_key, extra_variables, pinned_image, read
+from .companions import AGENTIBRAIN, COMPANION_PLAYBOOKS, POSTGRES_IMAGE, Common, api_key, extra_variables, pinned_image, read
 from .companions import token as _token
 from .fields import Invalid, section_of, setting
 
@@ -74,6 +74,11 @@ class ClickHouse:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Common):
+    """agentibrain"""
+
+    PREFIX = "agentibrain_"
+    PLAYBOOKS = COMPANION_PLAYBOOKS
+
     api_image: str = setting(pinned_image, "The brain-api image, pinned.", MISSING)
     ops_image: str = setting(pinned_image, "The brain-ops image, pinned.", MISSING)
     port: int = setting(values.port, "The API's host port.", 8103)
@@ -84,14 +89,14 @@ class Settings(Common):
     verifier: bool = setting(values.boolean, "Let ticks run the shell commands that signals in the vault hold.", False)
     tick_timeout: int = setting(values.integer(1, 3000), "Seconds after which a tick is ended.", 900)
     amygdala: bool = setting(values.boolean, "Run amygdala, and Redis for it.", False)
-    redis_image: str = setting(pinned_image, "Redis.", "redis:7-alpine")
+    redis_image: str = setting(pinned_image, "The Redis image, pinned.", "redis:7-alpine")
     embeddings: Embeddings | None = setting(section_of(Embeddings), "Semantic search, with PostgreSQL.")
     postgres_image: str = setting(pinned_image, "PostgreSQL with pgvector.", POSTGRES_IMAGE)
     mcp: Mcp | None = setting(section_of(Mcp), "The MCP server.")
-    keeper: Keeper | None = setting(section_of(Keeper), "brain-keeper.")
+    keeper: Keeper | None = setting(section_of(Keeper), "brain-keeper, an agent that tends the vault.")
     clickhouse: ClickHouse | None = setting(section_of(ClickHouse), "Where status counts spans.")
     env: Mapping[str, str] = setting(_variables, "Further plain variables for the kernel's services.", dict)
-    secret_env: Mapping[str, str] = setting(_variables, "Further secret ones.", dict)
+    secret_env: Mapping[str, str] = setting(_variables, "Further secret variables for them.", dict)
     command: str = setting(values.text, "The agentibrain command on the controller.", "agentibrain")
 
     @property
@@ -99,6 +104,17 @@ class Settings(Common):
         keys = [each.key for each in (self.model, self.embeddings, self.mcp) if each]
         keys += self.keeper.secret_env.values() if self.keeper else []
         return [self.token, *keys, *self.secret_env.values(), self.clickhouse.password if self.clickhouse else ""]
+
+
+@dataclass(frozen=True)
+class ClientSettings:
+    """agentibrain's clients"""
+
+    PREFIX = "agentibrain_"
+    PLAYBOOKS = ("site", "rotate")
+
+    server: str = setting(values.text, "The host whose kernel it uses, if `agentibrain_hosts` has several.", "")
+    client_directory: str = setting(values.text, "The directory of the client's `.env` file.", "~/.agentibrain")
 
 
 def parse(raw: object) -> Settings:

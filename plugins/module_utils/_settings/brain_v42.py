@@ -7,7 +7,7 @@ from dataclasses import MISSING, dataclass
 
 from .._base.errors import Fault, Refused
 from . import values
-from .companions import POSTGRES_IMAGE, V42, Common, api_key, extra_variables, pinned_image, read
+from .companions import COMPANION_PLAYBOOKS, POSTGRES_IMAGE, V42, Common, api_key, extra_variables, pinned_image, read
 from .fields import Invalid, section_of, setting
 
 MAX_CLIENTS = 200
@@ -34,7 +34,7 @@ def _families(raw: object) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class Client:
     name: str = setting(_client_name, "Its client id.", MISSING)
-    families: tuple[str, ...] = setting(_families, "What it may do.", ("read", "write"))
+    families: tuple[str, ...] = setting(_families, "What it may do: read, write, delivery, telemetry or elevate.", ("read", "write"))
     state: str = setting(values.one_of("present", "absent"), "absent revokes its credentials.", "present")
 
 
@@ -51,7 +51,7 @@ def _clients(raw: object) -> tuple[Client, ...]:
 
 @dataclass(frozen=True)
 class Embeddings:
-    url: str = setting(values.server_url, "The service.", MISSING)
+    url: str = setting(values.server_url, "The service's URL.", MISSING)
     model: str = setting(values.text, "Its model, which must give 1536 dimensions.", MISSING)
     backend: str = setting(values.one_of("openai", "shim"), "Its protocol.", "openai")
     key: str = setting(api_key, "Its key.", "")
@@ -59,7 +59,7 @@ class Embeddings:
 
 @dataclass(frozen=True)
 class Reranker:
-    url: str = setting(values.server_url, "The service.", MISSING)
+    url: str = setting(values.server_url, "The service's URL.", MISSING)
     model: str = setting(values.text, "Its model.", "")
     backend: str = setting(values.one_of("cohere", "shim"), "Its protocol.", "cohere")
     key: str = setting(api_key, "Its key.", "")
@@ -67,20 +67,27 @@ class Reranker:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Common):
+    """brain-v42"""
+
+    PREFIX = "brain_v42_"
+    PLAYBOOKS = COMPANION_PLAYBOOKS
+
     image: str = setting(pinned_image, "The brain-v42 image, pinned.", MISSING)
     postgres_image: str = setting(pinned_image, "PostgreSQL with pgvector.", POSTGRES_IMAGE)
     port: int = setting(values.port, "The MCP server's host port.", 8765)
-    allowed_hosts: tuple[str, ...] = setting(values.list_of(_host_header), "Further Host headers to accept.", tuple)
-    clients: tuple[Client, ...] = setting(_clients, "Who gets a credential.", tuple)
+    allowed_hosts: tuple[str, ...] = setting(
+        values.list_of(_host_header), "`Host` headers to accept besides loopback and `bind`. Others get 421.", tuple
+    )
+    clients: tuple[Client, ...] = setting(_clients, "Who gets a credential: up to 200 names or mappings.", tuple)
     rotate_clients: tuple[str, ...] = setting(values.names, "Narrows a rotation to these clients.", tuple)
     graph: bool = setting(values.boolean, "Run Neo4j, and project the graph into it.", False)
-    neo4j_image: str = setting(pinned_image, "Neo4j.", "neo4j:5.26.21")
+    neo4j_image: str = setting(pinned_image, "The Neo4j image, pinned.", "neo4j:5.26.21")
     metrics: bool = setting(values.boolean, "Run the metrics server, on loopback.", False)
-    metrics_port: int = setting(values.port, "Its host port.", 9200)
-    embeddings: Embeddings | None = setting(section_of(Embeddings), "An embedding service.")
+    metrics_port: int = setting(values.port, "The metrics server's host port.", 9200)
+    embeddings: Embeddings | None = setting(section_of(Embeddings), "Without it, search is full-text only.")
     reranker: Reranker | None = setting(section_of(Reranker), "A reranking service.")
     env: Mapping[str, str] = setting(_variables, "Further plain variables for the servers.", dict)
-    secret_env: Mapping[str, str] = setting(_variables, "Further secret ones.", dict)
+    secret_env: Mapping[str, str] = setting(_variables, "Further secret variables for them.", dict)
 
 
 def parse(raw: object) -> Settings:

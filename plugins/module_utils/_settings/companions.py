@@ -23,6 +23,8 @@ api_key = values.matching(r"[!-~]+", "visible ASCII characters, with no spaces")
 SYSTEMS = (V42, AGENTIBRAIN)
 KINDS = (V42_CLIENTS, V42_PASSWORDS, AGENTIBRAIN_SECRETS)
 
+COMPANION_PLAYBOOKS = ("site", "status", "backup", "restore", "rotate")
+
 
 def pinned_image(raw: object) -> str:
     reference = values.image(raw)
@@ -49,9 +51,22 @@ def extra_variables(controlled: Collection[str] = ()) -> values.Parser[dict[str,
 @dataclass(frozen=True)
 class Common:
     state: str = setting(
-        values.one_of("present", "absent"), "absent removes the containers and keeps the data.", "present"
+        values.one_of("present", "absent"), "`absent` removes the containers and network, and keeps the data.", "present"
     )
-    bind: str = setting(values.ip_address, "An address for other machines, beside loopback.", LOOPBACK)
+    bind: str = setting(
+        values.ip_address,
+        "An address for other machines, beside loopback. The services speak plain HTTP, and Docker bypasses ufw.",
+        LOOPBACK,
+    )
+
+
+@dataclass(frozen=True)
+class CompanionRestore:
+    """Restoring a companion system"""
+
+    PLAYBOOKS = ("restore",)
+
+    restore_system: str = setting(values.one_of(*SYSTEMS), "Restore this companion system instead of the brains.", "")
 
 
 def read(section: type[T], system: str, raw: object) -> T:

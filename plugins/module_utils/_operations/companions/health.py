@@ -1,11 +1,13 @@
-"""What status measured of one system."""
+"""What status measured of the companion systems."""
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..._base.text import table
+from ..._session.report import Report
 from ..status.report import worst
 
 NOT_MEASURED = "not measured"
@@ -36,3 +38,17 @@ class Health:
         rows = table(("SIGNAL", "VERDICT", "MEASURED"), ((s.name, s.verdict, s.detail) for s in self.signals))
         fixes = [f"Fix {signal.name}: {signal.fix}." for signal in self.signals if signal.fix]
         return [f"{self.system} is {self.verdict}", *rows, *fixes]
+
+
+@dataclass
+class StatusReport(Report):
+    systems: list[Health] = field(default_factory=list)
+    as_json: bool = False
+
+    def body(self) -> list[str]:
+        if self.as_json:
+            return json.dumps(self.as_dict()["status"], indent=2).splitlines()
+        return [line for each in self.systems for line in (*each.lines(), "")]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"status": {each.system: each.as_dict() for each in self.systems}}

@@ -1,9 +1,9 @@
-"""One container of a companion system: what it should receive, and how a live one differs."""
+"""One container of a companion system, and helpers for publishing and probing its ports."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._deploy import probe
@@ -30,34 +30,9 @@ class Service:
         return [mount for mount in self.mounts if not mount.read_only and not mount.source.startswith(VOLUME)]
 
     def spec(self, network: str, stop_timeout: int) -> Spec:
-        timeout = max(self.stop_timeout, stop_timeout)
-        return Spec(self.image, self.env, self.mounts, self.ports, timeout, networks=(network,))
-
-    def create_request(self, spec: Spec, prefix: str, instance: str) -> dict[str, Any]:
-        request, (network,) = spec.create_request(prefix, instance), spec.networks
-        request["HostConfig"]["NetworkMode"] = network
-        # The others find it by this alias, whatever its container is called during a swap.
-        request["NetworkingConfig"] = {"EndpointsConfig": {network: {"Aliases": [self.name]}}}
-        return {**request, "Cmd": list(self.command) or None}
-
-    def differences(self, spec: Spec, image: Image | None, live: Container, live_image: Image | None) -> list[str]:
-        """By name only, since values may be secrets. `image` is None while its pull is pending."""
-        defaults = {f"env:{key}": value for key, value in (live_image.env if live_image else {}).items()}
-        wanted, found = {**defaults, **spec.aspects}, dict(live.spec.aspects)
-        if spec.networks[0] in live.spec.networks:
-            found["network"] = wanted["network"]
-        causes = [
-            f"{aspect.removeprefix('env:').replace(':', ' ', 1)} "
-            + ("added" if aspect not in found else "removed" if aspect not in wanted else "changed")
-            for aspect in sorted(wanted.keys() | found.keys())
-            if wanted.get(aspect) != found.get(aspect)
-        ]
-        if self.command and list(self.command) != live.inspected["Config"]["Cmd"]:
-            causes.append("command changed")
-        if not same_image(image, live_image):
-            moved = live.spec.image == self.image
-            causes.insert(0, f"image {self.image} changed" if moved else f"image {live.spec.image} -> {self.image}")
-        return causes
+        # The other services find it by the alias, whatever its container is called during a swap.
+        own = Spec(self.image, self.env, self.mounts, self.ports, max(self.stop_timeout, stop_timeout))
+        return replace(own, networks=(network,), aliases=(self.name,), command=self.command)
 
 
 def same_image(one: Image | None, other: Image | None) -> bool:

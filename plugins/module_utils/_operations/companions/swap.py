@@ -13,6 +13,7 @@ from ..._deploy.containers import last_log_lines, stop_for_good
 from ..._deploy.gate import Gate
 from ..._deploy.probe import NoAnswer
 from ..._docker.spec import RESTART_POLICY, Container
+from ..._plan.drift import causes_of, compare, image_difference
 from ..._state.companions import BEGUN, PASSED, STARTED, UNDOING, StackSwap, UndoNotes
 from .service import Service
 from .stack import Stack
@@ -63,7 +64,10 @@ class Swapper:
         stack = self.stack
         if (live := stack.live.get(service.name)) is None:
             return ["new"]
-        causes = service.differences(stack.spec(service), stack.image(service.image), live, stack.image(live.image_id))
+        differences = compare(stack.spec(service), live, stack.image(live.image_id))
+        if not stack.runs(live, service.image):
+            differences.insert(0, image_difference(live.spec.image, service.image))
+        causes = causes_of(differences)
         # A running container goes on seeing the directory that was removed.
         if any(Path(each.source) in stack.created for each in service.data):
             causes.append("its data directory is new")
@@ -139,7 +143,7 @@ class Swapper:
         new = {}
         for service in services:
             name = stack.container_name(service.name)
-            request = service.create_request(stack.spec(service), prefix, name.removeprefix(prefix))
+            request = stack.spec(service).create_request(prefix, name.removeprefix(prefix))
             # A reboot must not start it beside the old one.
             request["HostConfig"]["RestartPolicy"] = {"Name": "no"}
             new[service.name] = self.engine.create(name + CANDIDATE, request)

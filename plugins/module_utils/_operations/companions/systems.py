@@ -1,9 +1,10 @@
-"""Each system by its name, for the modules that serve both."""
+"""Open a companion system by its name, and measure several."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from ..._base.errors import Fault, Refused, suggestion
@@ -17,18 +18,15 @@ from ..._settings.fields import read_value
 from ..._settings.host import Host
 from .agentibrain.system import Agentibrain
 from .companion import Companion
+from .health import StatusReport
+from ..._settings.status import StatusOptions
 from .v42.system import BrainV42
 
 SETTINGS = {V42: v42, AGENTIBRAIN: agentibrain}
-SYSTEM_OPTIONS = {
-    "system": {"type": "str", "choices": list(SYSTEMS), "required": True},
-    "settings": {"type": "raw", "no_log": True},
-}
-CONVERGE_OPTIONS: dict[str, dict[str, Any]] = {
-    "settings": {"type": "raw", "no_log": True},
-    "rotate": {"type": "raw"},
-    "report_lacks": {"type": "bool", "default": False},
-}
+SETTINGS_DOC = (
+    "The system's settings, as a mapping of its role's variables without their C(brain_v42_) or C(agentibrain_). "
+    "Left out, they are those variables."
+)
 
 
 def _kinds(raw: object) -> tuple[str, ...]:
@@ -49,3 +47,13 @@ def opened(host: Host, request: Request, system: str, params: Mapping[str, Any])
             yield BrainV42(session, settings, rotate)
         else:
             yield Agentibrain(session, settings, rotate, params.get("scaffold"))
+
+
+def status(host: Host, request: Request, settings: Mapping[str, Any], options: StatusOptions) -> StatusReport:
+    """Probe the systems that `settings` has a key for. It takes no lock and changes nothing."""
+    report = StatusReport(as_json=options.status_format == "json")
+    for name, own in settings.items():
+        with opened(host, replace(request, check=True), name, {"settings": own}) as system:
+            report.systems.append(system.measure())
+    report.errors = options.failures({each.system: each.verdict for each in report.systems})
+    return report

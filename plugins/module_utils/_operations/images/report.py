@@ -18,18 +18,12 @@ class ImageReport(Report):
     # In check mode: the references that would change.
     pending_images: list[str] = field(default_factory=list)
 
-    def absorb(self, other: Report) -> None:
-        self.rows, self.changes = other.rows, {**self.changes, **other.changes}
-        self.warnings += other.warnings
-        self.notes += other.notes
-        self.errors += other.errors
-
-    def lines(self) -> list[str]:
+    def body(self) -> list[str]:
         header = ("SOURCE", "COMMIT", "BRANCH", "LOCAL CHANGES", "REMOTE")
         cells = [
             (each.name, each.commit[:12], each.branch, name_some(each.dirty, 2), each.remote_status) for each in self.sources
         ]
-        return [*table(header, cells), "", *super().lines()] if cells else super().lines()
+        return [*table(header, cells), "", *super().body()] if cells else super().body()
 
     def as_dict(self) -> dict[str, Any]:
         sources = {
