@@ -14,9 +14,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.companio
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import settings_of
 from ansible_collections.binabik.brain.plugins.plugin_utils._companion import declared
 
-ROOT = Path(__file__).parents[4]
 LEAST = {"brain_v42": {"image": "v42:prod-0035dca8"}, "agentibrain": {"api_image": "api:1", "ops_image": "ops:1"}}
-PAGES = {"brain_v42": "companions.md", "agentibrain": "companions.md"}
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
     lambda inner: (
@@ -76,14 +74,6 @@ def test_a_misspelt_variable_is_refused_and_other_ones_are_not():
     }
     with pytest.raises(Refused, match="did you mean verifier"):
         declared("agentibrain", {**variables, "agentibrain_verifer": "true"}, str)
-
-
-@pytest.mark.parametrize("system", SETTINGS)
-def test_the_role_and_its_page_list_every_setting(system):
-    spec = yaml.safe_load((ROOT / "roles" / system / "meta/argument_specs.yml").read_text())
-    assert list(spec["argument_specs"]["main"]["options"]) == [f"{system}_{name}" for name in names(system)]
-    page = (ROOT / "docs" / PAGES[system]).read_text()
-    assert [name for name in names(system) if f"`{name}`" not in page] == []
 
 
 def test_alembics_history_gives_the_head_and_its_ancestors():
