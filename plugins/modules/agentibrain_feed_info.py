@@ -37,13 +37,13 @@ from typing import Any
 
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
-from ..module_utils._ansible.options import REPORT_LACKS, Options, option
-from ..module_utils._ansible.results import failure, result_of
-from ..module_utils._session.report import Report
-from ..module_utils._settings.host import Host
-from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
+from ..module_utils._ansible.options import Options, option
+from ..module_utils._ansible.results import result_of
 from ..module_utils._operations.companions.agentibrain.system import token_in_use
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
+from ..module_utils._session.report import Report
 from ..module_utils._settings.companions import AGENTIBRAIN
+from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
     Host,

@@ -27,17 +27,14 @@ instances:
   type: dict
 """
 
-from dataclasses import replace
-from typing import Any
 
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
-from ..module_utils._ansible.options import REPORT_LACKS, Options, option
-from ..module_utils._ansible.results import failure, result_of
-from ..module_utils._session.report import Report
-from ..module_utils._settings.host import Host
+from ..module_utils._ansible.options import Options
 from ..module_utils._operations.images.rollback import rollback
+from ..module_utils._session.report import Report
 from ..module_utils._session.session import Session
+from ..module_utils._settings.host import Host
 from ..module_utils._settings.images import RollbackOptions
 
 OPTIONS = Options(Host, RollbackOptions)

@@ -40,17 +40,14 @@ images:
   type: dict
 """
 
-from dataclasses import replace
-from typing import Any
 
 from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.build_module import BUILDER_OPTIONS, session_for
 from ..module_utils._ansible.host_module import Call, run_on_host
-from ..module_utils._ansible.options import REPORT_LACKS, Options, option
-from ..module_utils._ansible.results import failure, result_of
+from ..module_utils._ansible.options import Options
+from ..module_utils._operations.images.update import update
 from ..module_utils._session.report import Report
 from ..module_utils._settings.host import Host
-from ..module_utils._ansible.build_module import BUILDER_OPTIONS, session_for
-from ..module_utils._operations.images.update import update
 from ..module_utils._settings.images import BuildOptions, UpdateOptions
 
 OPTIONS = Options(Host, BuildOptions, UpdateOptions, **BUILDER_OPTIONS)

@@ -34,19 +34,16 @@ fetched:
   type: str
 """
 
-from dataclasses import replace
-from typing import Any
 
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
-from ..module_utils._ansible.options import REPORT_LACKS, Options, option
-from ..module_utils._ansible.results import failure, result_of
-from ..module_utils._session.report import Report
-from ..module_utils._settings.host import Host
-from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.companions.archives import back_up
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
+from ..module_utils._session.report import Report
 from ..module_utils._settings.backup import BackupOptions
 from ..module_utils._settings.companions import SYSTEMS
+from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
     Host,

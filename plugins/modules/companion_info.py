@@ -33,17 +33,14 @@ status:
         auth: {verdict: alive, detail: a request with no bearer gets 401, fix: ""}
 """
 
-from dataclasses import replace
-from typing import Any
 
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
-from ..module_utils._ansible.options import REPORT_LACKS, Options, option
-from ..module_utils._ansible.results import failure, result_of
-from ..module_utils._session.report import Report
-from ..module_utils._settings.host import Host
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.companions.systems import status
+from ..module_utils._session.report import Report
 from ..module_utils._settings.companions import SYSTEMS
+from ..module_utils._settings.host import Host
 from ..module_utils._settings.status import StatusOptions
 
 OPTIONS = Options(

@@ -23,19 +23,17 @@ EXAMPLES = r"""
 RETURN = ""
 
 from dataclasses import replace
-from typing import Any
 
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import REPORT_LACKS, Options, option
-from ..module_utils._ansible.results import failure, result_of
-from ..module_utils._session.report import Report
-from ..module_utils._settings.host import Host
-from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
 from ..module_utils._operations.backup.restore import find_archive
 from ..module_utils._operations.companions.archives import restore
+from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
+from ..module_utils._session.report import Report
 from ..module_utils._settings.backup import RestoreOptions
 from ..module_utils._settings.companions import SYSTEMS
+from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
     Host,

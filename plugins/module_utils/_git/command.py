@@ -71,7 +71,9 @@ class Git:
             server = "/".join(self.address.url.split("/")[:3])
             command += ["-c", f"credential.{server}.helper=", "-c", f"credential.{server}.helper={_LOGIN_HELPER}"]
         try:
-            done = process.run([*command, *arguments], max_silence, interrupted, env=self._environment(), **self._run_as())
+            done = process.run(
+                [*command, *arguments], max_silence, interrupted, env=self._environment(), **self._run_as()
+            )
         except process.Silent as error:
             raise GitError(str(error)) from None
         if done.status:

@@ -6,7 +6,16 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 
 from . import values
-from .companions import AGENTIBRAIN, COMPANION_PLAYBOOKS, POSTGRES_IMAGE, Common, api_key, extra_variables, pinned_image, read
+from .companions import (
+    AGENTIBRAIN,
+    COMPANION_PLAYBOOKS,
+    POSTGRES_IMAGE,
+    Common,
+    api_key,
+    extra_variables,
+    pinned_image,
+    read,
+)
 from .companions import token as _token
 from .fields import Invalid, section_of, setting
 

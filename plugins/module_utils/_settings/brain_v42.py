@@ -34,7 +34,9 @@ def _families(raw: object) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class Client:
     name: str = setting(_client_name, "Its client id.", MISSING)
-    families: tuple[str, ...] = setting(_families, "What it may do: read, write, delivery, telemetry or elevate.", ("read", "write"))
+    families: tuple[str, ...] = setting(
+        _families, "What it may do: read, write, delivery, telemetry or elevate.", ("read", "write")
+    )
     state: str = setting(values.one_of("present", "absent"), "absent revokes its credentials.", "present")
 
 

@@ -51,7 +51,9 @@ def extra_variables(controlled: Collection[str] = ()) -> values.Parser[dict[str,
 @dataclass(frozen=True)
 class Common:
     state: str = setting(
-        values.one_of("present", "absent"), "`absent` removes the containers and network, and keeps the data.", "present"
+        values.one_of("present", "absent"),
+        "`absent` removes the containers and network, and keeps the data.",
+        "present",
     )
     bind: str = setting(
         values.ip_address,

@@ -47,6 +47,8 @@ class StackSwap:
     def damaged_fields(self) -> Iterator[str]:
         if self.phase not in (BEGUN, STARTED, PASSED, UNDOING) and (self.phase or self.old or self.new):
             yield "phase"
+        if self.phase and not (self.old or self.new):
+            yield "new"
         if not self.old.keys() >= set(self.were_up):
             yield "were_up"
 

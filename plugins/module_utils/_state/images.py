@@ -11,6 +11,8 @@ from typing import Any
 class Pin:
     """Keeps a brain on the image that it has, whatever its reference points at."""
 
+    ALWAYS_STORED = ("left", "ahead_of")
+
     reference: str
     image_id: str
     # After a rollback: the image that it left.

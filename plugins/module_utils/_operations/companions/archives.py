@@ -11,28 +11,27 @@ from ..._files.atomic import make_directory
 from ..._files.space import require_room
 from ..._session.report import Report
 from ..backup.archive import Archive
-from ..backup.backup import Backup, unused_name, write_archive
+from ..backup.backup import BackupReport, unused_name, write_archive
 from ..backup.helper import run_worker, scratch_in
 from .companion import Companion, RestoreSource
 from .stack import new_stamp
 
 
-def back_up(companion: Companion, *, directory: str = "", secrets: bool = False, label: str = "") -> Backup:
+def back_up(companion: Companion, *, directory: str = "", secrets: bool = False, label: str = "") -> BackupReport:
     session, stack, label = companion.session, companion.stack, label or socket.gethostname()
     layout = session.layout
     if companion.absent:
-        return Backup(stack.check)
+        return BackupReport(stack.check)
     if not stack.live:
         raise BrainError(f"{stack.system} is not on this host; run site")
     place = (layout.resolve(directory) if directory else layout.shared / "backups").resolve()
     path = unused_name(place, f"{label}-{stack.system}")
-    result = Backup(stack.check, path, parts=[f"the data of {stack.system}"])
+    result = BackupReport(stack.check, path=path, parts=[f"the data of {stack.system}"])
     result.notes.append("It holds secrets, unencrypted." if secrets else "Left out: the clients' tokens.")
     if stack.check:
         return result
     companion.swapper.recover()
-    result.notes += stack.report.lines()
-    result.warnings += stack.report.warnings
+    result.absorb(stack.report)
     session.begin_changes()
     with scratch_in(session, stack.directory) as scratch, companion.export(scratch) as (parts, facts):
         if inside := next((part for part in parts.values() if place.is_relative_to(part)), None):
@@ -71,7 +70,9 @@ def restore(companion: Companion, found: Archive, *, replace_settings: bool = Fa
             job.update({"from": found.header["uid"], "to": [account.uid, account.gid]})
             run_worker(session, companion.python_image, scratch, [found.path, *targets.values()], job)
 
-        return companion.apply(RestoreSource(found.header, new_stamp(), frozenset(found.sizes), scratch, secrets, unpack))
+        return companion.apply(
+            RestoreSource(found.header, new_stamp(), frozenset(found.sizes), scratch, secrets, unpack)
+        )
 
     if stack.check:
         return run(stack.directory)

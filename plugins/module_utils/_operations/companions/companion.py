@@ -17,12 +17,12 @@ from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.companions import Common
 from ..._settings.status import ALIVE, BROKEN, DEGRADED
+from ..._state.companions import UndoNotes
 from .health import Health, Signal
 from .keyring import Keyring
 from .postgres import Postgres
 from .service import Service
 from .stack import Stack
-from ..._state.companions import UndoNotes
 from .swap import CANDIDATE, Swapper
 
 DATABASE, VAULT = "database", "vault"

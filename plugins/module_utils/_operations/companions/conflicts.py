@@ -26,7 +26,10 @@ def _port_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
     ours = {each.id for each in stack.live.values()}
     own = [port for each in stack.all_containers if each.id in ours for port in each.ports]
     taken = [
-        (port, f"the container {each.name}") for each in stack.all_containers if each.id not in ours for port in each.ports
+        (port, f"the container {each.name}")
+        for each in stack.all_containers
+        if each.id not in ours
+        for port in each.ports
     ]
     taken += [(port, "another process") for port in listeners() if not any(map(port.overlaps, own))]
     for service in services:

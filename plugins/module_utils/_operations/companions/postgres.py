@@ -165,5 +165,7 @@ class Postgres:
         env["PGPASSWORD"] = self._keyring.get(OWNER_PASSWORD)
         server, mounts = self._container(), (Mount(str(file.parent), str(file.parent)),)
         user = f"{account.uid}:{account.gid}"
-        with tool_container(stack.session, stack.image_of(server), f"container:{server.id}", mounts=mounts, user=user) as tools:
+        with tool_container(
+            stack.session, stack.image_of(server), f"container:{server.id}", mounts=mounts, user=user
+        ) as tools:
             execute(stack.engine, tools, what, *command, env=env)

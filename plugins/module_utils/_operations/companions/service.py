@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from ..._deploy import probe
 from ..._docker.spec import VOLUME, WILDCARDS, Binding, Container, Image, Spec

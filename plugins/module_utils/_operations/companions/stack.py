@@ -49,7 +49,9 @@ class Stack:
 
     def observe(self) -> None:
         self.all_containers = self.session.containers()
-        inspected = {name: self.engine.inspect(each.id) for each in self.all_containers if (name := self.service_of(each))}
+        inspected = {
+            name: self.engine.inspect(each.id) for each in self.all_containers if (name := self.service_of(each))
+        }
         self.live = {name: container for name, container in inspected.items() if container}
         for container in self.live.values():
             for key, value in container.spec.env.items():

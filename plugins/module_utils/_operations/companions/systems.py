@@ -16,10 +16,10 @@ from ..._settings import brain_v42 as v42
 from ..._settings.companions import AGENTIBRAIN, KINDS, SYSTEMS, V42
 from ..._settings.fields import read_value
 from ..._settings.host import Host
+from ..._settings.status import StatusOptions
 from .agentibrain.system import Agentibrain
 from .companion import Companion
 from .health import StatusReport
-from ..._settings.status import StatusOptions
 from .v42.system import BrainV42
 
 SETTINGS = {V42: v42, AGENTIBRAIN: agentibrain}

@@ -14,7 +14,7 @@ from ..._files.atomic import give
 from ..._files.layout import Layout
 from ..._files.temp_files import half_moved_clones
 from ..._git import changes
-from ..._git.checkout import Checkout, compare_with_remote, why_it_cannot_move, read_local
+from ..._git.checkout import Checkout, compare_with_remote, read_local, why_it_cannot_move
 from ..._git.command import Git, GitError
 from ..._session.session import Session
 from ..._settings.sources import HOST_REPOSITORY, Address, Repository, Sources
@@ -74,7 +74,9 @@ class Clones:
         session.redactor.add(git.address.login, password or user)
         checkout = Checkout(name, git)
         try:
-            return checkout, self._inspect_clone(checkout) if (git.path / ".git").exists() else self._inspect_missing(checkout)
+            return checkout, self._inspect_clone(checkout) if (git.path / ".git").exists() else self._inspect_missing(
+                checkout
+            )
         except (GitError, OSError) as error:
             return checkout, f"cannot read {git.path}: {error}"
 
@@ -101,7 +103,9 @@ class Clones:
         with TemporaryDirectory() as scratch:
             if request.check:
                 _borrow_objects(git, Path(scratch))
-            compare_with_remote(checkout, self._repository(checkout.name).ref if moves and request.from_inventory else "")
+            compare_with_remote(
+                checkout, self._repository(checkout.name).ref if moves and request.from_inventory else ""
+            )
             problem = why_it_cannot_move(checkout) if moves else ""
             git.scratch = None
         if not moves:

@@ -21,7 +21,8 @@ class ImageReport(Report):
     def body(self) -> list[str]:
         header = ("SOURCE", "COMMIT", "BRANCH", "LOCAL CHANGES", "REMOTE")
         cells = [
-            (each.name, each.commit[:12], each.branch, name_some(each.dirty, 2), each.remote_status) for each in self.sources
+            (each.name, each.commit[:12], each.branch, name_some(each.dirty, 2), each.remote_status)
+            for each in self.sources
         ]
         return [*table(header, cells), "", *super().body()] if cells else super().body()
 

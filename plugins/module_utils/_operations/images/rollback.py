@@ -99,7 +99,9 @@ def rollback(session: Session, *, to: str = "", snapshot: bool = False) -> Repor
     return report
 
 
-def _choose_all(session: Session, names: list[str], to: str, snapshot: bool) -> tuple[dict[str, RollbackTarget], list[str]]:
+def _choose_all(
+    session: Session, names: list[str], to: str, snapshot: bool
+) -> tuple[dict[str, RollbackTarget], list[str]]:
     chosen, notes, faults = {}, [], []
     for name in names:
         try:

@@ -33,7 +33,9 @@ def update(session: Session, *, pull: bool = True, force: bool = False, builds: 
 
     candidates = {each.reference: each for each in resolver.candidates(wanted, pull=pull, ask_registry=pull)}
     staying = _stay_rolled_back(session, candidates, selected)
-    new_images = {name: candidates[each] for name, each in references.items() if each in candidates and name not in staying}
+    new_images = {
+        name: candidates[each] for name, each in references.items() if each in candidates and name not in staying
+    }
     if not request.check:
         _pin_ahead(session, new_images)
     deploy = replace(

@@ -1,9 +1,6 @@
 """The companions' settings and small parsers, with no engine."""
 
-from pathlib import Path
-
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 

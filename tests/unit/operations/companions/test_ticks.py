@@ -13,13 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.agentibrain.runner import (
-    Runner,
-    last_slot,
-)
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.agentibrain.health import (
     spans_signal,
     tick_signal,
+)
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.agentibrain.runner import (
+    Runner,
+    last_slot,
 )
 from ansible_collections.binabik.brain.plugins.module_utils._settings.agentibrain import ClickHouse
 

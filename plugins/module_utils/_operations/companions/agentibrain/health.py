@@ -95,7 +95,9 @@ def _cause_of_stall(record: Mapping[str, Any], runner_status: str, now: float) -
     return "the runner starts none"
 
 
-def tick_signal(record: Mapping[str, Any], written: float | None, runner_status: str, now: float, container: str) -> Signal:
+def tick_signal(
+    record: Mapping[str, Any], written: float | None, runner_status: str, now: float, container: str
+) -> Signal:
     """`written` is when a tick last wrote the feed, and `runner_status` the state of the runner's container."""
     good, error, look = record.get("good"), record.get("error"), f"read `docker logs {container}`"
     age = max(0, now - min(written, good["finished"])) if good and written else None
@@ -108,7 +110,9 @@ def tick_signal(record: Mapping[str, Any], written: float | None, runner_status:
         return Signal("last tick", DEGRADED, "the first one has not finished", f"wait, or {look}")
     if age is None or age > STALLED_SECONDS:
         cause = _cause_of_stall(record, runner_status, now)
-        return Signal("last tick", BROKEN, f"stalled: {measured}; {cause}", "run site" if runner_status != "running" else look)
+        return Signal(
+            "last tick", BROKEN, f"stalled: {measured}; {cause}", "run site" if runner_status != "running" else look
+        )
     if error:
         return Signal("last tick", DEGRADED, f"{measured}; a later one failed with {error}", look)
     if record.get("index_error"):

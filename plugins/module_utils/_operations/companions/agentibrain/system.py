@@ -13,13 +13,13 @@ from ...._docker.spec import Container
 from ...._session.session import Session
 from ...._settings.agentibrain import Settings
 from ...._settings.companions import AGENTIBRAIN, AGENTIBRAIN_SECRETS
+from ...._state.companions import UndoNotes
 from .. import postgres
 from ..companion import DATABASE, DUMP, VAULT, Companion, RestoreSource
 from ..conflicts import refuse_conflicts
 from ..health import Signal
 from ..service import Service, url_of
 from ..stack import Stack, new_stamp
-from ...._state.companions import UndoNotes
 from . import health, runner
 from .services import API, EMBEDDINGS, EMBEDDINGS_KEY, KEEPER_KEY, TICK, TICKS, TOKEN, Services
 from .vault import NeedsScaffold, Scaffold, Vault

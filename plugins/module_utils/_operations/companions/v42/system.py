@@ -15,13 +15,13 @@ from ...._session.session import Session
 from ...._settings.brain_v42 import Settings
 from ...._settings.companions import V42, V42_CLIENTS, V42_PASSWORDS
 from ...._settings.status import ALIVE, BROKEN
+from ...._state.companions import UndoNotes
 from ...status.report import unreadable
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, RestoreSource
 from ..conflicts import refuse_conflicts
 from ..health import Signal
 from ..service import Service, private_status, unless_ok, url_of
-from ...._state.companions import UndoNotes
 from . import services, upgrade
 from .clients import Clients
 from .services import APP_PASSWORD, METRICS, NEO4J, SCHEME, SERVER

@@ -12,12 +12,12 @@ from ...._base.errors import BrainError, Fault, Refused
 from ...._deploy import probe
 from ...._docker.helper import execute
 from ...._docker.spec import Container
+from ...._state.companions import UndoNotes
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, RestoreSource
 from ..postgres import Postgres
 from ..service import Service
 from ..stack import new_stamp, tool_container
-from ...._state.companions import UndoNotes
 from .services import APP_PASSWORD, APP_ROLE, SCHEME, SERVER
 
 _STEP = re.compile(r"^.+? -> ([^\s,]+)((?: \([a-z ]+\))*),", re.MULTILINE)
@@ -93,7 +93,9 @@ class Upgrade:
             if server and stack.runs(server, self._image) and (head := served_head(server)) == self.head:
                 return ImageMigrations(head, frozenset([head]))
         with tool_container(stack.session, image.id) as tools:
-            return ImageMigrations.from_history(execute(stack.engine, tools, "list the image's migrations", "alembic", "history"))
+            return ImageMigrations.from_history(
+                execute(stack.engine, tools, "list the image's migrations", "alembic", "history")
+            )
 
     def _refuse_newer(self) -> None:
         head, shipped = self.head, self._migrations
@@ -132,7 +134,9 @@ class Upgrade:
                 with tool_container(stack.session, self._image, stack.network, mounts=servers[0].mounts) as tools:
                     execute(stack.engine, tools, "prepare the graph", "brain-v42-graph-bootstrap", env=servers[0].env)
 
-        self._swapper.deploy(servers, remove=remove, force={each.name: why for each in servers if why}, while_stopped=while_stopped)
+        self._swapper.deploy(
+            servers, remove=remove, force={each.name: why for each in servers if why}, while_stopped=while_stopped
+        )
 
     def _set_owner_password(self, logins: dict[str, str]) -> None:
         """No server logs in as the owner, so this needs no restart."""
