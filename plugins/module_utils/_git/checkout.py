@@ -92,9 +92,10 @@ def compare_with_remote(checkout: Checkout, ref: str) -> None:
         elif re.fullmatch("[0-9a-f]{7,64}", ref):
             _fetch(checkout, source, ref, [name for name in offered if not name.endswith("^{}")])
             found = ref if checkout.missing else git.commit_of(ref)
-            checkout.target, checkout.remote_error = (
-                (Target(found), "") if found else (None, f"the remote has no commit {ref}")
-            )
+            if found:
+                checkout.target = Target(found)
+            else:
+                checkout.remote_error = f"the remote has no commit {ref}"
         elif ref and branch == checkout.branch:
             checkout.remote_error = f"its branch {ref} was deleted upstream"
         elif ref:

@@ -62,15 +62,6 @@ class Common:
     )
 
 
-@dataclass(frozen=True)
-class CompanionRestore:
-    """Restoring a companion system"""
-
-    PLAYBOOKS = ("restore",)
-
-    restore_system: str = setting(values.one_of(*SYSTEMS), "Restore this companion system instead of the brains.", "")
-
-
 def read(section: type[T], system: str, raw: object) -> T:
     """Raises `Refused` with every fault."""
     if not isinstance(raw, Mapping):

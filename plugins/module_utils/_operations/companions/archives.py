@@ -1,8 +1,7 @@
-"""Back up and restore one system, in an archive of its own that has the format of a brain host's."""
+"""Back up and restore one companion system. Its archive has the same format as a brain host's."""
 
 from __future__ import annotations
 
-import socket
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,72 +10,68 @@ from ..._files.atomic import make_directory
 from ..._files.space import require_room
 from ..._session.report import Report
 from ..backup.archive import Archive
-from ..backup.backup import BackupReport, unused_name, write_archive
-from ..backup.helper import run_worker, scratch_in
+from ..backup.backup import BackupReport, new_archive_path, new_metadata
+from ..backup.helper import scratch_in, unpack_archive, write_archive
 from .companion import Companion, RestoreSource
 from .stack import new_stamp
 
 
 def back_up(companion: Companion, *, directory: str = "", secrets: bool = False, label: str = "") -> BackupReport:
-    session, stack, label = companion.session, companion.stack, label or socket.gethostname()
-    layout = session.layout
+    session, stack = companion.session, companion.stack
+    report = BackupReport(stack.check)
     if companion.absent:
-        return BackupReport(stack.check)
+        return report
     if not stack.live:
         raise BrainError(f"{stack.system} is not on this host; run site")
-    place = (layout.resolve(directory) if directory else layout.shared / "backups").resolve()
-    path = unused_name(place, f"{label}-{stack.system}")
-    result = BackupReport(stack.check, path=path, parts=[f"the data of {stack.system}"])
-    result.notes.append("It holds secrets, unencrypted." if secrets else "Left out: the clients' tokens.")
+    metadata = new_metadata(session, label, secrets=secrets)
+    metadata.system = stack.system
+    report.path = new_archive_path(
+        session, directory, f"{metadata.host}-{stack.system}", companion.archived_directories
+    )
+    report.parts = [f"the data of {stack.system}"]
+    report.notes.append("It holds secrets, unencrypted." if secrets else "Left out: the clients' tokens.")
     if stack.check:
-        return result
+        return report
     companion.swapper.recover()
-    result.absorb(stack.report)
+    report.absorb(stack.report)
     session.begin_changes()
-    with scratch_in(session, stack.directory) as scratch, companion.export(scratch) as (parts, facts):
-        if inside := next((part for part in parts.values() if place.is_relative_to(part)), None):
-            raise BrainError(f"{place} is inside {inside}, which is being backed up; choose another directory")
-        kept = companion.client_secret_files() if secrets else []
-        files = {str(file.relative_to(companion.keyring.directory)): file.read_bytes() for file in kept}
-        images = {name: container.spec.image for name, container in stack.live.items()}
-        header = {"host": label, "system": stack.system, "secrets": secrets, "withheld": [], "instances": {}}
-        header.update(facts, images=images)
-        write_archive(
-            session, companion.python_image, path, {name: (at, True) for name, at in parts.items()}, files, header
-        )
-    result.parts, result.size = list(parts), path.stat().st_size
-    session.journal.add(str(path), "backed up", "with secrets" if secrets else "")
-    return result
+    metadata.images = {name: container.spec.image for name, container in stack.live.items()}
+    secret_files = companion.client_secret_files() if secrets else []
+    files = {str(file.relative_to(companion.keyring.directory)): file.read_bytes() for file in secret_files}
+    with scratch_in(session, stack.directory) as scratch, companion.export(scratch) as (directories, facts):
+        metadata.facts = facts
+        parts = {name: (path, True) for name, path in directories.items()}
+        write_archive(session, companion.python_image, report.path, parts, files, metadata)
+    report.parts, report.size = list(parts), report.path.stat().st_size
+    session.journal.add(str(report.path), "backed up", "with secrets" if secrets else "")
+    return report
 
 
-def restore(companion: Companion, found: Archive, *, replace_settings: bool = False) -> Report:
-    """Converge the system on the archive's data, installing it if need be. The data in use is set aside."""
+def restore(companion: Companion, archive: Archive, *, replace_settings: bool = False) -> Report:
+    """Deploy the system on the archive's data, installing it if need be. The data in use is set aside."""
     session, stack, account = companion.session, companion.stack, companion.session.layout.account
     if companion.absent:
         raise BrainError(f"{stack.system}_state is absent; make it present first. Nothing was changed.")
     secrets = {}
-    for name, content in found.settings.items():
+    for name, content in archive.settings.items():
         path = companion.keyring.directory / name
-        # One that is here already may have replaced a leaked one.
+        # A secret that is here already may have replaced a leaked one.
         if not path.exists() or (replace_settings and path.read_bytes() != content):
             secrets[path] = content
 
-    def run(scratch: Path) -> Report:
-        def unpack(targets: Mapping[str, Path]) -> None:
-            require_room(sum(found.sizes[part] for part in targets), stack.directory, "the restore")
-            for target in targets.values():
-                make_directory(target, account, 0o700)
-            job = {"action": "unpack", "archive": found.path, "targets": targets, "common": list(targets)}
-            job.update({"from": found.header["uid"], "to": [account.uid, account.gid]})
-            run_worker(session, companion.python_image, scratch, [found.path, *targets.values()], job)
+    def unpack(targets: Mapping[str, Path]) -> None:
+        require_room(sum(archive.sizes[part] for part in targets), stack.directory, "the restore")
+        for target in targets.values():
+            make_directory(target, account, 0o700)
+        unpack_archive(session, companion.python_image, archive, targets, operator_parts=targets)
 
-        return companion.apply(
-            RestoreSource(found.header, new_stamp(), frozenset(found.sizes), scratch, secrets, unpack)
-        )
+    def deploy(scratch: Path) -> Report:
+        parts = frozenset(archive.sizes)
+        return companion.apply(RestoreSource(archive.metadata, new_stamp(), parts, scratch, secrets, unpack))
 
     if stack.check:
-        return run(stack.directory)
+        return deploy(stack.directory)
     session.begin_changes()
     make_directory(stack.directory, account, 0o700)
     with scratch_in(session, stack.directory) as scratch:
-        return run(scratch)
+        return deploy(scratch)

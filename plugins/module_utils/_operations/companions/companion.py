@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from ..._base.errors import BrainError
-from ..._base.redact import one_line
 from ..._deploy.containers import last_log_lines
 from ..._docker.spec import Container
 from ..._session.report import Report
@@ -18,6 +17,7 @@ from ..._session.session import Session
 from ..._settings.companions import Common
 from ..._settings.status import ALIVE, BROKEN, DEGRADED
 from ..._state.companions import UndoNotes
+from ..backup.archive import Metadata
 from .health import Health, Signal
 from .keyring import Keyring
 from .postgres import Postgres
@@ -34,7 +34,7 @@ _DETAIL_LIMIT = 500
 class RestoreSource:
     """An archive that is being restored."""
 
-    header: Mapping[str, Any]
+    metadata: Metadata
     stamp: str
     parts: frozenset[str]
     scratch: Path
@@ -42,10 +42,6 @@ class RestoreSource:
     secrets: Mapping[Path, bytes] = field(repr=False)
     # Fills empty directories, given by part.
     unpack: Callable[[Mapping[str, Path]], None]
-
-    @property
-    def title(self) -> str:
-        return one_line(f"the backup of {self.header['host']}, taken {self.header['taken']}")
 
 
 class Companion(ABC):
@@ -55,6 +51,8 @@ class Companion(ABC):
         self.keyring = Keyring(self.stack)
         self.database = Postgres(self.stack, self.keyring, database)
         self.swapper = Swapper(self.stack, self)
+        # The directories that go into an archive as they are, and so cannot hold one.
+        self.archived_directories: list[Path] = []
 
     @abstractmethod
     def services(self) -> tuple[list[Service], list[Service]]:
@@ -79,7 +77,7 @@ class Companion(ABC):
 
     @abstractmethod
     def export(self, scratch: Path) -> AbstractContextManager[tuple[dict[str, Path], dict[str, Any]]]:
-        """The directories for an archive by part, which do not change meanwhile, and fields for its header."""
+        """The directories for an archive by part, which do not change meanwhile, and fields for its metadata."""
 
     @abstractmethod
     def client_secret_files(self) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..._base.errors import BrainError
-from ..._deploy.containers import last_log_lines, stop_for_good
+from ..._deploy.containers import give_name, last_log_lines, stop_for_good
 from ..._deploy.gate import Gate
 from ..._deploy.probe import NoAnswer
 from ..._docker.spec import RESTART_POLICY, Container
@@ -170,7 +170,7 @@ class Swapper:
 
     def _stop(self, name: str, container: str) -> None:
         stack = self.stack
-        if self.engine.inspect(container) and stop_for_good(stack.session, container, stack.session.host.stop_timeout):
+        if stop_for_good(stack.session, container, stack.session.host.stop_timeout):
             stack.report.warnings.append(f"{stack.system}: {name} had to be killed; raise brain_stop_timeout")
 
     def _start(self, containers: Mapping[str, str]) -> None:
@@ -191,9 +191,7 @@ class Swapper:
         for container in self._swap.old.values():
             self.engine.remove(container)
         for service, container in self._swap.new.items():
-            found, name = self.engine.inspect(container), self.stack.container_name(service)
-            if found and found.name != name:
-                self.engine.rename(container, name)
+            give_name(self.stack.session, container, self.stack.container_name(service))
         try:
             self.system.clean_up(self._swap.notes)
         except (BrainError, OSError) as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...._base.errors import Refused
+from ...._deploy.snapshots import BEFORE_RESTORE, DataDirectory
 from ...._docker.spec import Container
 from ...._session.session import Session
 from ...._settings.agentibrain import Settings
@@ -35,6 +36,7 @@ class Agentibrain(Companion):
         self.settings, self._rotate, self._scaffold = settings, rotate, scaffold
         path = session.layout.resolve(settings.vault) if settings.vault else self.stack.directory / VAULT
         self.vault = Vault(self.stack, path.resolve())
+        self.archived_directories = [self.vault.path]
         self._ticks = self.stack.directory / TICKS
         session.redactor.add(*settings.secrets)
 
@@ -94,12 +96,13 @@ class Agentibrain(Companion):
             warnings.append(f"agentibrain_mcp.key {_NOT_ROTATED}")
 
     def _deploy(self, applications: list[Service], remove: list[str], source: RestoreSource | None) -> None:
-        stack, vault, database, image = self.stack, self.vault, self.database, self.settings.ops_image
+        stack, vault, database = self.stack, self.vault, self.database
         writers = [each for each in applications if any(mount.source == str(vault.path) for mount in each.data)]
         stamp, old_login = source.stamp if source else new_stamp(), self._outdated_login()
+        copies = self._copies(stamp)
         upgrade = not source and any(map(self._gets_new_image, writers))
         if upgrade and stack.will(f"snapshot {vault.path}", "an image changes"):
-            vault.require_room(image)
+            copies.require_room()
         has_index = self._unpack(source) if source else False
         unchanged_writers = [each.name for each in writers if (upgrade or source) and not self.swapper.causes(each)]
         force = dict.fromkeys(unchanged_writers, "nothing may write to the vault while it is copied")
@@ -112,10 +115,10 @@ class Agentibrain(Companion):
                 database.set_password(database.name, self.keyring.get(postgres.OWNER_PASSWORD))
             if upgrade:
                 self.swapper.note(vault=stamp)
-                vault.snapshot(image, stamp)
+                copies.take_snapshot()
             if source:
                 self.swapper.note(vault=stamp, restore=True, index=has_index)
-                vault.switch_to_staged(stamp)
+                copies.replace_contents(copies.staging, copies.snapshot)
                 # The record describes the vault that was replaced. Without it, a tick is due at once.
                 (self._ticks / runner.RECORD).unlink(missing_ok=True)
             if has_index:
@@ -133,28 +136,33 @@ class Agentibrain(Companion):
     def _unpack(self, source: RestoreSource) -> bool:
         """Unpack the backup beside the data in use. Returns whether it includes a search index."""
         has_index = self.settings.embeddings is not None and DATABASE in source.parts
-        if self.stack.will("restore the vault and the index" if has_index else "restore the vault", source.title):
-            index = source.scratch / DATABASE
-            source.unpack({VAULT: self.vault.staging(source.stamp), **({DATABASE: index} if has_index else {})})
+        if self.stack.will(
+            "restore the vault and the index" if has_index else "restore the vault", source.metadata.description
+        ):
+            staging, index = self._copies(source.stamp).staging, source.scratch / DATABASE
+            source.unpack({VAULT: staging, **({DATABASE: index} if has_index else {})})
             if has_index:
                 self.database.load(index / DUMP)
         return has_index
+
+    def _copies(self, stamp: str) -> DataDirectory:
+        return self.vault.copies(stamp, self.settings.ops_image)
 
     def _gets_new_image(self, service: Service) -> bool:
         live = self.stack.live.get(service.name)
         return live is not None and not self.stack.runs(live, service.image)
 
     def rewind(self, notes: UndoNotes) -> None:
-        if notes.vault:
-            self.vault.rewind(notes.vault)
+        if notes.vault and (aside := self._copies(notes.vault).rewind()):
+            self.stack.report.notes.append(f"The vault is as it was. What the new containers had is in {aside}.")
         if notes.index or notes.login:
             self.swapper.start_stopped([postgres.NAME])
             self.database.undo_restore(notes.vault)
             self.database.set_login(self.database.name, notes.login)
 
     def clean_up(self, notes: UndoNotes) -> None:
-        if notes.restore:
-            self.vault.finish_restore(notes.vault)
+        if notes.restore and (aside := self._copies(notes.vault).keep_snapshot_as(BEFORE_RESTORE)):
+            self.stack.report.notes.append(f"The vault from before is in {aside}.")
         if notes.index:
             self.database.finish_restore(notes.vault)
         if notes.vault:

@@ -8,10 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ...._base.errors import BrainError, Fault
-from ...._deploy import snapshots
-from ...._files.atomic import make_directory, rename, write_file
-from ...._state.records import InstanceRecord
-from ...._state.swaps import SwapRecord
+from ...._deploy.snapshots import PARTIAL, SNAPSHOT, DataDirectory
+from ...._files.atomic import make_directory, write_file
 from ..stack import Stack
 
 MARKER = ".brain-schema"
@@ -59,44 +57,14 @@ class Vault:
             if content is not None and not path.exists():
                 write_file(path, base64.b64decode(content), account, 0o644)
 
-    def _swap_record(self, stamp: str) -> SwapRecord:
-        """The brains' snapshot functions read only the directory and the stamp from it."""
-        return SwapRecord(
-            "", "", "", None, "", "", str(self.path), stamp, InstanceRecord(), "", rewind=snapshots.SNAPSHOT
-        )
-
-    def staging(self, stamp: str) -> Path:
-        return self._swap_record(stamp).beside_data("partial")
-
-    def require_room(self, image: str) -> None:
-        snapshots.require_room(self._session.helpers, image, self.path, 1)
-
-    def snapshot(self, image: str, stamp: str) -> None:
-        snapshots.take_snapshot(self._session.helpers, image, self._swap_record(stamp))
-
-    def switch_to_staged(self, stamp: str) -> None:
-        rename(self.path, self._swap_record(stamp).beside_data(snapshots.SNAPSHOT))
-        rename(self.staging(stamp), self.path)
-
-    def rewind(self, stamp: str) -> None:
-        if aside := snapshots.rewind(self._swap_record(stamp), self._session.layout.account):
-            self._stack.report.notes.append(f"The vault is as it was. What the new containers had is in {aside}.")
-
-    def finish_restore(self, stamp: str) -> None:
-        """Keep the vault that a restore replaced, under a name that is never pruned."""
-        swap_record = self._swap_record(stamp)
-        before, aside = swap_record.beside_data(snapshots.SNAPSHOT), swap_record.beside_data("before-restore")
-        if any(before.glob("*")):
-            rename(before, aside)
-            self._stack.report.notes.append(f"The vault from before is in {aside}.")
-        elif before.exists():
-            before.rmdir()
+    def copies(self, stamp: str, image: str) -> DataDirectory:
+        """The vault, for the snapshot or restore that has this stamp. `image` is for the helper container."""
+        return DataDirectory(self._session, self.path, stamp, image)
 
     def prune(self, image: str) -> None:
         def beside(kind: str) -> list[Path]:
-            return sorted(
-                each for each in self.path.parent.iterdir() if each.name.startswith(f"{self.path.name}.{kind}-")
-            )
+            start = f"{self.path.name}.{kind}-"
+            return sorted(each for each in self.path.parent.iterdir() if each.name.startswith(start))
 
-        for path in [*beside(snapshots.SNAPSHOT)[: -self._session.host.keep], *beside("partial")]:
-            snapshots.discard(self._session.helpers, image, path)
+        for path in [*beside(SNAPSHOT)[: -self._session.host.keep], *beside(PARTIAL)]:
+            self.copies("", image).discard(path)

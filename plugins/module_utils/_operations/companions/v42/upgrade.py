@@ -79,7 +79,7 @@ class Upgrade:
 
     def _head(self) -> str | None:
         if self._source:
-            return str(self._source.header["head"])
+            return str(self._source.metadata.facts["head"])
         if self._stack.running(postgres.NAME):
             return live_head(self._database)
         return None if any(self._database.data.glob("*")) else ""
@@ -149,7 +149,7 @@ class Upgrade:
         """Load the backup while the servers still run. Returns the reason to recreate them, if there is a backup."""
         if (source := self._source) is None:
             return ""
-        if self._stack.will("restore the database", source.title):
+        if self._stack.will("restore the database", source.metadata.description):
             source.unpack({DATABASE: source.scratch / DATABASE})
             if APP_ROLE not in logins:
                 self._database.sql(f"CREATE ROLE {APP_ROLE}")  # A dump grants it rights, and holds no roles.
