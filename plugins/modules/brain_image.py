@@ -54,26 +54,19 @@ pending_images:
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.build_module import BUILDER_OPTIONS, session_for
 from ..module_utils._ansible.host_module import Call, run_on_host
-from ..module_utils._ansible.options import Options, option
+from ..module_utils._ansible.options import Options
 from ..module_utils._operations.images.build import build
 from ..module_utils._session.report import Report
 from ..module_utils._settings.host import Host
-from ..module_utils._settings.images import BuildOptions
+from ..module_utils._settings.images import BuildOptions, ImageRoleOptions
 
-OPTIONS = Options(
-    Host,
-    BuildOptions,
-    only_lacking=option(
-        "bool", "Leave alone each image that is on the host and whose part of O(sources) is unchanged.", default=False
-    ),
-    **BUILDER_OPTIONS,
-)
+OPTIONS = Options(Host, BuildOptions, ImageRoleOptions, **BUILDER_OPTIONS)
 
 
 def _build(call: Call) -> Report:
-    force = call.read(BuildOptions).rebuild
+    force, only_lacking = call.read(BuildOptions).rebuild, call.read(ImageRoleOptions).only_lacking
     with session_for(call) as session:
-        return build(session, force=force, only_lacking=call.params["only_lacking"], builds=call.params["builds"])
+        return build(session, force=force, only_lacking=only_lacking, builds=call.params["builds"])
 
 
 def main() -> None:

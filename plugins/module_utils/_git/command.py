@@ -60,7 +60,7 @@ class Git:
             return ""
 
     def commit_of(self, name: str) -> str:
-        return self.maybe("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        return self.query("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
 
     def names(self, command: str, *arguments: str) -> list[str]:
         return list(filter(None, self(command, "-z", *arguments).split("\0")))

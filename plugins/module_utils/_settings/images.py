@@ -20,6 +20,18 @@ class BuildOptions:
 
 
 @dataclass(frozen=True)
+class ImageRoleOptions:
+    """The image role"""
+
+    PLAYBOOKS = ("site",)
+    PREFIX = "image_"
+
+    only_lacking: bool = setting(
+        values.boolean, "Skip each image that is on the host and whose part of `brain_sources` is unchanged.", False
+    )
+
+
+@dataclass(frozen=True)
 class UpdateOptions:
     """Updating"""
 
