@@ -36,6 +36,9 @@ class UndoNotes:
 class StackSwap:
     """A replacement of several containers that is under way. `phase` is empty when there is none."""
 
+    ALWAYS_STORED = ("phase", "old", "new", "were_up", "notes")
+    MAY_BE_EMPTY = True
+
     phase: str = ""
     # Container ids by service.
     old: dict[str, str] = field(default_factory=dict)
@@ -47,8 +50,6 @@ class StackSwap:
     def damaged_fields(self) -> Iterator[str]:
         if self.phase not in (BEGUN, STARTED, PASSED, UNDOING) and (self.phase or self.old or self.new):
             yield "phase"
-        if self.phase and not (self.old or self.new):
-            yield "new"
         if not self.old.keys() >= set(self.were_up):
             yield "were_up"
 

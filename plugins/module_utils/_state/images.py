@@ -29,6 +29,9 @@ class Pin:
 class StoredSources:
     """The inventory's `brain_sources`, less its logins, for `brainctl`."""
 
+    ALWAYS_STORED = ("declared", "builds")
+    MAY_BE_EMPTY = True
+
     declared: dict[str, Any] = field(default_factory=dict)
     builds: bool = True
 

@@ -136,7 +136,7 @@ def build(client):
 
 
 def supply_lab(scenario, hosts):
-    archive, config = archive_of("lab"), parts.CACHE.parent / "lab" / scenario / "ssh_config"
+    archive, config = archive_of("lab"), HERE.parents[2] / ".cache" / "lab" / scenario / "ssh_config"
 
     def load(host):
         subprocess.run(["ssh", "-F", config, host, "docker load --quiet"], input=archive, check=True)

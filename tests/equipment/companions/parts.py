@@ -12,7 +12,8 @@ from pathlib import Path
 
 from tests.equipment.standins import rootfs
 
-CACHE = Path(__file__).resolve().parents[3] / ".cache" / "companions"
+# Resolved, since PostgreSQL looks for its files under the real path that it was installed at.
+CACHE = (Path(__file__).resolve().parents[3] / ".cache" / "companions").resolve()
 CONDA, SITE = CACHE / "conda", "/opt/site"
 _PROGRAMS = "postgres initdb pg_ctl createdb psql pg_isready pg_dump pg_restore redis-server redis-cli"
 _COMPILED = ("asyncpg", "greenlet")
