@@ -5,12 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-_SWITCHES = {
-    "no pull": ("-e brain_pull=false", "--no-pull"),
-    "snapshot": ("-e brain_rollback_snapshot=true", "--snapshot"),
-    "to": ("-e brain_rollback_to=<id>", "--to <id>"),
-}
-
 
 def _no_progress(subject: str, message: str) -> None:
     """Ansible shows nothing of a module until it ends."""
@@ -55,8 +49,3 @@ class Request:
     def phrase(self, playbook: str, brainctl: str) -> str:
         """The wording that suits whoever started the run, for a message that names a variable or a flag."""
         return brainctl if self.from_brainctl else playbook
-
-
-def how_to(request: Request, switch: str) -> str:
-    variable, flag = _SWITCHES[switch]
-    return f"add {variable if request.from_inventory else flag}"

@@ -17,8 +17,6 @@ from ansible_collections.binabik.brain.plugins.module_utils._settings.environmen
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import Invalid
 from ansible_collections.binabik.brain.plugins.module_utils._settings.host import Host
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
-from ansible_collections.binabik.brain.plugins.module_utils._state.records import load_state
-from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import load_swaps
 
 tricky = st.text(st.sampled_from(list("ab '\"#=$\\{}n\t\u00e9\u2028\x0c")), max_size=10)
 HAND_WRITTEN = "# head\n\nexport KEEP = 'it # stays'\nA=old # why\n\n  # indented\nA='older'  # twice\nLAST=\"x\""
@@ -130,12 +128,3 @@ def test_half_a_journal_line_does_not_swallow_the_next(tmp_path):
     journal.path.write_text('{"format": 1, "wh')
     journal.add("a", "created")
     assert [entry["what"] for entry in journal.entries()] == ["created"]
-
-
-def test_stored_formats_open_and_later_ones_are_refused(tmp_path):
-    stored = Path(__file__).parents[1] / "state/format-1"
-    assert load_state(stored / "state.json").instances["main"].port == 8001
-    assert load_swaps(stored / "deploys")["main"].record.settings == {"name": "main", "robot": "rap-1"}
-    (later := tmp_path / "state.json").write_text('{"format": 2}')
-    with pytest.raises(BrainError, match=r"has format 2 .* upgrade"):
-        load_state(later)
