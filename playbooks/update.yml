@@ -14,12 +14,10 @@
   any_errors_fatal: true
   tasks:
     - name: Update the builder, and push for the other hosts
-      binabik.brain.brain_update: &update
-        pull: "{{ brain_pull | default(omit) }}"
-        rebuild: "{{ brain_rebuild | default(omit) }}"
+      binabik.brain.brain_update:
       when: brain_sources.builder | default('') == inventory_hostname
       register: image_result
 
     - name: Pull, build and recreate the brains
-      binabik.brain.brain_update: *update
+      binabik.brain.brain_update:
       when: brain_sources.builder | default('') != inventory_hostname

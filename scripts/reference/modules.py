@@ -12,7 +12,12 @@ from ansible_collections.binabik.brain.plugins.module_utils._settings.host impor
 
 _PLUGINS = Path(__file__).parents[2] / "plugins"
 # Modules that use the action plugin of another.
-_SHARED_ACTIONS = {"brain_update": "brain_image", "infisical_secret": "google_secret"}
+_SHARED_ACTIONS = {
+    "brain_update": "brain_image",
+    "infisical_secret": "google_secret",
+    "brain_v42": "companion_deploy",
+    "agentibrain": "companion_deploy",
+}
 
 
 class Module(NamedTuple):
@@ -40,7 +45,7 @@ def runtime() -> dict[str, Any]:
     routes = {}
     for each in modules():
         action = _SHARED_ACTIONS.get(each.name, "host_module" if each.on_host else None)
-        if action and not (_PLUGINS / f"action/{each.name}.py").exists():
+        if each.name in _SHARED_ACTIONS or (action and not (_PLUGINS / f"action/{each.name}.py").exists()):
             routes[each.name] = {"action_plugin": f"binabik.brain.{action}"}
     return {
         "requires_ansible": ">=2.19.0",

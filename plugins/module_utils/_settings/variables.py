@@ -6,6 +6,7 @@ import pkgutil
 from dataclasses import dataclass
 from importlib import import_module
 
+from . import values
 from .fields import Invalid, Setting, accepts, setting, settings_of, word_of
 from .host import Host
 
@@ -25,6 +26,19 @@ class RunOptions:
     PLAYBOOKS = ("update",)
 
     batch: tuple[str, ...] = setting(_batches, "How many hosts change at once, as for Ansible's `serial`.", ("1",))
+
+
+@dataclass(frozen=True)
+class HostRoleOptions:
+    """The role `host`, which prepares a machine."""
+
+    PREFIX = "host_"
+    PLAYBOOKS = ("site", "restore")
+
+    packages: tuple[str, ...] = setting(values.list_of(values.text), "Further packages to install.", tuple)
+    directories: bool = setting(
+        values.boolean, "Whether to create the directories. Turn it off to get only an engine and access to it.", True
+    )
 
 
 def sections() -> list[type]:
