@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from . import values
-from .fields import names_of, read_options, setting
+from .fields import setting
 
 ALIVE, DEGRADED, BROKEN = VERDICTS = ("alive", "degraded", "broken")
 
@@ -39,10 +38,3 @@ class StatusFiles:
     status_directory: str = setting(
         values.absolute_path, "An existing directory on the controller that gets <host>.json.", ""
     )
-
-
-OPTIONS = names_of(StatusOptions)
-
-
-def parse_options(raw: Mapping[str, Any]) -> StatusOptions:
-    return read_options(StatusOptions, raw)

@@ -81,10 +81,6 @@ class Archive:
     # The files of the part `settings`, by their path within it.
     settings: dict[str, bytes] = field(default_factory=dict, repr=False)
 
-    @property
-    def header(self) -> dict[str, Any]:
-        return {**self.metadata.facts, **vars(self.metadata)}
-
 
 class _BadArchive(Exception):
     pass

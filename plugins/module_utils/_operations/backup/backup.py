@@ -118,35 +118,3 @@ def _collect_settings(session: Session, metadata: Metadata, report: BackupReport
     root = session.layout.root
     report.warnings += [f"{path} is outside {root}, and not in the backup" for path in collected.elsewhere]
     return collected.files
-
-
-@dataclass
-class Backup:
-    check: bool
-    # None if brain_only names nothing on this host.
-    path: Path | None = None
-    size: int = 0
-    parts: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    # The archive is whole even then, but holds a store that was already damaged.
-    errors: list[str] = field(default_factory=list)
-
-    def lines(self) -> list[str]:
-        if self.path is None:
-            return ["There is nothing to back up here."]
-        done = f"Would write {self.path}" if self.check else f"Wrote {self.path} ({readable_size(self.size)})"
-        return [f"{done} with {', '.join(self.parts)}.", *self.notes]
-
-
-def write_archive(
-    session: Session,
-    image: str,
-    path: Path,
-    parts: dict[str, tuple[Path, bool]],
-    files: dict[str, bytes],
-    header: dict[str, Any],
-) -> list[str]:
-    metadata = new_metadata(session, header["host"], secrets=header["secrets"])
-    metadata.system, metadata.images, metadata.facts = header["system"], header["images"], header
-    return helper.write_archive(session, image, path, parts, files, metadata)

@@ -18,9 +18,9 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.status.l
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.servers import Server, ServerLists
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
-from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import Invalid
+from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import Invalid, read_options
 from ansible_collections.binabik.brain.plugins.module_utils._settings.instance import Mount
-from ansible_collections.binabik.brain.plugins.module_utils._settings.status import parse_options
+from ansible_collections.binabik.brain.plugins.module_utils._settings.status import StatusOptions
 
 # These addresses are reserved for documentation, and nothing here dials them.
 ADDRESS, OTHER_ADDRESS = "192.0.2.1", "192.0.2.2"
@@ -138,12 +138,12 @@ def test_servers_come_from_what_the_container_was_given(tmp_path):
 def test_the_failing_verdict_includes_worse_ones(level, count):
     status = HostStatus(brains=[row("a"), row("b", memory=401), row("c", restarted_during_probe=True)])
     verdicts = {each.name: each.verdict for each in status.containers}
-    assert len(parse_options({"status_fail_on": level}).failures(verdicts)) == count
+    assert len(read_options(StatusOptions, {"status_fail_on": level}).failures(verdicts)) == count
 
 
 def test_bad_options_are_refused_together():
     with pytest.raises(Refused, match=r"(?s)2 faults.*brain_status_timeout.*brain_status_format"):
-        parse_options({"status_timeout": "soon", "status_format": "xml"})
+        read_options(StatusOptions, {"status_timeout": "soon", "status_format": "xml"})
 
 
 def test_the_manual_lists_every_finding():
