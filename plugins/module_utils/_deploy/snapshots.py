@@ -9,9 +9,7 @@ from .._base.errors import BrainError
 from .._docker.helper import Helpers
 from .._files import space
 from .._files.atomic import make_directory, rename
-from .._files.layout import Account
 from .._session.session import Session
-from .._state.swaps import SwapRecord
 
 # Copies lie beside the data directory as <name>.<kind>-<stamp>. These are the kinds.
 SNAPSHOT, PARTIAL, FAILED, NEWER, BEFORE_RESTORE = "snapshot", "partial", "failed", "newer", "before-restore"
@@ -45,7 +43,15 @@ class DataDirectory:
 
     def require_room(self, copies: int = 1) -> None:
         """Refuse unless a snapshot fits. `copies` is how many snapshots may be under way at once."""
-        require_room(self.session.helpers, self.image, self.path, copies)
+        try:
+            listing = self._run("du", "-sk", "--", self.path)
+        except BrainError:
+            # du fails when a file is deleted while it counts, which a running brain may do.
+            listing = self._run("du", "-sk", "--", self.path)
+        space.require_room(int(listing.split()[0]) * 1024 + _SPARE_BYTES * copies, self.path, "a snapshot")
+
+    def _run(self, *command: str | Path) -> str:
+        return self.session.helpers.run(self.image, self.path.parent, *command)
 
     def take_snapshot(self) -> None:
         """Call it with no writer running. The snapshot gets its name only once it is whole and on the disk."""
@@ -54,14 +60,18 @@ class DataDirectory:
 
     def stage(self, source: Path) -> None:
         """Copy `source`, a directory with the same parent, to `staging`."""
-        _copy(self.session.helpers, self.image, source, self.staging)
+        copy_and_sync = 'cp -a --reflink=auto -- "$1" "$2" && find "$2" \\( -type f -o -type d \\) -exec sync -- {} +'
+        self._run("sh", "-c", copy_and_sync, "sh", source, self.staging)
 
     def replace_contents(self, incoming: Path, outgoing: Path) -> None:
         """Put `incoming` in use, and keep the present contents as `outgoing`. Both lie beside the data directory.
 
         Call it with no writer running. After a kill at any point, the same call finishes the job.
         """
-        _replace(self.path, incoming, outgoing)
+        if incoming.exists():
+            if self.path.exists() and not outgoing.exists():
+                rename(self.path, outgoing)
+            rename(incoming, self.path)
 
     def rewind(self) -> Path | None:
         """Put the snapshot back in use, if there is one. Returns where the newer data is kept. Safe to repeat."""
@@ -88,38 +98,6 @@ class DataDirectory:
 
     def discard(self, copy: Path) -> None:
         discard(self.session.helpers, self.image, copy)
-
-
-def _copy(helpers: Helpers, image: str, source: Path, destination: Path) -> None:
-    copy_and_sync = 'cp -a --reflink=auto -- "$1" "$2" && find "$2" \\( -type f -o -type d \\) -exec sync -- {} +'
-    helpers.run(image, destination.parent, "sh", "-c", copy_and_sync, "sh", source, destination)
-
-
-def _replace(directory: Path, incoming: Path, outgoing: Path) -> None:
-    if incoming.exists():
-        if directory.exists() and not outgoing.exists():
-            rename(directory, outgoing)
-        rename(incoming, directory)
-
-
-def require_room(helpers: Helpers, image: str, directory: Path, copies: int) -> None:
-    try:
-        listing = helpers.run(image, directory.parent, "du", "-sk", "--", directory)
-    except BrainError:
-        # du fails when a file is deleted while it counts, which a running brain may do.
-        listing = helpers.run(image, directory.parent, "du", "-sk", "--", directory)
-    space.require_room(int(listing.split()[0]) * 1024 + _SPARE_BYTES * copies, directory, "a snapshot")
-
-
-def take_snapshot(helpers: Helpers, image: str, swap_record: SwapRecord) -> None:
-    _copy(helpers, image, Path(swap_record.store), swap_record.beside_data(PARTIAL))
-    rename(swap_record.beside_data(PARTIAL), swap_record.beside_data(SNAPSHOT))
-
-
-def rewind(swap_record: SwapRecord, account: Account) -> Path | None:
-    aside = swap_record.beside_data(FAILED)
-    _replace(Path(swap_record.store), swap_record.beside_data(SNAPSHOT), aside)
-    return aside if aside.exists() else None
 
 
 def mark_for_removal(snapshot: Path) -> Path:

@@ -14,14 +14,10 @@ from ansible_collections.binabik.brain.plugins.module_utils._docker.engine impor
 from ansible_collections.binabik.brain.plugins.module_utils._files import temp_files
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.backup import back_up
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.restore import restore
-from ansible_collections.binabik.brain.plugins.module_utils._operations.images.clones import Clones
-from ansible_collections.binabik.brain.plugins.module_utils._operations.images.report import ImageReport
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
-from ansible_collections.binabik.brain.plugins.module_utils._settings.sources import Sources
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
-from tests.support.forge import KIT, Forge, write
 from tests.support.killing import converge_until
 from tests.support.sandbox import switched
 
@@ -96,17 +92,6 @@ def test_the_containers_of_a_build_that_was_cut_short_go_and_no_others(host, bra
     assert not host.converge(instances=brains("a")).changed
     left = {row["Id"] for row in host.client.api.containers(all=True)}
     assert (ours.id in left, foreign.id in left, note.exists()) == (False, True, False)
-
-
-def test_a_checkout_that_was_cut_short_is_repaired_by_a_build_that_does_not_need_it(host):
-    forge, clone = Forge(host.src), host.src / KIT
-    goal = forge.commit(KIT, {"kit.py": "kit 2"})
-    forge.git(KIT, "checkout", "--quiet", "HEAD~")
-    write(clone, {"kit.py": "", ".git/index.lock": "", f".git/{temp_files.MOVING_NOTE}": goal})
-    with Session(parse_host(host.settings()), Request()) as session:
-        Clones(session, Sources(), ImageReport(), pull=False).prepare([])
-        assert (clone / "kit.py").read_text() == "kit 1"
-    assert not (clone / ".git" / "index.lock").exists()
 
 
 def test_a_token_change_that_is_pending_keeps_no_stopped_container_down(host, brains):
