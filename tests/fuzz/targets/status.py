@@ -10,13 +10,12 @@ from unittest import mock
 from ansible_collections.binabik.brain.plugins.module_utils._deploy import probe
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Container, Spec
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.diagnose import diagnose
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import Evidence
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import Evidence, Server
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.log_parser import (
     STORE_ERRORS,
     summarize_log,
 )
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.servers import Server
 
 from ..mutation import as_json_file
 from ..oracles import REFUSED, SECRET, assert_safe, attempt

@@ -12,11 +12,10 @@ from ..._docker.images import commits_of
 from ..._docker.spec import Spec
 from ..._settings.contract import MEMORY
 from ..._settings.environment import PROVIDER_KEYS, uses_store
-from .evidence import Answer, Evidence
+from .evidence import MEMORY_SERVER, ROBOT, Answer, Evidence, Server
 from .findings import make_finding
 from .log_parser import LogSummary
 from .report import BrainStatus, Finding, unreadable
-from .servers import MEMORY_SERVER, ROBOT, Server
 
 # Docker shows a looping container as running for most of each round.
 _LOOP_RESTARTS, _LOOP_SECONDS = 3, 60

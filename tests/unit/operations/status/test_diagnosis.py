@@ -12,11 +12,14 @@ from ansible_collections.binabik.brain.plugins.module_utils._base.errors import 
 from ansible_collections.binabik.brain.plugins.module_utils._deploy.probe import Readiness
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Container, Spec
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.diagnose import diagnose
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import Evidence
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import (
+    Evidence,
+    Server,
+    ServerLists,
+)
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.findings import CATALOGUE
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.log_parser import summarize_log
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.report import HostStatus
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.servers import Server, ServerLists
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import Invalid, read_options
 from ansible_collections.binabik.brain.plugins.module_utils._settings.instance import Mount
