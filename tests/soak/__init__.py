@@ -1,1 +1,1 @@
-"""A seeded campaign of faults against real runs on a lab host."""
+"""The seeded campaigns of `make soak`."""

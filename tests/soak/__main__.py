@@ -1,106 +1,40 @@
-"""Interrupt real runs with faults at seeded steps, and check that one more run heals the host."""
+"""Run the two seeded campaigns: single faults on lab hosts, then long sequences of mixed operations."""
 
 import argparse
-import collections
-import itertools
-import os
 import signal
-import subprocess
 import sys
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 
-import docker
-
-from ansible_collections.binabik.brain.plugins.module_utils._base.text import table
-from tests.equipment.lab.hosts import ROOT
-from tests.equipment.lab.images import host_image
-from tests.soak.operations import OPERATIONS
-from tests.soak.rig import Rig
-from tests.soak.trials import FAULTS, Result, draw, play
+from tests.soak.faults.campaign import Campaign as FaultCampaign
+from tests.soak.sequences.campaign import Campaign as SequenceCampaign
+from tests.support.releases import ROOT
 
 LOGS = ROOT / ".cache" / "soak"
 
 
-class Campaign:
-    def __init__(self, options):
-        self.options, self.results, self.stopping = options, [], threading.Event()
-
-    def lane(self, index):
-        """One host's share of the runs. After a failure the host is replaced, so that one fault fails one run."""
-        trials = self._trials(index)
-        trial = next(trials, None)
-        while trial:
-            with Rig(docker.from_env(timeout=600), f"soak-{os.getpid()}-{index}") as rig:
-                while trial:
-                    result, trial = self._play(rig, trial), next(trials, None)
-                    if result.problems:
-                        break
-
-    def _trials(self, index):
-        options = self.options
-        numbers = options.only[index :: options.hosts] if options.only else itertools.count(index + 1, options.hosts)
-        for number in numbers:
-            # A run that its fault missed is checked too, but does not count.
-            if (
-                self.stopping.is_set()
-                or sum(each.landed or bool(each.problems) for each in self.results) >= options.runs
-            ):
-                return
-            yield draw(options.seed, number)
-
-    def _play(self, rig, trial):
-        try:
-            result = play(rig, trial)
-        except (AssertionError, subprocess.TimeoutExpired, ValueError) as error:
-            result = Result(trial, problems=[f"unfinished: {error!r}"])
-        self.results.append(result)
-        where = f"after {result.steps[-1]}" if result.landed else f"MISSED, in {len(result.steps)} steps"
-        lines = [f"{'FAILED' if result.problems else 'ok':7}{trial}: {where}", *result.problems]
-        if result.problems or self.options.only:
-            log = LOGS / f"{self.options.seed}-{trial.number}.log"
-            log.write_text("\n".join([*lines, "", "Steps before the fault:", *result.steps, "", *rig.transcript, ""]))
-            lines.append(f"see {log.relative_to(ROOT)}; replay with --seed {self.options.seed} --only {trial.number}")
-        print("\n       ".join(lines), flush=True)
-        return result
-
-
-def summary(results):
-    landed = [each for each in results if each.landed]
-    cells = collections.Counter((each.trial.operation, each.trial.fault) for each in landed)
-    rows = [(name, *(str(cells[name, fault]) for fault in FAULTS)) for name in OPERATIONS]
-    counts = sum((collections.Counter(each.counts) for each in results), collections.Counter())
-    return [
-        *table(("OPERATION", *map(str.upper, FAULTS)), rows),
-        f"{len(landed)} faults landed, {sum(each.trial.interface == 'playbook' for each in landed)} in playbooks. "
-        f"{sum(each.failed for each in landed)} of those runs failed or were cut off. "
-        f"{len(results) - len(landed)} more runs ended before their step.",
-        ", ".join(f"{count} {what}" for what, count in counts.items()),
-    ]
-
-
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
+    parser.add_argument("campaign", nargs="?", choices=("faults", "sequences"), help="run only this one")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--runs", type=int, default=200, help="how many faults have to land (default 200)")
-    parser.add_argument("--hosts", type=int, default=4, help="lab hosts that share the runs (default 4)")
-    parser.add_argument("--only", type=int, nargs="+", metavar="NUMBER", help="replay these runs of the seed")
-    campaign, start = Campaign(parser.parse_args()), time.monotonic()
+    parser.add_argument("--hosts", type=int, default=4, help="hosts that share the work (default 4)")
+    faults = parser.add_argument_group("faults")
+    faults.add_argument("--runs", type=int, default=200, help="how many faults have to land (default 200)")
+    faults.add_argument("--only", type=int, nargs="+", metavar="NUMBER", help="replay these runs of the seed")
+    sequences = parser.add_argument_group("sequences")
+    sequences.add_argument("--steps", type=int, default=1000, help="how many steps to check (default 1000)")
+    sequences.add_argument("--sequence", type=int, nargs="+", metavar="NUMBER", help="replay these sequences")
+    version = sequences.add_mutually_exclusive_group()
+    version.add_argument("--commit", help="drive this commit of the collection")
+    version.add_argument("--checkout", metavar="DIRECTORY", help="drive the collection in this directory")
+    options = parser.parse_args()
+    if options.only:
+        options.campaign = "faults"
+    elif options.sequence or options.commit or options.checkout:
+        options.campaign = "sequences"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     LOGS.mkdir(parents=True, exist_ok=True)
-    # Built once here, or each lane would build them at the same time.
-    host_image(docker.from_env(timeout=600), "prepared")
-    with ThreadPoolExecutor(campaign.options.hosts) as pool:
-        try:
-            list(pool.map(campaign.lane, range(campaign.options.hosts)))
-        finally:
-            campaign.stopping.set()
-    failed = sorted(each.trial.number for each in campaign.results if each.problems)
-    verdict = f"FAILED: {' '.join(map(str, failed))}" if failed else "Every check held"
-    print("", *summary(campaign.results), sep="\n")
-    print(f"{verdict} (seed {campaign.options.seed}, {time.monotonic() - start:.0f} s)")
-    return int(bool(failed))
+    campaigns = {"faults": FaultCampaign, "sequences": SequenceCampaign}
+    held = [kind(options, LOGS).run() for name, kind in campaigns.items() if options.campaign in (None, name)]
+    return int(not all(held))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tests.equipment.lab.hosts import Host, Lab
-from tests.soak.inside import DISK, ENGINE_DISK, HOSTNAME, PORTS, SHARED
+from tests.soak.faults.inside import DISK, ENGINE_DISK, HOSTNAME, PORTS, SHARED
 from tests.support.commands import output_of
 from tests.support.forge import HOST, KIT, VOICE
 from tests.support.playbooks import Run, ansible_environment, playbook_command

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from tests.soak.inside import SHARED
-from tests.soak.operations import OPERATIONS
-from tests.soak.rig import Rig
-from tests.soak.trials import FAULTS, Trial, draw, play, problems_in
+from tests.soak.faults.inside import SHARED
+from tests.soak.faults.operations import OPERATIONS
+from tests.soak.faults.rig import Rig
+from tests.soak.faults.trials import FAULTS, Trial, draw, play, problems_in
 from tests.support.parts import missing
 
 # Each step is well before its run's end, so that the fault lands on a busy machine too.

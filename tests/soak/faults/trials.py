@@ -3,8 +3,8 @@
 import random
 from dataclasses import dataclass, field
 
-from tests.soak.operations import OPERATIONS
-from tests.soak.rig import BAD_SWITCHES
+from tests.soak.faults.operations import OPERATIONS
+from tests.soak.faults.rig import BAD_SWITCHES
 
 # Each fault and its ways.
 FAULTS = {

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.soak.inside import PORTS
-from tests.soak.rig import BAD_SWITCHES, ENV_FILE, ROBOT
+from tests.soak.faults.inside import PORTS
+from tests.soak.faults.rig import BAD_SWITCHES, ENV_FILE, ROBOT
 
 MARK = "SOAK_MARK"
 

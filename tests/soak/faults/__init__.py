@@ -1,0 +1,1 @@
+"""Single faults at seeded steps of real runs on a lab host."""

@@ -1,0 +1,99 @@
+"""Two operators who share an inventory in git, and pull only now and then."""
+
+import copy
+import json
+import re
+import sys
+
+from tests.soak.sequences.host import Finding
+from tests.soak.sequences.model import Brain, Memory
+from tests.support.forge import commit, git
+
+OPERATORS = ("first", "second")
+INVENTORY = "inventory.json"
+
+
+def inventory_text(variables, *groups):
+    host = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, **variables}
+    return json.dumps({"brain_hosts": {}, **{group: {"hosts": {"soak": host}} for group in groups}}, indent=1)
+
+
+class Team:
+    def __init__(self, host, robot, settings):
+        self.host, self.sandbox, self._robot, self.settings = host, host.sandbox, robot, settings
+        self.memory = host.add(Memory("memory", host))
+        self.brains = [host.add(Brain(name, host)) for name in "abc"]
+        # The newest inventory, and each checkout's revision of it.
+        self.instances, self.secrets = {}, {}
+        self.revision, self.checkouts = 0, {}
+        # The newest revision that a successful run changed the host from.
+        self.deployed = 0
+        # By brain, the image tags that its inventory has named.
+        self.tags = {brain: [] for brain in self.brains}
+        # Backups, each with its rows by brain's name.
+        self.archives = []
+        for brain in self.brains:
+            self.declare(brain.name, self.new_tag(brain), memory="admin" if brain.name == "a" else "none")
+        self.instances["c"]["state"] = "absent"
+        self._origin = host.scratch / "origin.git"
+        git(host.scratch, "init", "--quiet", "--bare", "--initial-branch=main", self._origin)
+        for operator in OPERATORS:
+            git(host.scratch, "init", "--quiet", "--initial-branch=main", operator)
+        self.publish(OPERATORS[0])
+        self.pull(OPERATORS[1])
+
+    def declare(self, name, image, **more):
+        usual = {"robot": self._robot, "robot_id": "rap-1", "models": False, "port": self.sandbox.spare_port()}
+        self.instances[name] = {"name": name, **usual, "image": image, **more}
+
+    def new_tag(self, brain, **switches):
+        tag = f"{self.sandbox.prefix}brain:{sum(map(len, self.tags.values()))}"
+        self.tags[brain].append(self.sandbox.variant(tag=tag, **switches))
+        return tag
+
+    def present(self):
+        return [brain for brain in self.brains if self.instances[brain.name].get("state") != "absent"]
+
+    def pull(self, operator):
+        git(self.host.scratch / operator, "pull", "--quiet", self._origin, "main")
+        self.checkouts[operator] = self.revision
+
+    def publish(self, operator):
+        """Commit and push the inventory as it is now."""
+        if self.revision:
+            self.pull(operator)
+        self.revision += 1
+        present = {name for name, each in self.instances.items() if each.get("state") != "absent"}
+        secrets = {name: copy.copy(each) for name, each in self.secrets.items() if name in present}
+        instances = list(self.instances.values())
+        variables = self.sandbox.variables(**self.settings, instances=instances, instance_secrets=secrets)
+        text = inventory_text({**variables, "revision": self.revision}, "brain_hosts")
+        commit(self.host.scratch / operator, {INVENTORY: text})
+        git(self.host.scratch / operator, "push", "--quiet", self._origin, "main")
+        self.checkouts[operator] = self.revision
+
+    def playbook(self, operator, name, *arguments, note="", fault=None):
+        age = f"{operator} operator at revision {self.checkouts[operator]} of {self.revision}"
+        inventory = self.host.scratch / operator / INVENTORY
+        return self.host.playbook(name, inventory, *arguments, note=f"{age}{note and ': '}{note}", fault=fault)
+
+    def site(self, operator, *arguments, note="", fault=None):
+        before, unfinished = self._deployed_now(), self.host.has_unfinished_work()
+        run = self.playbook(operator, "site", *arguments, note=note, fault=fault)
+        revision = self.checkouts[operator]
+        if revision < self.deployed:
+            after = self._deployed_now()
+            # A recovery may remove a container, but it creates none.
+            if differences := {what for what, _ in (after - before if unfinished else after ^ before)}:
+                raise Finding(f"an older checkout changed {', '.join(sorted(differences))}")
+        elif run.rc == 0 and has_changed(run):
+            self.deployed = revision
+        return run
+
+    def _deployed_now(self):
+        containers = {("the containers", each["Id"]) for each in self.host.containers().values()}
+        return containers | {(path.name, path.read_text()) for path in self.sandbox.root.glob("secrets/*.env")}
+
+
+def has_changed(run):
+    return not re.search(r"(?m)^soak +: .* changed=0 ", run.output)
