@@ -43,7 +43,7 @@ def _measure() -> list[tuple[float, list[str]]]:
         job = Job([identity(cloud, f"n{number}") for number in range(JUDGED_SIZE)], {"google": {"token": cloud.token}})
 
         def converge() -> None:
-            if failures := provision(job, DirectoryStorage(Path(directory))).failures:
+            if failures := provision(job, DirectoryStorage(Path(directory))).errors:
                 raise RuntimeError("\n".join(failures))
 
         measured = []

@@ -9,10 +9,14 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.audit.report import document
 from ..plugin_utils._variables import plain
 
-_OPTIONS = {"path": {"type": "path", "required": True}, "registered": {"type": "str", "required": True}}
+OPTIONS = Options(
+    path=option("path", "The file to write on the controller. It is replaced.", required=True),
+    registered=option("str", "The name of the variable that holds each host's result.", required=True),
+)
 
 
 class ActionModule(ActionBase):
@@ -20,7 +24,7 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        _, options = self.validate_argument_spec(_OPTIONS)
+        _, options = self.validate_argument_spec(OPTIONS.argument_spec())
         hosts, variables = (task_vars or {})["ansible_play_hosts_all"], (task_vars or {})["hostvars"]
         audit = document({str(host): plain(variables[host].get(options["registered"], {})) for host in hosts})
         path, count = Path(options["path"]).absolute(), audit["findings"]

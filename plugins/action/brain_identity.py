@@ -2,49 +2,49 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
-from ansible.utils.display import Display
 
-from ..module_utils._operations.identity import remote
-from ..module_utils._operations.identity.credentials import HostCredentials
-from ..module_utils._operations.identity.job import Job, Outcome, rotation_job, site_job, wants_provisioning
+from ..module_utils._ansible.results import result_of
+from ..module_utils._operations.identity.credentials import HostCredentials, StoredCredential
+from ..module_utils._operations.identity.job import IdentityReport, Job, rotation_job, site_job, wants_provisioning
+from ..module_utils._operations.identity.provision import provision
 from ..module_utils._operations.identity.remote import RemoteStorage
-from ..module_utils._settings.rotation import ROTATION_OPTIONS, parse_rotation_options
-from ..plugin_utils._credentials import CredentialAction, HostUnprepared, authority_of
-from ..plugin_utils._worker import in_fresh_process
+from ..module_utils._settings.fields import names_of, read_options
+from ..module_utils._settings.identity import SecretStoreOptions
+from ..module_utils._settings.rotation import RotationOptions
+from ..plugin_utils._credentials import CredentialAction, HostUnprepared, operator_auth_of
+from ..plugin_utils._worker import ask_parent, in_fresh_process
 
 
 class ActionModule(CredentialAction):
-    module = "brain_identity"
-
     def work(self) -> dict[str, Any]:
         if keys := self.arguments.get("find_copies"):
             return self._find_copies(keys)
-        given = parse_rotation_options(self.variables(ROTATION_OPTIONS))
-        job = Job([], authority_of(self), check=self._task.check_mode, take_over=given.identity_take_over)
-        left_out = Outcome()
+        take_over = self.read(SecretStoreOptions).identity_take_over
+        job = Job([], operator_auth_of(self), check=self._task.check_mode, take_over=take_over)
+        report, left_out = IdentityReport(), IdentityReport()
         if boolean(self.arguments.get("rotate", False)):
-            holdings = self._read()
+            # The task's own `rotate` is not the variable of that name.
+            given = read_options(RotationOptions, self.variables(names_of(RotationOptions)))
             job = replace(job, emergency=given.rotate_emergency, older_than=given.rotate_older_than)
-            job, left_out = rotation_job(job, self.host, holdings)
-        elif wants_provisioning(self.host, job.authority):
-            job = site_job(job, self.host, holdings := self._read())
-        result: dict[str, Any] = {"changed": False, "changes": [], "delivered": [], "unfinished": False}
+            job, left_out = rotation_job(job, self.host, on_host := self._read())
+        elif wants_provisioning(self.host, job.operator_auth):
+            job = site_job(job, self.host, on_host := self._read())
         if job.identities or job.absent:
-            request = {"job": asdict(job), "holdings": asdict(holdings)}
-            result = in_fresh_process(remote.provision_host, request, self.ask)
-        result["notices"] = [*result.get("notices", []), *left_out.warnings]
-        if left_out.failures:
-            result.update(failed=True, msg="\n".join(filter(None, [result.get("msg"), *left_out.failures])))
-        for notice in result["notices"]:
-            Display().warning(f"{self.task_vars['inventory_hostname']}/{notice}")
-        report = [*result["changes"], *(f"To do, {step}" for step in result.get("steps", ()))]
-        if job.rotate and not (result["changes"] or result.get("failed")):
-            report.append("No credential was due for rotation.")
-        return {**result, "pending_identities": result["delivered"], "report": report}
+            report = in_fresh_process(partial(provision, job, RemoteStorage(ask_parent), on_host=on_host), self.ask)
+        report.absorb(left_out)
+        if job.rotate and not (report.changed or report.failed):
+            report.notes.append("No credential was due for rotation.")
+        return self._result(report)
+
+    def _result(self, report: IdentityReport, **more: Any) -> dict[str, Any]:
+        """Ansible shows a warning without its host."""
+        host = self.task_vars["inventory_hostname"]
+        return result_of(report, warnings=[f"{host}/{warning}" for warning in report.warnings], **more)
 
     def _read(self) -> HostCredentials:
         names = [instance.name for instance in self.host.instances if self.host.selects(instance.name)]
@@ -53,11 +53,10 @@ class ActionModule(CredentialAction):
         except HostUnprepared:
             if not self._task.check_mode:
                 raise
-            return HostCredentials.empty(names)
+            return HostCredentials("a new host", {name: StoredCredential() for name in names})
 
     def _find_copies(self, keys: list[str]) -> dict[str, Any]:
-        copies = self.ask({"step": "copies", "keys": keys})
-        remedy = "brains fall back on it when the store is away, so remove it there or from the inventory, and run site"
-        for copy in copies:
-            Display().warning(f"{self.task_vars['inventory_hostname']}: there is still a {copy}; {remedy}")
-        return {"changed": False, "copies": copies}
+        copies = RemoteStorage(self.ask).copies(keys)
+        remedy = "a brain uses it whenever it cannot reach the secret store; remove it there or from the inventory"
+        warnings = [f"files: there is still a {copy}; {remedy}, and run site" for copy in copies]
+        return self._result(IdentityReport(warnings=warnings), copies=copies)

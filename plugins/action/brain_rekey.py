@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils._ansible.sealing import unmask_reply
 from ..module_utils._base.errors import BrainError, Fault, Refused
 from ..module_utils._base.redact import one_line
+from ..module_utils._settings.fields import read_options, settings_of
+from ..module_utils._settings.rotation import RobotOptions
 from ..plugin_utils._action import HostAction
+from ..plugin_utils._variables import plain
 
 _GROUP = "brain_robots"
 _NEXT = (
@@ -19,8 +23,7 @@ _NEXT = (
 
 
 class ActionModule(HostAction):
-    module = "brain_rekey"
-    options = ("pad",)
+    internal = ("pad",)
 
     def work(self) -> dict[str, Any]:
         steps = {"rotate": self._rotate, "hand_over": self._hand_over, "finish": self._finish}
@@ -32,7 +35,9 @@ class ActionModule(HostAction):
             raise BrainError("step hand_over returns secrets, so its task must have no_log: true")
         pad = secrets.token_hex(32)
         result = self.call(self.module, {**self.arguments, "pad": pad})
-        return result if result.get("failed") else {**result, "parcels": unmask_reply(result["parcels"], pad)}
+        return (
+            result if result.get("failed") else {**result, "robot_secrets": unmask_reply(result["robot_secrets"], pad)}
+        )
 
     def _rotate(self) -> dict[str, Any]:
         hosts = self._robot_hosts()
@@ -57,7 +62,7 @@ class ActionModule(HostAction):
         result["report"] = [
             *(f"robot {one['id']}: update its env file" for one in visited),
             *(f"robot {robot_id}: relaunch its stack" for robot_id in planned),
-            *(one_line(f"robot {visit['item']['id']}: {line}") for visit in visits for line in _account_of(visit)),
+            *(one_line(f"robot {visit['item']['id']}: {line}") for visit in visits for line in _lines_of(visit)),
             *(f"robot {robot_id} is done" for robot_id in result["done"]),
             *result["to_do"].values(),
             *([_NEXT] if result["to_do"] else []),
@@ -78,10 +83,11 @@ class ActionModule(HostAction):
             robot_id = str(variables.get("robot_id") or name.partition(".")[0])
             if hosts.setdefault(robot_id, name) != name:
                 faults.append(Fault(name, "robot_id", f"{robot_id} is also the id of {hosts[robot_id]}"))
-            if not variables.get("robot_env_file"):
-                faults.append(Fault(name, "robot_env_file", f"is required in {_GROUP}: the path of its r1.env"))
-            if not isinstance(variables.get("robot_relaunch", ""), str):
-                faults.append(Fault(name, "robot_relaunch", "must be one shell command, as text"))
+            given = {each.name: plain(variables.get(each.variable)) for each in settings_of(RobotOptions)}
+            try:
+                read_options(RobotOptions, {**given, "id": robot_id})
+            except Refused as refusal:
+                faults += [replace(fault, subject=name) for fault in refusal.faults]
         if faults:
             raise Refused(faults)
         return hosts
@@ -91,6 +97,6 @@ def _missed(visit: dict[str, Any]) -> bool:
     return bool(visit.get("failed") or visit.get("unreachable"))
 
 
-def _account_of(visit: dict[str, Any]) -> Iterator[str]:
+def _lines_of(visit: dict[str, Any]) -> Iterator[str]:
     yield from visit.get("actions", ())
     yield from visit.get("notes", ())

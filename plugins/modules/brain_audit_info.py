@@ -14,15 +14,7 @@ description:
   - The stores are called from the controller, with the operator's token from C(brain_operator_token),
     C(brain_infisical_auth) or their environment variables. The token never reaches the host.
   - A key that is older than C(brain_audit_max_age) days, by default 90, is a finding.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: N/A
-    details: It changes nothing.
+extends_documentation_fragment: binabik.brain._module.brain_audit_info
 """
 
 EXAMPLES = r"""
@@ -43,29 +35,19 @@ findings:
   type: list
   elements: dict
   sample: [{subject: acme, check: key age, text: "key 1f0c is 120 days old, over the limit of 90"}]
-report:
-  description: The lines of the table that is printed.
-  returned: success
-  type: list
-  elements: str
 """
 
-from dataclasses import asdict
-from typing import Any
-
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
-from ..module_utils._operations.audit.host import host_findings
+from ..module_utils._ansible.host_module import run_on_host
+from ..module_utils._ansible.options import Options
+from ..module_utils._operations.audit.host import audit_host
+from ..module_utils._settings.host import Host
 
-
-def _audit(call: Call) -> dict[str, Any]:
-    return {"changed": False, "findings": list(map(asdict, host_findings(call.host, call.request)))}
+OPTIONS = Options(Host)
 
 
 def main() -> None:
-    run(AnsibleModule(HOST_OPTIONS, supports_check_mode=True), "audit", _audit)
+    run_on_host(OPTIONS, "audit", lambda call: audit_host(call.host, call.request))
 
 
 if __name__ == "__main__":

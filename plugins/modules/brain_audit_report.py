@@ -5,30 +5,19 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: brain_audit_report
-short_description: Save the audits of a play's hosts, and fail on findings
+short_description: Save the audits of a play's hosts, and fail on findings (internal)
 version_added: 0.1.0
 description:
   - Gathers what M(binabik.brain.brain_audit_info) registered on each host of the play into one JSON file.
   - Fails if there is a finding. A host that gave no result counts as one.
   - It is an action plugin and contacts no host. Run it once.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
+extends_documentation_fragment: binabik.brain._module.brain_audit_report
 attributes:
   check_mode:
     support: full
     details: The file is not written.
   diff_mode:
     support: none
-options:
-  path:
-    description: The file to write on the controller. It is replaced.
-    type: path
-    required: true
-  registered:
-    description: The name of the variable that holds each host's result.
-    type: str
-    required: true
 """
 
 EXAMPLES = r"""

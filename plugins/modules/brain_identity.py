@@ -13,23 +13,7 @@ description:
   - The store is called from the controller, with C(brain_operator_token) or E(BINABIK_OPERATOR_TOKEN) for Google and
     C(brain_infisical_auth) or E(INFISICAL_TOKEN) for Infisical. Neither is ever sent to the host.
   - It also reads C(brain_identity_take_over), C(brain_rotate_older_than) and C(brain_rotate_emergency).
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._host
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
-options:
-  rotate:
-    description: Replace working credentials too, recreate their brains, and then disable the old credentials.
-    type: bool
-    default: false
-  find_copies:
-    description: Change nothing, and warn of each env file on the host that has one of these keys.
-    type: list
-    elements: str
+extends_documentation_fragment: binabik.brain._module.brain_identity
 """
 
 EXAMPLES = r"""
@@ -75,25 +59,34 @@ unfinished:
 from dataclasses import replace
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._ansible import boot  # noqa: F401
-from ..module_utils._ansible.host_module import HOST_OPTIONS, Call, run
+from ..module_utils._ansible.host_module import Call, run_on_host
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._ansible.sealing import mask_reply
 from ..module_utils._operations.identity.host_storage import HostStorage
 from ..module_utils._operations.identity.remote import answer
+from ..module_utils._settings.host import Host
+
+OPTIONS = Options(
+    Host,
+    rotate=option(
+        "bool", "Replace working credentials too, recreate their brains, and then disable the old ones.", default=False
+    ),
+    find_copies=option(
+        "list", "Change nothing, and warn of each env file on the host that has one of these keys.", elements="str"
+    ),
+)
 
 
 def _answer(call: Call) -> dict[str, Any]:
     """The action plugin leads, and asks for one step at a time."""
     question = call.params["question"]
-    keeper = HostStorage(call.host, replace(call.request, command="rotate" if call.params["rotate"] else "site"))
-    return {"answer": mask_reply(answer(keeper, question), question["pad"])}
+    storage = HostStorage(call.host, replace(call.request, command="rotate" if call.params["rotate"] else "site"))
+    return {"answer": mask_reply(answer(storage, question), question["pad"])}
 
 
 def main() -> None:
-    options = {"rotate": {"type": "bool", "default": False}, "find_copies": {"type": "list", "elements": "str"}}
-    run(AnsibleModule({**HOST_OPTIONS, **options}, supports_check_mode=True), "identity", _answer)
+    run_on_host(OPTIONS, "identity", _answer)
 
 
 if __name__ == "__main__":

@@ -5,20 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: brain_rotation
-short_description: Begin a rotation, and replace provider keys in the store
+short_description: Begin a rotation, and replace provider keys in the store (internal)
 version_added: 0.1.0
 description:
   - Validates C(brain_rotate), writes C(brain_rotate_provider_keys), and returns what is left for each host to do.
   - A secret that any host declares in C(brain_store_secrets) is refused.
   - It is an action plugin and contacts no host. Run it once.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+extends_documentation_fragment: binabik.brain._module.brain_rotation
 """
 
 EXAMPLES = r"""

@@ -5,20 +5,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: brain_store_secrets
-short_description: Write the provider keys that the inventory declares
+short_description: Write the provider keys that the inventory declares (internal)
 version_added: 0.1.0
 description:
   - Writes the C(brain_store_secrets) of every host in the play to the store of the brains that read them.
   - A value that someone else changed in the store is refused unless C(brain_overwrite) has the secret's id.
   - It is an action plugin and contacts no host. Run it once. Without an operator token it changes nothing.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+extends_documentation_fragment: binabik.brain._module.brain_store_secrets
 """
 
 EXAMPLES = r"""

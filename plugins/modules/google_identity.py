@@ -14,16 +14,8 @@ description:
     identity's C(impersonator) create tokens, and returns the steps that remain.
   - Run it on the controller. For the brains of an inventory, the role C(binabik.brain.identity) does all this and
     delivers the keys.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._store.google
-  - binabik.brain._store.identities
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+requirements: [google-cloud-iam, google-cloud-resource-manager, google-cloud-secret-manager]
+extends_documentation_fragment: binabik.brain._module.google_identity
 """
 
 EXAMPLES = r"""
@@ -67,14 +59,15 @@ steps:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._ansible.secret_store_module import GOOGLE_OPTIONS, IDENTITY_OPTIONS, run
+from ..module_utils._ansible.options import Options
+from ..module_utils._ansible.secret_store_module import GOOGLE_OPTIONS, IDENTITY_OPTIONS, run_on_store
 from ..module_utils._operations.identity.standalone import converge_identities
+
+OPTIONS = Options(**GOOGLE_OPTIONS, **IDENTITY_OPTIONS)
 
 
 def main() -> None:
-    run(AnsibleModule({**GOOGLE_OPTIONS, **IDENTITY_OPTIONS}, supports_check_mode=True), "google", converge_identities)
+    run_on_store(OPTIONS, "google", converge_identities)
 
 
 if __name__ == "__main__":

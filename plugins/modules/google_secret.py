@@ -10,17 +10,8 @@ version_added: 0.1.0
 description:
   - Adds a version only when the value differs, and disables a replaced version once its grace period is over.
   - Brains read the new value by themselves, with no restart. Run the module on the controller.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
-  - binabik.brain._store.google
-  - binabik.brain._store.secrets
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+requirements: [google-cloud-iam, google-cloud-resource-manager, google-cloud-secret-manager]
+extends_documentation_fragment: binabik.brain._module.google_secret
 """
 
 EXAMPLES = r"""
@@ -47,16 +38,15 @@ replaced:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._ansible.sealing import SEALED_OPTION
-from ..module_utils._ansible.secret_store_module import GOOGLE_OPTIONS, SECRET_OPTIONS, run
+from ..module_utils._ansible.options import Options
+from ..module_utils._ansible.secret_store_module import GOOGLE_OPTIONS, SECRET_OPTIONS, run_on_store
 from ..module_utils._operations.identity.standalone import converge_secrets
+
+OPTIONS = Options(**GOOGLE_OPTIONS, **SECRET_OPTIONS)
 
 
 def main() -> None:
-    module = AnsibleModule({**GOOGLE_OPTIONS, **SECRET_OPTIONS, **SEALED_OPTION}, supports_check_mode=True)
-    run(module, "google", converge_secrets)
+    run_on_store(OPTIONS, "google", converge_secrets)
 
 
 if __name__ == "__main__":

@@ -15,17 +15,7 @@ description:
   - It calls the REST API, since neither official SDK can manage identities.
   - Run it on the controller. For the brains of an inventory, the role C(binabik.brain.identity) does all this and
     delivers the client secrets.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._store.infisical
-  - binabik.brain._store.identities
-attributes:
-  check_mode:
-    support: full
-    details: Whether the plan has custom roles shows only in a real run.
-  diff_mode:
-    support: full
+extends_documentation_fragment: binabik.brain._module.infisical_identity
 """
 
 EXAMPLES = r"""
@@ -70,15 +60,15 @@ steps:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._ansible.secret_store_module import IDENTITY_OPTIONS, INFISICAL_OPTIONS, run
+from ..module_utils._ansible.options import Options
+from ..module_utils._ansible.secret_store_module import IDENTITY_OPTIONS, INFISICAL_OPTIONS, run_on_store
 from ..module_utils._operations.identity.standalone import converge_identities
+
+OPTIONS = Options(**INFISICAL_OPTIONS, **IDENTITY_OPTIONS)
 
 
 def main() -> None:
-    module = AnsibleModule({**INFISICAL_OPTIONS, **IDENTITY_OPTIONS}, supports_check_mode=True)
-    run(module, "infisical", converge_identities)
+    run_on_store(OPTIONS, "infisical", converge_identities)
 
 
 if __name__ == "__main__":

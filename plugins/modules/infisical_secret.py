@@ -11,17 +11,7 @@ description:
   - Writes a secret only when its value differs. Brains read the new value by themselves, with no restart.
   - Infisical serves one value per name, so a replaced one is out of reach at once and O(grace_days) has no effect.
   - Run the module on the controller.
-author: The binabik.brain maintainers (@binabik)
-extends_documentation_fragment:
-  - binabik.brain._common
-  - binabik.brain._common.sealed
-  - binabik.brain._store.infisical
-  - binabik.brain._store.secrets
-attributes:
-  check_mode:
-    support: full
-  diff_mode:
-    support: full
+extends_documentation_fragment: binabik.brain._module.infisical_secret
 """
 
 EXAMPLES = r"""
@@ -48,16 +38,15 @@ replaced:
   elements: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._ansible.sealing import SEALED_OPTION
-from ..module_utils._ansible.secret_store_module import INFISICAL_OPTIONS, SECRET_OPTIONS, run
+from ..module_utils._ansible.options import Options
+from ..module_utils._ansible.secret_store_module import INFISICAL_OPTIONS, SECRET_OPTIONS, run_on_store
 from ..module_utils._operations.identity.standalone import converge_secrets
+
+OPTIONS = Options(**INFISICAL_OPTIONS, **SECRET_OPTIONS)
 
 
 def main() -> None:
-    module = AnsibleModule({**INFISICAL_OPTIONS, **SECRET_OPTIONS, **SEALED_OPTION}, supports_check_mode=True)
-    run(module, "infisical", converge_secrets)
+    run_on_store(OPTIONS, "infisical", converge_secrets)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,16 @@
-"""What action plugins need to work with identities: the operator's authority, and a line to the host's credentials."""
+"""What action plugins need for identities: the operator's logins, and access to the host's credentials."""
 
 from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..module_utils._ansible.host_module import HOST_SETTINGS
 from ..module_utils._ansible.sealing import unmask_reply
 from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.identity.job import read_operator_auth, wants_provisioning
+from ..module_utils._settings.identity import OperatorOptions
 from ._action import HostAction
 
 
@@ -18,23 +18,14 @@ class HostUnprepared(BrainError):
     """The `host` role has to run first."""
 
 
-def authority_of(action: HostAction) -> dict[str, dict[str, str]]:
-    """Read from variables alone, never from options: those go to the host."""
-    given = action.variables(["operator_token", "infisical_auth"])
-    token, infisical = given.get("operator_token"), given.get("infisical_auth")
-    if not isinstance(token or "", str):
-        raise BrainError("brain_operator_token must be text")
-    if infisical and not (
-        isinstance(infisical, Mapping) and infisical.keys() <= {"token", "client_id", "client_secret"}
-    ):
-        raise BrainError("brain_infisical_auth must be a mapping of token, or of client_id and client_secret")
-    return read_operator_auth(os.environ, token, infisical)
+def operator_auth_of(action: HostAction) -> dict[str, dict[str, str]]:
+    return read_operator_auth(os.environ, action.read(OperatorOptions))
 
 
 class CredentialAction(HostAction):
-    """An action whose `ask` serves a RemoteKeeper. A subclass that has `options` keeps `question` among them."""
+    """An action whose `ask` serves a `RemoteStorage`."""
 
-    options: ClassVar[tuple[str, ...]] = ("question",)
+    internal: ClassVar[tuple[str, ...]] = ("question",)
 
     def ask(self, question: dict[str, Any]) -> Any:
         pad = secrets.token_hex(32)
@@ -48,6 +39,6 @@ class CredentialAction(HostAction):
 
 def identity_arguments(action: HostAction) -> dict[str, Any]:
     """What brain_host's planner is told: which stores the operator can reach, and whether that is still to be done."""
-    stores = sorted(authority_of(action))
+    stores = sorted(operator_auth_of(action))
     has_work = wants_provisioning(action.host, stores) or bool(stores and action.task_vars.get("brain_store_secrets"))
     return {"stores": stores, "provision_first": has_work and bool(action.arguments.get("report_lacks"))}

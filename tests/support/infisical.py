@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.credentials import Deployed
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.credentials import DeployResult
 from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.directory_storage import (
     DirectoryStorage,
 )
@@ -18,8 +18,8 @@ def identity(server, name="acme", robot_id="rap-1", **keys):
     return parsed
 
 
-def store(server, project="fleet", authority=None):
-    return InfisicalStore(Location("infisical", project, server.url), authority or {"token": server.token})
+def store(server, project="fleet", operator_auth=None):
+    return InfisicalStore(Location("infisical", project, server.url), operator_auth or {"token": server.token})
 
 
 def ensure(server, *identities, owner="lab1", check=False, **options):
@@ -63,4 +63,4 @@ class OneBrain(DirectoryStorage):
         self.before_step()
         if not self.failure:
             self.entries = dict(super().read(names).instances["acme"].entries)
-        return Deployed(failure=self.failure)
+        return DeployResult(failure=self.failure)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from .._base.errors import Fault
 from .._settings.identity import Identity
@@ -17,9 +16,8 @@ def plan_identities(plan: Plan) -> None:
         plan.missing_prerequisites["identity"] = ["an operator token was given"]
     records = plan.observed.state.features.identities.records
     for gone in (instance for instance in plan.host.instances if not instance.present):
-        if records.get(gone.name, CredentialRecord()).identity and not (
-            gone.identity and gone.identity.store in request.stores
-        ):
+        can_be_removed = gone.identity and gone.identity.store in request.stores
+        if records.get(gone.name, CredentialRecord()).identity and not can_be_removed:
             plan.warnings.add(gone.name, "its account still exists; keep its `identity`, and run site with a token")
     identities = {instance.name: instance.identity for instance in plan.host.present}
     for step in plan.steps:
@@ -38,7 +36,7 @@ def plan_identities(plan: Plan) -> None:
         elif problem:
             plan.warnings.add(name, f"its identity {problem}")
         elif not has_token and request.command == "site":
-            plan.notes.add(name, "the store was not checked, since no operator token was given.")
+            plan.notes.add(name, "the secret store was not checked, since no operator token was given.")
 
 
 def _problem(identity: Identity, record: CredentialRecord, environment: Mapping[str, str]) -> str:
@@ -48,7 +46,7 @@ def _problem(identity: Identity, record: CredentialRecord, environment: Mapping[
     return f"was provisioned for another {' and '.join(edited)}" if edited else ""
 
 
-def edited_keys(identity: Identity, provisioned: Mapping[str, Any]) -> list[str]:
+def edited_keys(identity: Identity, provisioned: Identity) -> list[str]:
     """How a declared identity differs from the one on record, in what decides its account and its grant."""
     keys = ("store", "project", "account", "robot_id", "site_id") if provisioned else ()
-    return [key for key in keys if provisioned.get(key) != getattr(identity, key)]
+    return [key for key in keys if getattr(provisioned, key) != getattr(identity, key)]

@@ -1,17 +1,25 @@
 """What provisioning, rotation and audit need from a secret store, so that each is written once for every store.
 
-A store object serves one project on one server, with one operator's authority. Its methods may be called from several
+A store object serves one project on one server, with one operator's login. Its methods may be called from several
 threads, time out by themselves, retry what is safe to repeat, and raise BrainError with no secret in the text.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Protocol
 
 from .._base.errors import BrainError, Fault, Refused
 from .._settings.identity import Identity, parse_identity, prefix_of
+
+# With no handler, as in brainctl, Python prints its warnings on standard error.
+PROGRESS = logging.getLogger("binabik.brain.progress")
+_BRIEF_SECONDS = 1
+_REPEAT_SECONDS = 30
 
 
 class ReplyLost(BrainError):
@@ -49,7 +57,7 @@ class Credential:
     """
 
     id: str
-    entries: Mapping[str, str] = field(repr=False)
+    entries: dict[str, str] = field(repr=False)
     file: str = field(default="", repr=False)
     # A VM's own account, or impersonation: the store lists no such credential, and there is nothing to rotate.
     keyless: bool = False
@@ -197,3 +205,19 @@ def by_location(identities: Iterable[Identity]) -> dict[Location, list[Identity]
     for identity in identities:
         groups.setdefault(location_of(identity), []).append(identity)
     return groups
+
+
+class Waiter:
+    """A store's threads share one, so that fifty brains that wait for the same thing make one line."""
+
+    def __init__(self, sleep: Callable[[float], None] = time.sleep) -> None:
+        self._sleep, self._lock = sleep, Lock()
+        self._quiet_until: dict[str, float] = {}
+
+    def wait(self, seconds: float, awaited: str) -> None:
+        """`awaited` completes "Waiting for ...", and holds no secret."""
+        with self._lock:
+            if seconds >= _BRIEF_SECONDS and (now := time.monotonic()) >= self._quiet_until.get(awaited, 0):
+                self._quiet_until[awaited] = now + _REPEAT_SECONDS
+                PROGRESS.warning("Waiting for %s.", awaited)
+        self._sleep(seconds)

@@ -1,31 +1,22 @@
-"""An instance's `identity:` mapping, and the secret names that an identity may read."""
+"""An instance's `identity:` mapping, the variables for secret stores, and the secrets that an identity may read."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import MISSING, dataclass, replace
 from typing import Any
 
 from .._base.errors import Fault, suggestion
+from . import values
+from .fields import Invalid, accepts, names_of, read_settings, section_of, setting
 
-_COMMON_KEYS = {
-    "store": str,
-    "project": str,
-    "url": str,
-    "account": str,
-    "site_id": str,
-    "shared": bool,
-    "robot": bool,
-    "robot_account": str,
-}
-_CHOICES = {"credential": ("key", "vm"), "isolation": ("auto", "privilege", "role", "project")}
+DEFAULT_GRACE_DAYS = 7
+MOST_SECRETS = 5000
+# By secret store: the keys of `identity` that the other store does not have.
+_OWN_KEYS = {"google": ("credential", "impersonator", "quota_project"), "infisical": ("environment", "isolation")}
 _LOOPBACK = r"(localhost|127(\.\d{1,3}){3}|\[::1\])"
 _PROJECT_ID = (r"([a-z0-9.-]+:)?[a-z][-a-z0-9]{4,28}[a-z0-9]", "a project id such as acme-dev, not its number or name")
-_KEYS: dict[str, dict[str, type]] = {
-    "google": {**_COMMON_KEYS, "credential": str, "impersonator": str, "quota_project": str},
-    "infisical": {**_COMMON_KEYS, "environment": str, "isolation": str},
-}
 _SHAPES = {
     "google": {
         "project": _PROJECT_ID,
@@ -49,15 +40,111 @@ _SHAPES = {
 }
 
 
+@accepts(type="boolean")
+def _switch(raw: object) -> bool:
+    if not isinstance(raw, bool):
+        raise Invalid("must be true or false")
+    return raw
+
+
+@accepts(type="string")
+def _token(raw: object) -> str:
+    """A command's output often ends with a newline."""
+    if not isinstance(raw, str):
+        raise Invalid("must be text")
+    return raw.strip()
+
+
+@accepts(type="array")
+def secret_entries(raw: object) -> list[Any]:
+    """The entries themselves are checked once it is known which identities read them."""
+    if not isinstance(raw, list) or len(raw) > MOST_SECRETS:
+        raise Invalid(f"must be a list of at most {MOST_SECRETS} secrets")
+    return raw
+
+
+@dataclass(frozen=True)
+class IdentitySettings:
+    """The `identity:` mapping as it is written. `parse_identity` adds the rules of each secret store."""
+
+    store: str = setting(values.one_of("google", "infisical"), "The secret store.", MISSING)
+    project: str = setting(values.text, "The project's id, or its slug in Infisical.", MISSING)
+    site_id: str | None = setting(values.text, "Also grant this site's secrets.")
+    account: str | None = setting(
+        values.text,
+        "The account's name, by default `brain-<name>`, which is never shortened to fit. Google: 6 to 30 lower-case "
+        "letters, digits and hyphens. Infisical: up to 64 letters, digits, `-` and `_`, unique in the organisation.",
+    )
+    shared: bool = setting(_switch, "Brains with one robot id read the same secrets, so each must set this.", False)
+    robot: bool = setting(_switch, "Also give the robot an account with the same grant.", False)
+    robot_account: str | None = setting(
+        values.text, "The robot's account, by default `robot-<robot id>`. Setting it implies `robot`."
+    )
+    url: str | None = setting(
+        values.text,
+        "Infisical: the server, required, and `https` except on loopback. Google: another endpoint for all three APIs.",
+    )
+    credential: str = setting(values.one_of("key", "vm"), "Google: a key file, or the VM's own account.", "key")
+    impersonator: str | None = setting(values.text, "Google: who may act as the account where keys are forbidden.")
+    quota_project: str | None = setting(values.text, "Google: the project to charge the operator's calls to.")
+    environment: str = setting(values.text, "Infisical: the environment. Secrets are in its root folder.", "prod")
+    isolation: str = setting(
+        values.one_of("auto", "privilege", "role", "project"), "Infisical: how access is confined.", "auto"
+    )
+
+
+@dataclass(frozen=True)
+class InfisicalAuth:
+    token: str | None = setting(_token, "An access token.")
+    client_id: str | None = setting(_token, "The Universal Auth client id of a machine identity, in place of a token.")
+    client_secret: str | None = setting(_token, "Its client secret.")
+
+
+@dataclass(frozen=True, repr=False)
+class OperatorOptions:
+    """The operator's logins for the secret stores, which stay on the controller."""
+
+    PLAYBOOKS = ("site", "update", "rotate", "audit")
+
+    operator_token: str | None = setting(
+        _token, "The operator's access token for Google. By default `BINABIK_OPERATOR_TOKEN` in the environment."
+    )
+    infisical_auth: InfisicalAuth | None = setting(
+        section_of(InfisicalAuth),
+        "The operator's login for Infisical. By default `INFISICAL_TOKEN` in the environment, or "
+        "`INFISICAL_UNIVERSAL_AUTH_CLIENT_ID` and `INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET`.",
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class SecretStoreOptions:
+    """Secret stores."""
+
+    PLAYBOOKS = ("site", "update", "rotate")
+
+    store_secrets: list[Any] = setting(
+        secret_entries,
+        "Provider keys to keep in the secret store. Each has a `key`, one of `robot`, `site` and `company: true`, and "
+        "a `value` or `state: absent`.",
+        list,
+    )
+    store_grace_days: float = setting(
+        values.number(0, 3650), "Days for which a provider key's replaced version stays enabled.", DEFAULT_GRACE_DAYS
+    )
+    identity_take_over: tuple[str, ...] = setting(
+        values.names, "Instances whose account is to be taken over from another host.", tuple
+    )
+
+
 @dataclass(frozen=True)
 class Identity:
-    """One principal in a store: a brain's or, with kind `robot`, its robot's."""
+    """One account in a secret store: a brain's or, with kind `robot`, its robot's. An empty one is false."""
 
-    name: str
-    robot_id: str
-    store: str
-    project: str
-    account: str
+    name: str = ""
+    robot_id: str = ""
+    store: str = ""
+    project: str = ""
+    account: str = ""
     kind: str = "brain"
     url: str = ""
     site_id: str = ""
@@ -68,6 +155,9 @@ class Identity:
     quota_project: str = ""
     environment: str = "prod"
     isolation: str = "auto"
+
+    def __bool__(self) -> bool:
+        return bool(self.store)
 
     @property
     def address(self) -> str:
@@ -97,46 +187,44 @@ def parse_identity(raw: object, *, name: str, robot_id: str) -> tuple[Identity |
         return None, [Fault(name, "identity", "must be a mapping, such as {store: google, project: acme-dev}")]
     given = {key: value for key, value in raw.items() if value is not None and value != ""}
     store = given.get("store")
-    if not isinstance(store, str) or store not in _KEYS:
+    if not isinstance(store, str) or store not in _OWN_KEYS:
         return None, [Fault(name, "identity.store", "must be google or infisical")]
-    faults = [Fault(name, f"identity.{key}", problem) for key, problem in _key_problems(given, store)]
-    values: dict[str, Any] = {
-        key: value for key, value in given.items() if isinstance(value, _KEYS[store].get(key, ()))
-    }
-    values.setdefault("account", f"brain-{name}")
-    if values.pop("robot", False):
-        values.setdefault("robot_account", f"robot-{robot_id}")
-    if "url" in values:
-        values["url"] = values["url"].rstrip("/")
-    faults += [Fault(name, f"identity.{key}", problem) for key, problem in _value_problems(values, store)]
+    found, problems = _read_keys(given, store)
+    found.setdefault("account", f"brain-{name}")
+    if found.pop("robot", False):
+        found.setdefault("robot_account", f"robot-{robot_id}")
+    if "url" in found:
+        found["url"] = found["url"].rstrip("/")
+    faults = [Fault(name, f"identity.{key}", problem) for key, problem in (*problems, *_shape_problems(found, store))]
     if problem := scope_id_problem(robot_id):
         faults.append(Fault(name, "robot_id", f"with an identity, {problem}"))
-    return (None, faults) if faults else (Identity(name=name, robot_id=robot_id, **values), [])
+    return (None, faults) if faults else (Identity(name=name, robot_id=robot_id, **found), [])
 
 
-def _key_problems(given: Mapping[Any, object], store: str) -> Iterator[tuple[str, str]]:
-    for key, value in given.items():
-        wanted = _KEYS[store].get(key)
-        if wanted is None:
-            yield key, f"unknown key for store {store}; {suggestion(key, _KEYS[store])}"
-        elif not isinstance(value, wanted):
-            yield key, "must be true or false" if wanted is bool else "must be text; put it in quotes"
+def _read_keys(given: Mapping[Any, object], store: str) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    foreign = {key for other, keys in _OWN_KEYS.items() if other != store for key in keys}
+    known = [key for key in names_of(IdentitySettings) if key not in foreign]
+    found, problems = read_settings(IdentitySettings, {"project": "", **{k: given[k] for k in known if k in given}})
+    problems += [(key, f"unknown key for store {store}; {suggestion(key, known)}") for key in given if key not in known]
     # Infisical has two clouds and any number of private servers, so there is no safe place to send a token by default.
     for key in ("project", "url") if store == "infisical" else ("project",):
         if key not in given:
-            yield key, f"is required: {_SHAPES[store][key][1]}"
+            found.pop(key, None)
+            problems.append((key, f"is required: {_SHAPES[store][key][1]}"))
+    return found, problems
 
 
-def _value_problems(values: Mapping[str, Any], store: str) -> Iterator[tuple[str, str]]:
-    for key, value in values.items():
+def _shape_problems(found: Mapping[str, Any], store: str) -> Iterator[tuple[str, str]]:
+    for key, value in found.items():
         pattern, wanted = _SHAPES[store].get(key.removeprefix("robot_"), ("", ""))
         if pattern and not re.fullmatch(pattern, value, re.ASCII):
             # A URL may carry a password.
             shown = "" if key == "url" else f"{value!r} "
-            remedy = f"; choose another with identity.{key}" if key.endswith("account") else ""
-            yield key, f"{shown}must be {wanted}{remedy}"
-        elif key in _CHOICES and value not in _CHOICES[key]:
-            yield key, f"must be one of {', '.join(_CHOICES[key])}"
+            remedies = {"account": "identity.account (--account)", "robot_account": "identity.robot_account"}
+            yield (
+                key,
+                f"{shown}must be {wanted}" + (f"; choose another with {remedies[key]}" if key in remedies else ""),
+            )
         elif key == "site_id" and (problem := scope_id_problem(value)):
             yield key, problem
 

@@ -1,14 +1,13 @@
-"""The `brain_*` variables that steer provisioning and rotation, and the kinds of secret that can be rotated."""
+"""The variables of the playbook `rotate` and of robots, and the kinds of secret that can be rotated."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass
 from typing import Any
 
-from .._base.errors import Fault, Refused
 from . import values
-from .fields import names_of, read_settings, setting
+from .fields import Invalid, accepts, setting
+from .identity import secret_entries
 
 HOST_SECRET_VARIABLES = {
     "operator_key": "OPERATOR_KEY",
@@ -20,26 +19,51 @@ HOST_SECRET_VARIABLES = {
 }
 # Changes no secret: it only catches up the robots that earlier rotations left to do.
 ROBOTS = "robots"
-DEFAULT_GRACE_DAYS = 7
 KINDS = (*HOST_SECRET_VARIABLES, ROBOTS)
+
+
+@accepts(type="string")
+def _shell_command(raw: object) -> str:
+    if not isinstance(raw, str):
+        raise Invalid("must be one shell command, as text")
+    return raw
 
 
 @dataclass(frozen=True)
 class RotationOptions:
-    identity_take_over: tuple[str, ...] = setting(values.names, "Instances whose account another host gives up.", tuple)
-    store_grace_days: float = setting(values.number(0, 3650), "How long a replaced version lasts.", DEFAULT_GRACE_DAYS)
-    rotate: tuple[str, ...] = setting(values.names, "What to rotate.", tuple)
-    rotate_older_than: float = setting(values.number(0, 3650), "Rotate only credentials older than so many days.", 0)
-    rotate_emergency: bool = setting(values.boolean, "Revoke first, and restart held brains too.", False)
+    """Rotation."""
+
+    PLAYBOOKS = ("rotate",)
+
+    rotate: tuple[str, ...] = setting(values.names, "What to rotate: one or more kinds of secret. Required.", tuple)
+    rotate_older_than: float = setting(values.number(0, 3650), "Rotate only what is older than so many days.", 0)
+    rotate_emergency: bool = setting(values.boolean, "After a leak: revoke first, and restart held brains too.", False)
+    rotate_provider_keys: list[Any] = setting(
+        secret_entries, "The new provider keys, as in `brain_store_secrets`. Give them in a vaulted file.", list
+    )
+    rotate_secrets: tuple[str, ...] = setting(
+        values.names, "For the role `rekey` on its own: the kinds of host secret to rotate.", tuple
+    )
+    rotate_robots_done: tuple[str, ...] = setting(
+        values.names, "The ids of robots that were updated and relaunched by hand.", tuple
+    )
 
 
-ROTATION_OPTIONS = names_of(RotationOptions)
+@dataclass(frozen=True)
+class RobotOptions:
+    """A robot in the group `brain_robots`."""
 
+    PLAYBOOKS = ("rotate",)
+    PREFIX = "robot_"
 
-def parse_rotation_options(raw: Mapping[str, Any]) -> RotationOptions:
-    found, problems = read_settings(RotationOptions, raw)
-    if found.get("rotate_emergency") and found.get("rotate_older_than"):
-        problems.append(("rotate_older_than", "cannot be used in an emergency; name the brains with brain_only"))
-    if problems:
-        raise Refused(Fault("", f"brain_{key}", problem) for key, problem in problems)
-    return RotationOptions(**found)
+    env_file: str = setting(values.path, "The robot's env file, such as `~/r1.env`.", MISSING)
+    id: str | None = setting(
+        values.robot_id, "The robot id that its brains use. By default the first label of its inventory name."
+    )
+    relaunch: str = setting(
+        _shell_command,
+        "A shell command that relaunches the stack and then ends. With none, the file is updated and the robot stays "
+        "to do.",
+        "",
+    )
+    relaunch_timeout: int = setting(values.integer(1, 86400), "Seconds that the command may take.", 300)

@@ -3,7 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+
+from .._settings.identity import Identity
+
+
+@dataclass
+class Attempt:
+    """A request for a new credential whose reply has not been saved, so that it may have left one behind."""
+
+    at: float
+    # The ids that the account had by then.
+    before: list[str]
+
+
+@dataclass
+class FormerAccount:
+    """An account that the instance used earlier, with the host's credentials for it that are not disabled yet."""
+
+    identity: Identity
+    issued: dict[str, float]
+    files: dict[str, str]
 
 
 @dataclass
@@ -12,19 +31,18 @@ class CredentialRecord:
 
     # Each write names the revision that it read, so that two runs cannot interleave.
     revision: int = 0
-    identity: dict[str, Any] = field(default_factory=dict)
-    # This host's credentials that may still exist in the store, by id: when it learnt of them, and their files.
+    # As it was provisioned. Empty, and so false, until then.
+    identity: Identity = field(default_factory=Identity)
+    # This host's credentials that may still exist in the secret store, by id: when it learnt of them, and their files.
     issued: dict[str, float] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-    # Attempts to make a credential whose outcome is unknown: `at`, and the ids that existed `before`.
-    leases: list[dict[str, Any]] = field(default_factory=list)
+    leases: list[Attempt] = field(default_factory=list)
     # When a credential replaced another that has yet to be disabled.
     switched: float = 0
     # An emergency deploy that fails leaves no container, and the next rotation has to bring the brain back.
     owed_a_container: bool = False
     keys_forbidden: bool = False
-    # Accounts that the instance used earlier: `identity`, `issued` and `files`.
-    former: list[dict[str, Any]] = field(default_factory=list)
+    former: list[FormerAccount] = field(default_factory=list)
 
 
 @dataclass

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from ...module_utils._base.errors import BrainError, Fault, Refused
@@ -19,7 +19,8 @@ from ...module_utils._operations.identity.provision import provision
 from ...module_utils._operations.install.install import INSTALLED
 from ...module_utils._operations.install.stamp import EXTRAS, home_of
 from ...module_utils._secret_backends.google.project import PACKAGES
-from ...module_utils._settings.identity import Identity, parse_identity
+from ...module_utils._settings.identity import Identity, OperatorOptions, parse_identity
+from ...module_utils._state.identities import CredentialRecord
 from .console import DRY_RUN
 from .invocation import Invocation
 from .parsers import add_change_options
@@ -50,6 +51,10 @@ def add_options(parser: argparse.ArgumentParser, *, kind: str, robot_id: str | N
     add_change_options(parser)
 
 
+def settings_on_record(record: CredentialRecord | None) -> dict[str, Any]:
+    return asdict(record.identity) if record and record.identity else {}
+
+
 def identity_from(call: Invocation, name: str, robot_id: str, earlier: Mapping[str, Any]) -> Identity:
     args = call.args
     raw: dict[str, Any] = {"store": "google", "url": call.environ.get("BINABIK_GOOGLE_URL")}
@@ -69,31 +74,33 @@ def _by_flag(fault: Fault) -> Fault:
     return Fault(fault.subject, flag, fault.problem)
 
 
-def carry_out(call: Invocation, identity: Identity, keeper: CredentialStorage, *, deploy: bool = False) -> int:
+def provision_and_report(
+    call: Invocation, identity: Identity, storage: CredentialStorage, *, deploy: bool = False
+) -> int:
     args, name = call.args, identity.name
     _require_libraries(call)
-    authority = read_operator_auth(call.environ, args.token)
-    if "google" not in authority:
-        authority["google"] = {"token": _token_from_gcloud(call.environ)}
+    operator_auth = read_operator_auth(call.environ, OperatorOptions(args.token))
+    if "google" not in operator_auth:
+        operator_auth["google"] = {"token": _token_from_gcloud(call.environ)}
     call.console.progress(name, f"{identity.account} in {identity.project}, for robot id {identity.robot_id}")
-    rotate = not args.no_rotate and _is_provisioned(keeper, name)
-    job = Job([identity], authority, check=call.dry_run, rotate=rotate, deploy=deploy)
-    outcome = provision(replace(job, take_over=[name] if args.take_over else []), keeper)
-    files = [f"{name}: its settings are in {each['secrets_file']}" for each in outcome.identities.values()]
+    rotate = not args.no_rotate and _is_provisioned(storage, name)
+    job = Job([identity], operator_auth, check=call.dry_run, rotate=rotate, deploy=deploy)
+    report = provision(replace(job, take_over=[name] if args.take_over else []), storage)
+    files = [f"{name}: its settings are in {each['secrets_file']}" for each in report.identities.values()]
     lines = [
-        *(outcome.changes or ["Nothing to do."]),
-        *(files if _is_provisioned(keeper, name) else ()),
-        *outcome.steps,
+        *(report.actions() or ["Nothing to do."]),
+        *(files if _is_provisioned(storage, name) else ()),
+        *report.steps,
     ]
     if call.dry_run:
         lines.append(DRY_RUN)
-    data = {"changed": bool(outcome.changes), "dry_run": call.dry_run, "actions": outcome.changes}
-    data.update(identities=outcome.identities, steps=outcome.steps)
-    return call.console.result(lines, data, outcome.warnings, outcome.failures)
+    data = {"changed": report.changed, "dry_run": call.dry_run, "actions": report.actions()}
+    data.update(identities=report.identities, steps=report.steps)
+    return call.console.result(lines, data, report.warnings, report.errors)
 
 
-def _is_provisioned(keeper: CredentialStorage, name: str) -> bool:
-    return keeper.read([name]).instances[name].entries.get("BINABIK_SECRETS_BACKEND") == "google"
+def _is_provisioned(storage: CredentialStorage, name: str) -> bool:
+    return storage.read([name]).instances[name].entries.get("BINABIK_SECRETS_BACKEND") == "google"
 
 
 def _require_libraries(call: Invocation) -> None:

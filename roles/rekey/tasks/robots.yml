@@ -9,7 +9,7 @@
 # One robot's trouble must not keep the others waiting. The last step reports it, and fails.
 - name: Update each robot's env file, and relaunch its stack
   binabik.brain.brain_robot:
-    parcel: "{{ rekey_handover.parcels[item.id] }}"
+    robot_secrets: "{{ rekey_handover.robot_secrets[item.id] }}"
     env_file: "{{ hostvars[item.host].robot_env_file }}"
     relaunch: "{{ hostvars[item.host].robot_relaunch | default('') }}"
     timeout: "{{ hostvars[item.host].robot_relaunch_timeout | default(omit) }}"

@@ -5,9 +5,8 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.google import policy
-from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.google.accounts import Claim
-from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.marks import Marks
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.google import accounts, policy
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.directory import Ownership
 from ansible_collections.binabik.brain.plugins.module_utils._settings import identity
 from ansible_collections.binabik.brain.plugins.module_utils._settings.identity import scope_id_problem
 from tests.equipment.emulators.google.conditions import compiled, grants
@@ -37,17 +36,17 @@ def grant(given: list[str]) -> None:
 def google_claim(document: dict[str, Any]) -> None:
     # Google keeps no longer a description.
     description = as_json_file(document).decode(errors="replace")[:256]
-    claim = attempt(Claim.of, SimpleNamespace(email="a@example", description=description))
+    claim = attempt(accounts.Ownership.of, SimpleNamespace(email="a@example", description=description))
     if claim not in (None, REFUSED):
         assert "binabik.brain" in document
-        assert Claim.of(SimpleNamespace(description=claim.description())) == claim
+        assert accounts.Ownership.of(SimpleNamespace(description=claim.description())) == claim
 
 
 @target([["binabik.format", "1"], ["binabik.owner", "lab1"], ["team", "arms"]], words=("binabik.", "viewer", "robot"))
 def infisical_marks(pairs: list[list[str]]) -> None:
-    """Marks read back, and other people's metadata stays."""
+    """Ours reads back, and other people's metadata stays."""
     metadata = [{"key": key, "value": value} for key, value in dict(pairs).items()]
-    if (marks := attempt(Marks.read, "brain-main", metadata)) is not REFUSED:
+    if (marks := attempt(Ownership.read, "brain-main", metadata)) is not REFUSED:
         merged = marks.merged_into(metadata)
-        assert Marks.read("brain-main", merged) == marks
+        assert Ownership.read("brain-main", merged) == marks
         assert all(entry in merged for entry in metadata if not entry["key"].startswith("binabik."))

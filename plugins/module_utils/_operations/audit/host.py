@@ -13,13 +13,13 @@ from ..._plan.request import Request
 from ..._session.session import Session
 from ..._settings.environment import KEY_PATH, PROVIDER_KEYS, uses_store
 from ..._settings.host import Host
-from ..rotation.advice import leftover_lines
 from ..rotation.robots import robots_to_do
+from ..rotation.rotation import leftover_lines
 from ..rotation.survey import Survey
-from .report import AuditFinding
+from .report import AuditFinding, AuditReport
 
 
-def host_findings(host: Host, request: Request) -> list[AuditFinding]:
+def audit_host(host: Host, request: Request) -> AuditReport:
     with Session(host, replace(request, check=True)) as session:
         layout, survey = session.layout, Survey.of(session)
     findings = [
@@ -28,7 +28,7 @@ def host_findings(host: Host, request: Request) -> list[AuditFinding]:
         *(AuditFinding("", "rotation", line) for line in leftover_lines(survey, survey.targets)),
         *(AuditFinding("", "rotation", str(replace(robot, waiting=""))) for robot in robots_to_do(survey)),
     ]
-    return [finding for finding in findings if not finding.subject or host.selects(finding.subject)]
+    return AuditReport(findings=[one for one in findings if not one.subject or host.selects(one.subject)])
 
 
 def _private_paths(layout: Layout) -> dict[Path, str]:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..._base.clock import DAY
 from ..._base.errors import BrainError
@@ -25,10 +24,9 @@ from ..._secret_backends.interface import (
 from ..._settings.identity import Identity
 from ..identity.credentials import HostCredentials
 from ..identity.instance_credential import InstanceCredential
-from ..identity.job import REMEDIES
+from ..identity.job import HOW_TO_AUTHENTICATE, OperatorAuth
 from ..identity.provision import Opener
-from ..identity.remote import Ask
-from .report import AuditFinding, Entry, Key, host_report
+from .report import AuditedIdentity, Key
 
 _EXPIRY_WARNING_DAYS = 14
 _BREACHES = {"read other": "can read", "list": "can list", "write": "can write"}
@@ -36,26 +34,25 @@ _BREACHES = {"read other": "can read", "list": "can list", "write": "can write"}
 
 @dataclass(frozen=True)
 class Auditor:
-    holdings: HostCredentials
-    # The operator's, by kind of store.
-    authority: Mapping[str, Mapping[str, str]] = field(repr=False)
+    on_host: HostCredentials
+    operator_auth: OperatorAuth = field(repr=False)
     # Every identity on the host: whose secrets each one must be denied.
-    tenants: Sequence[Identity]
+    host_identities: Sequence[Identity]
     max_age_days: float
     opener: Opener = open_store
 
-    def audit(self, identities: Sequence[Identity]) -> list[Entry]:
+    def audit(self, identities: Sequence[Identity]) -> list[AuditedIdentity]:
         groups = by_location(principals_of(identities))
         entries = [entry for location, group in groups.items() for entry in self._audit_project(location, group)]
         return sorted(entries, key=lambda entry: (entry.instance, entry.kind))
 
-    def _audit_project(self, location: Location, identities: Sequence[Identity]) -> list[Entry]:
+    def _audit_project(self, location: Location, identities: Sequence[Identity]) -> list[AuditedIdentity]:
         """A store that cannot be asked is a finding: an audit never passes for want of looking."""
-        entries = [Entry(one.name, one.kind, one.store, one.project, one.account) for one in identities]
+        entries = [AuditedIdentity(one.name, one.kind, one.store, one.project, one.account) for one in identities]
         try:
-            if not self.authority.get(location.store):
-                raise BrainError(f"no operator token was given; {REMEDIES[location.store]}")
-            store = self.opener(location, self.authority[location.store])
+            if not self.operator_auth.get(location.store):
+                raise BrainError(f"no operator token was given; {HOW_TO_AUTHENTICATE[location.store]}")
+            store = self.opener(location, self.operator_auth[location.store])
             accounts = store.inspect(identities)
         except BrainError as error:
             for entry in entries:
@@ -64,49 +61,49 @@ class Auditor:
         in_parallel(lambda pair: self._audit_account(store, *pair), zip(accounts, entries, strict=True))
         return entries
 
-    def _audit_account(self, store: SecretStore, account: Account, entry: Entry) -> None:
+    def _audit_account(self, store: SecretStore, account: Account, entry: AuditedIdentity) -> None:
         if not account.id:
             entry.flag("account", f"{entry.account} does not exist; run site with an operator token")
             return
-        if account.owner != owner_of(account.identity, self.holdings.owner):
+        if account.owner != owner_of(account.identity, self.on_host.owner):
             entry.flag("account", f"{entry.account} belongs to {account.owner or 'nobody on record'}, not to this host")
         for problem in account.problems:
             entry.flag("grant", f"{entry.account} {problem}")
         if account.identity.kind == "robot":
             self._judge_robot_keys(account, entry)
             return
-        slot = InstanceCredential(store, account, self.holdings.instances[entry.instance])
-        self._judge_keys(slot, entry)
-        if credential := self._usable_credential(slot, entry):
+        instance = InstanceCredential(store, account, self.on_host.instances[entry.instance])
+        self._judge_keys(instance, entry)
+        if credential := self._usable_credential(instance, entry):
             try:
-                entry.proofs = store.probe(account, credential, self.tenants)
+                entry.proofs = store.probe(account, credential, self.host_identities)
             except BrainError as error:
                 entry.flag("proof", f"the credential on the host could not be tried: {error}")
             _judge_proofs(entry, credential)
 
-    def _judge_keys(self, slot: InstanceCredential, entry: Entry) -> None:
-        for info in slot.listed.values():
-            current = slot.current is not None and info.id == slot.current.id
-            state = "in use" if current else "old" if info.id in slot.record.issued else "unknown"
+    def _judge_keys(self, instance: InstanceCredential, entry: AuditedIdentity) -> None:
+        for info in instance.listed.values():
+            current = instance.current is not None and info.id == instance.current.id
+            state = "in use" if current else "old" if info.id in instance.record.issued else "unknown"
             self._add_key(entry, info, state)
             if not info.disabled and state == "unknown":
                 entry.flag("unknown key", f"key {info.id} was not made by this host; find who has it, and revoke it")
-        for key_id in slot.spare:
-            if users := slot.users(self.holdings, key_id):
+        for key_id in instance.unneeded:
+            if users := instance.users(self.on_host, key_id):
                 entry.flag("old key", f"the container of {', '.join(users)} still has the old key {key_id}; run rotate")
-            elif key_id in slot.listed and not slot.listed[key_id].disabled:
+            elif key_id in instance.listed and not instance.listed[key_id].disabled:
                 entry.flag("old key", f"key {key_id} is not in use and still works; run site with an operator token")
-        for former in slot.record.former:
-            entry.flag("old key", f"the keys of its former account {former['identity'].get('account')} still work")
+        for former in instance.record.former:
+            entry.flag("old key", f"the keys of its former account {former.identity.account} still work")
 
-    def _judge_robot_keys(self, account: Account, entry: Entry) -> None:
+    def _judge_robot_keys(self, account: Account, entry: AuditedIdentity) -> None:
         for info in account.credentials:
             self._add_key(entry, info, "robot's")
         if (active := sum(not info.disabled for info in account.credentials)) > 1:
             entry.flag("unknown key", f"{entry.account} has {active} working keys, and a robot needs one")
         entry.notes.append(f"the key of {entry.account} is on the robot, so it was not tried")
 
-    def _add_key(self, entry: Entry, info: CredentialInfo, state: str) -> None:
+    def _add_key(self, entry: AuditedIdentity, info: CredentialInfo, state: str) -> None:
         age = max(0.0, time.time() - info.created) / DAY
         entry.keys.append(Key(info.id, int(age), "disabled" if info.disabled else state))
         if info.disabled:
@@ -116,25 +113,25 @@ class Auditor:
         if info.expires is not None and info.expires < time.time() + _EXPIRY_WARNING_DAYS * DAY:
             entry.flag("key age", f"key {info.id} expires on {time.strftime('%Y-%m-%d', time.gmtime(info.expires))}")
 
-    def _usable_credential(self, slot: InstanceCredential, entry: Entry) -> Credential | None:
+    def _usable_credential(self, instance: InstanceCredential, entry: AuditedIdentity) -> Credential | None:
         """One that is known to be dead is not tried, since a failed login can count towards a lockout."""
-        credential, path = slot.current, slot.holding.secrets_file
+        credential, path = instance.current, instance.stored.secrets_file
         if credential is None:
             entry.flag("credential", f"{path} has no credential of {entry.account}; run site with an operator token")
             return None
-        info = slot.listed.get(credential.id)
+        info = instance.listed.get(credential.id)
         if not credential.keyless and (not credential.id or (info and info.disabled)):
             entry.flag("credential", f"the credential in {path} no longer works; run site with an operator token")
             return None
-        if wrong := [key for key, value in credential.entries.items() if slot.holding.entries.get(key) != value]:
+        if wrong := [key for key, value in credential.entries.items() if instance.stored.entries.get(key) != value]:
             entry.flag("credential", f"{path} differs from the inventory in {', '.join(wrong)}; run site")
-        running = entry.instance in self.holdings.containers
-        if running and credential.id and entry.instance not in slot.users(self.holdings, credential.id):
+        running = entry.instance in self.on_host.containers
+        if running and credential.id and entry.instance not in instance.users(self.on_host, credential.id):
             entry.flag("credential", f"its container does not have the credential in {path}; name it in a run of site")
         return credential
 
 
-def _judge_proofs(entry: Entry, credential: Credential) -> None:
+def _judge_proofs(entry: AuditedIdentity, credential: Credential) -> None:
     for proof in entry.proofs:
         what = " ".join(filter(None, [proof.target or "secrets", proof.detail and f"({proof.detail})"]))
         if proof.allowed is None and (credential.keyless or _had_nothing_to_try(proof)):
@@ -149,10 +146,3 @@ def _judge_proofs(entry: Entry, credential: Credential) -> None:
 
 def _had_nothing_to_try(proof: Probe) -> bool:
     return proof.action in ("read other", "write") and not proof.target
-
-
-def audit_host(request: Mapping[str, Any], ask: Ask) -> dict[str, Any]:
-    tenants = [Identity(**identity) for identity in request["tenants"]]
-    auditor = Auditor(HostCredentials.from_json(request["holdings"]), request["authority"], tenants, request["max_age"])
-    entries = auditor.audit([tenant for tenant in tenants if tenant.name in auditor.holdings.instances])
-    return host_report(entries, [AuditFinding(**finding) for finding in request["findings"]])

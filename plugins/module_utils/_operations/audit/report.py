@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..._base.clock import now
-from ..._base.redact import printable
 from ..._base.text import table
 from ..._secret_backends.interface import Probe
+from ..._session.report import Report
 
 FORMAT = 1
 _ACTIONS = ("read own", "read other", "list", "write")
+_HEADER = ("INSTANCE", "STORE", "ACCOUNT", "KEYS", "OLDEST", *map(str.upper, _ACTIONS), "FINDINGS")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Key:
 
 
 @dataclass
-class Entry:
+class AuditedIdentity:
     """One identity."""
 
     instance: str
@@ -51,22 +52,28 @@ class Entry:
         self.findings.append(AuditFinding(self.instance, check, text))
 
 
-_HEADER = ("INSTANCE", "STORE", "ACCOUNT", "KEYS", "OLDEST", *map(str.upper, _ACTIONS), "FINDINGS")
+@dataclass
+class AuditReport(Report):
+    entries: list[AuditedIdentity] = field(default_factory=list)
+    # Those made on the host. Each entry has its own besides.
+    findings: list[AuditFinding] = field(default_factory=list)
 
+    def all_findings(self) -> list[AuditFinding]:
+        found = [*self.findings, *(one for entry in self.entries for one in entry.findings)]
+        return sorted(found, key=lambda one: one.subject)
 
-def host_report(entries: Sequence[Entry], host_findings: Sequence[AuditFinding]) -> dict[str, Any]:
-    findings = sorted(
-        [*host_findings, *(one for entry in entries for one in entry.findings)], key=lambda one: one.subject
-    )
-    elsewhere = [one.subject for one in host_findings]
-    rows = [_row(entry, elsewhere.count(entry.instance) if entry.kind == "brain" else 0) for entry in entries]
-    lines = [
-        *(table(_HEADER, rows) if rows else ["No brain here has an identity."]),
-        *(f"FINDING {one.subject or 'host'}: {one.text}" for one in findings),
-        *(f"note {entry.instance}: {note}" for entry in entries for note in entry.notes),
-    ]
-    identities = [{key: value for key, value in asdict(entry).items() if key != "findings"} for entry in entries]
-    return {"identities": identities, "findings": list(map(asdict, findings)), "report": list(map(printable, lines))}
+    def body(self) -> list[str]:
+        on_host = [one.subject for one in self.findings]
+        rows = [_row(entry, on_host.count(entry.instance) if entry.kind == "brain" else 0) for entry in self.entries]
+        return [
+            *(table(_HEADER, rows) if rows else ["No brain here has an identity."]),
+            *(f"FINDING {one.subject or 'host'}: {one.text}" for one in self.all_findings()),
+            *(f"note {entry.instance}: {note}" for entry in self.entries for note in entry.notes),
+        ]
+
+    def as_dict(self) -> dict[str, Any]:
+        identities = [{key: value for key, value in asdict(one).items() if key != "findings"} for one in self.entries]
+        return {"identities": identities, "findings": list(map(asdict, self.all_findings()))}
 
 
 def document(reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -80,7 +87,7 @@ def document(reports: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     return {"format": FORMAT, "when": now(), "findings": total, "hosts": hosts}
 
 
-def _row(entry: Entry, more_findings: int) -> list[object]:
+def _row(entry: AuditedIdentity, more_findings: int) -> list[object]:
     ages = [key.age_days for key in entry.keys if key.state != "disabled"]
     oldest = f"{max(ages)} d" if ages else ""
     verdicts = [_verdict(entry, action) for action in _ACTIONS]
@@ -88,7 +95,7 @@ def _row(entry: Entry, more_findings: int) -> list[object]:
     return [entry.instance, entry.store, entry.account, len(ages) or "", oldest, *verdicts, findings]
 
 
-def _verdict(entry: Entry, action: str) -> str:
+def _verdict(entry: AuditedIdentity, action: str) -> str:
     """The worst of the attempts, in capitals if it is wrong."""
     outcomes, wanted = {proof.allowed for proof in entry.proofs if proof.action == action}, action == "read own"
     if (not wanted) in outcomes:

@@ -55,7 +55,7 @@ class CredentialFiles:
             [key for key in declared if is_identity_entry(key)],
         )
 
-    def put(self, update: Update) -> None:
+    def write(self, update: Update) -> None:
         """Write what must be in place before the record is."""
         if update.clear:
             self._set_entries({})
@@ -74,14 +74,14 @@ class CredentialFiles:
             write_file(Path(entries[KEY_PATH]), credential.file, self.account)
         self._set_entries(entries)
 
-    def tidy(self, update: Update, in_use: Callable[[str], bool]) -> None:
+    def remove_unused(self, update: Update, in_use: Callable[[str], bool]) -> None:
         """Remove the files that the saved record no longer needs."""
         if update.clear:
             with suppress(FileNotFoundError):
                 shutil.rmtree(self.folder)
             return
         keep = {self._supplied, Path(self.entries().get(KEY_PATH, "")), *([self._pending] if update.pending else [])}
-        issued = {*update.record.issued, *(one for former in update.record.former for one in former["issued"])}
+        issued = {*update.record.issued, *(one for former in update.record.former for one in former.issued)}
         for path in set(self.folder.glob("*.json")) - keep:
             if path.stem not in issued and not in_use(str(path)):
                 path.unlink()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Protocol
 
 from ..._secret_backends.interface import Credential
 from ..._settings.environment import KEY_PATH
@@ -17,97 +17,78 @@ def is_identity_entry(key: str) -> bool:
     return key in ("BINABIK_SECRETS_BACKEND", "GOOGLE_SECRETS_PROJECT", KEY_PATH) or key.startswith("INFISICAL_")
 
 
-def marks(environment: Mapping[str, str]) -> list[str]:
-    """What shows which credential an environment has: its id, or the path of its file."""
+def credential_markers(environment: Mapping[str, str]) -> list[str]:
+    """The values that tell which credential an environment has: its id, or the path of its file."""
     path = environment.get(KEY_PATH, "")
-    return [mark for mark in (path, PurePath(path).stem, environment.get("INFISICAL_CLIENT_SECRET_ID")) if mark]
+    return [one for one in (path, PurePath(path).stem, environment.get("INFISICAL_CLIENT_SECRET_ID")) if one]
 
 
 @dataclass(frozen=True)
 class StoredCredential:
     """One instance's credentials as they are on the host."""
 
-    record: CredentialRecord
-    secrets_file: str
+    record: CredentialRecord = field(default_factory=CredentialRecord)
+    secrets_file: str = ""
     # Where a person may put a credential that only they can make.
-    supplied_path: str
-    entries: Mapping[str, str] = field(repr=False)
-    file: str = field(repr=False)
-    supplied: str = field(repr=False)
+    supplied_path: str = ""
+    # The identity's entries in the secrets file, the text of the key file that they name, and that of `supplied_path`.
+    entries: dict[str, str] = field(default_factory=dict, repr=False)
+    file: str = field(default="", repr=False)
+    supplied: str = field(default="", repr=False)
     # Made and saved, but not yet proven.
-    pending: Credential | None
+    pending: Credential | None = None
     # Identity entries that the inventory sets.
-    declared: Sequence[str] = ()
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> StoredCredential:
-        return cls(**{**data, "record": CredentialRecord(**data["record"]), "pending": _credential(data["pending"])})
+    declared: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class HostCredentials:
+    # The name under which the host owns accounts.
     owner: str
-    instances: Mapping[str, StoredCredential]
-    # By container, the marks of its credential.
-    containers: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
+    instances: dict[str, StoredCredential]
+    # By container, its `credential_markers`.
+    containers: dict[str, list[str]] = field(default_factory=dict, repr=False)
 
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> HostCredentials:
-        instances = {name: StoredCredential.from_json(holding) for name, holding in data["instances"].items()}
-        return cls(data["owner"], instances, data["containers"])
-
-    @classmethod
-    def empty(cls, names: Iterable[str]) -> HostCredentials:
-        """For the preview of a host that cannot be looked at yet."""
-        return cls(
-            "a new host", {name: StoredCredential(CredentialRecord(), "", "", {}, "", "", None) for name in names}
-        )
-
-    def users(self, sought: Iterable[str]) -> list[str]:
-        wanted = set(sought)
+    def users(self, markers: Iterable[str]) -> list[str]:
+        """The containers that have any of these credentials."""
+        wanted = set(markers)
         return sorted(name for name, values in self.containers.items() if not wanted.isdisjoint(values))
 
 
 @dataclass(frozen=True)
 class Update:
+    """What the host is to save for one instance."""
+
     record: CredentialRecord
     pending: Credential | None = None
     # The credential to put in the secrets file.
     deliver: Credential | None = None
     # Take the identity out of the secrets file, and forget it.
     clear: bool = False
-    changes: Sequence[str] = ()
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Update:
-        credentials = {name: _credential(data[name]) for name in ("pending", "deliver")}
-        return cls(**{**data, "record": CredentialRecord(**data["record"]), **credentials})
+    # For the journal.
+    changes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Deployed:
+class DeployResult:
     # By instance.
-    happened: Mapping[str, str] = field(default_factory=dict)
+    happened: dict[str, str] = field(default_factory=dict)
     failure: str = ""
 
 
 class CredentialStorage(Protocol):
-    """The machine that keeps credentials: a brain host, near or far, or a plain directory."""
+    """The machine that keeps credentials: a brain host, local or remote, or a plain directory."""
 
     def read(self, names: Sequence[str]) -> HostCredentials: ...
 
     def write(self, updates: Mapping[str, Update]) -> list[str]:
         """Apply each update, and return the names of those that were dropped because another run wrote first."""
 
-    def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
+    def deploy(self, names: Sequence[str], *, emergency: bool) -> DeployResult:
         """Recreate these brains with what their secrets files now say."""
 
 
-def _credential(data: Mapping[str, Any] | None) -> Credential | None:
-    return Credential(**data) if data else None
-
-
-def advance(records: dict[str, CredentialRecord], updates: Mapping[str, Update]) -> dict[str, Update]:
+def apply_updates(records: dict[str, CredentialRecord], updates: Mapping[str, Update]) -> dict[str, Update]:
     """Put into `records` each update that was made from the revision that is there now, and return those."""
     accepted = {
         name: update

@@ -14,11 +14,11 @@ from ..._files.locking import locked
 from ..._state.documents import dump, read_document
 from ..._state.identities import CredentialRecord, IdentityRecords
 from .credential_files import CredentialFiles
-from .credentials import Deployed, HostCredentials, Update, advance, marks
+from .credentials import DeployResult, HostCredentials, Update, apply_updates, credential_markers
 
 
 def machine_name(place: Path) -> str:
-    """Names a host to the store. Host names repeat, and one machine may hold several installations."""
+    """The name under which a host owns accounts. Host names repeat, and one machine may hold several installations."""
     machine = b""
     with suppress(OSError):
         machine = Path("/etc/machine-id").read_bytes()
@@ -40,28 +40,28 @@ class DirectoryStorage:
     def read(self, names: Sequence[str]) -> HostCredentials:
         state = self._load()
         records = {name: state.records.get(name, CredentialRecord()) for name in names}
-        held = {name: self._shelf(name).read(record) for name, record in records.items()}
+        held = {name: self._files(name).read(record) for name, record in records.items()}
         # Something may have loaded the present credential, so the run that replaces it leaves it working.
-        readers = {f"what reads {holding.secrets_file}": marks(holding.entries) for holding in held.values()}
+        readers = {f"what reads {stored.secrets_file}": credential_markers(stored.entries) for stored in held.values()}
         return HostCredentials(self._owner or state.owner, held, readers)
 
     def write(self, updates: Mapping[str, Update]) -> list[str]:
         make_directory(self._directory, self._account, 0o700)
         with locked(self._directory, "run this as its owner"):
             state = self._load()
-            accepted = advance(state.records, updates)
+            accepted = apply_updates(state.records, updates)
             for name, update in accepted.items():
-                self._shelf(name).put(update)
+                self._files(name).write(update)
             write_file(self._path, dump(IdentityRecords(self._owner or state.owner, state.records)), self._account)
             for name, update in accepted.items():
-                self._shelf(name).tidy(update, in_use=lambda path: False)
+                self._files(name).remove_unused(update, in_use=lambda path: False)
         return sorted(updates.keys() - accepted.keys())
 
-    def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
+    def deploy(self, names: Sequence[str], *, emergency: bool) -> DeployResult:
         """Nothing here runs brains."""
-        return Deployed()
+        return DeployResult()
 
-    def _shelf(self, name: str) -> CredentialFiles:
+    def _files(self, name: str) -> CredentialFiles:
         env_file = self._env_files.get(name, self._directory / f"{name}.env")
         return CredentialFiles(env_file, self._directory / "keys" / name, self._account)
 

@@ -19,7 +19,7 @@ from ..._settings.validate import parse_host
 from ..._state.identities import CredentialRecord, IdentityRecords
 from ..._state.records import stored_settings
 from .credential_files import CredentialFiles
-from .credentials import Deployed, HostCredentials, Update, advance, marks
+from .credentials import DeployResult, HostCredentials, Update, apply_updates, credential_markers
 from .directory_storage import machine_name
 
 
@@ -30,32 +30,34 @@ class HostStorage:
 
     def read(self, names: Sequence[str]) -> HostCredentials:
         with Session(self._host, replace(self._request, check=True)) as session:
-            section, live = _section(session), survey(session.engine, self._host.prefix).containers
+            section, live = _records(session), survey(session.engine, self._host.prefix).containers
             held = {
-                name: self._shelf(session, name).read(
+                name: self._files(session, name).read(
                     section.records.get(name, CredentialRecord()), self._host.instance_secrets.get(name, ())
                 )
                 for name in names
             }
-            return HostCredentials(section.owner, held, {name: marks(one.spec.env) for name, one in live.items()})
+            return HostCredentials(
+                section.owner, held, {name: credential_markers(one.spec.env) for name, one in live.items()}
+            )
 
     def write(self, updates: Mapping[str, Update]) -> list[str]:
         with Session(self._host, self._request) as session:
             recover(session)
             session.begin_changes()
             make_directory(session.layout.secrets, session.layout.account, 0o700)
-            accepted = advance(_section(session).records, updates)
+            accepted = apply_updates(_records(session).records, updates)
             for name, update in accepted.items():
-                self._shelf(session, name).put(update)
+                self._files(session, name).write(update)
             session.save()
             mounted = {path for container in session.containers() for path in container.reads}
             for name, update in accepted.items():
-                self._shelf(session, name).tidy(update, in_use=mounted.__contains__)
+                self._files(session, name).remove_unused(update, in_use=mounted.__contains__)
                 for change in update.changes:
                     session.journal.add(name, "identity", change)
         return sorted(updates.keys() - accepted.keys())
 
-    def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
+    def deploy(self, names: Sequence[str], *, emergency: bool) -> DeployResult:
         """With the settings and images in force: a rotation is no time for an edit or an upgrade to go live."""
         try:
             with Session(self._host, self._request) as session:
@@ -68,7 +70,7 @@ class HostStorage:
                 session.retarget(host, replace(self._request, from_inventory=False, emergency=emergency, images=images))
                 report = converge_in(session)
         except BrainError as error:
-            return Deployed(failure=str(error))
+            return DeployResult(failure=str(error))
         logs = [f"  {row.name} | {line}" for row in report.rows for line in row.log]
         missing_prerequisites = [
             f"run site first: {reason}" for reasons in report.missing_prerequisites.values() for reason in reasons
@@ -78,7 +80,7 @@ class HostStorage:
             for row in report.rows
             if row.result
         }
-        return Deployed(happened, "\n".join([*missing_prerequisites, *report.errors, *logs]))
+        return DeployResult(happened, "\n".join([*missing_prerequisites, *report.errors, *logs]))
 
     def copies(self, keys: Collection[str]) -> list[str]:
         """Where the host's env files still hold one of these provider keys."""
@@ -87,13 +89,13 @@ class HostStorage:
         files = {layout.env_file, *map(layout.secrets_file, self._host.instances), *layout.secrets.glob("*.env")}
         return [f"{key} in {path}" for path in sorted(files) for key in keys if env_file_at(path).values.get(key)]
 
-    def _shelf(self, session: Session, name: str) -> CredentialFiles:
+    def _files(self, session: Session, name: str) -> CredentialFiles:
         layout = session.layout
         secrets_file = layout.secrets_file(self._instances.get(name) or Instance(name))
         return CredentialFiles(secrets_file, layout.secrets / "keys" / name, layout.account)
 
 
-def _section(session: Session) -> IdentityRecords:
+def _records(session: Session) -> IdentityRecords:
     section = session.state.features.identities
     section.owner = section.owner or machine_name(session.layout.state)
     return section

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from ..._base.errors import BrainError
 from ..._secret_backends.interface import (
@@ -19,13 +19,12 @@ from ..._secret_backends.interface import (
     location_of,
 )
 from ..._settings.environment import KEY_PATH
-from ..._settings.identity import Identity
-from ..._state.identities import CredentialRecord
+from ..._state.identities import Attempt, CredentialRecord, FormerAccount
 from .credentials import HostCredentials, StoredCredential, Update
-from .job import Outcome
+from .job import IdentityReport
 
 # For this long a credential may be missing from the store's list, and absence proves nothing.
-SETTLING = 900
+LISTING_LAG = 900
 _CLOCK_SKEW = 300
 _LINGERING_TOKENS = {
     "google": "access tokens already obtained with a revoked key work for up to an hour more",
@@ -39,15 +38,15 @@ def is_plain_id(text: str) -> bool:
 
 
 class InstanceCredential:
-    def __init__(self, store: SecretStore, account: Account, holding: StoredCredential) -> None:
-        self.store, self.account, self.holding = store, account, holding
+    def __init__(self, store: SecretStore, account: Account, stored: StoredCredential) -> None:
+        self.store, self.account, self.stored = store, account, stored
         self.identity, self.name = account.identity, account.identity.name
-        self.record = deepcopy(holding.record)
+        self.record = deepcopy(stored.record)
         self.record.issued = {key: when for key, when in self.record.issued.items() if is_plain_id(key)}
-        self.saved: tuple[CredentialRecord, Credential | None] = (holding.record, holding.pending)
+        self.saved: tuple[CredentialRecord, Credential | None] = (stored.record, stored.pending)
         self.listed: dict[str, CredentialInfo] = {info.id: info for info in account.credentials}
-        self.current = store.recognise(account, holding.entries, holding.file)
-        self.pending = holding.pending and store.recognise(account, holding.pending.entries, holding.pending.file)
+        self.current = store.recognise(account, stored.entries, stored.file)
+        self.pending = stored.pending and store.recognise(account, stored.pending.entries, stored.pending.file)
         self.changes = list(account.changes)
         self.warnings = [f"{self.identity.account} {problem}" for problem in account.problems]
         self.steps: list[str] = []
@@ -57,11 +56,11 @@ class InstanceCredential:
         self._follow_identity()
         if self.current and self.current.id:
             self.record.issued.setdefault(self.current.id, time.time())
-            self.record.files[self.current.id] = holding.entries.get(KEY_PATH, "")
+            self.record.files[self.current.id] = stored.entries.get(KEY_PATH, "")
 
     @property
     def supplied(self) -> Credential | None:
-        found = self.store.recognise(self.account, {}, self.holding.supplied)
+        found = self.store.recognise(self.account, {}, self.stored.supplied)
         return found if found and found.keyless and found.file else None
 
     @property
@@ -70,7 +69,7 @@ class InstanceCredential:
         return time.time() - info.created if info else 0
 
     @property
-    def spare(self) -> list[str]:
+    def unneeded(self) -> list[str]:
         """This host's credentials that the instance no longer needs."""
         needed = {credential.id for credential in (self.current, self.pending) if credential}
         return [credential_id for credential_id in self.record.issued if credential_id not in needed]
@@ -79,11 +78,11 @@ class InstanceCredential:
     def foreign(self) -> list[str]:
         return [info.id for info in self.listed.values() if not info.disabled and info.id not in self.record.issued]
 
-    def users(self, holdings: HostCredentials, credential_id: str) -> list[str]:
-        return holdings.users([credential_id, self.record.files.get(credential_id, "")])
+    def users(self, on_host: HostCredentials, credential_id: str) -> list[str]:
+        return on_host.users([credential_id, self.record.files.get(credential_id, "")])
 
-    def is_settling(self, credential_id: str) -> bool:
-        return time.time() - self.record.issued.get(credential_id, 0) < SETTLING
+    def is_too_new_to_list(self, credential_id: str) -> bool:
+        return time.time() - self.record.issued.get(credential_id, 0) < LISTING_LAG
 
     def defect(self, credential: Credential | None) -> str:
         """Why a credential cannot be used, or nothing if it can."""
@@ -102,168 +101,168 @@ class InstanceCredential:
                 pass
         return "the store no longer has the host's one"
 
-    def open_lease(self) -> None:
-        self.record.leases.append({"at": time.time(), "before": sorted(self.listed)})
+    def note_attempt(self) -> None:
+        self.record.leases.append(Attempt(time.time(), sorted(self.listed)))
 
-    def settle_leases(self) -> None:
-        """Claim what attempts with a lost reply left behind, if there is no doubt about it."""
-        leases = self.record.leases
+    def resolve_attempts(self) -> None:
+        """Ownership what attempts with a lost reply left behind, if there is no doubt about it."""
+        attempts = self.record.leases
         newcomers = [
             info.id
             for info in self.listed.values()
             if info.id not in self.record.issued
             and any(
-                info.id not in lease["before"] and -_CLOCK_SKEW < info.created - lease["at"] < SETTLING
-                for lease in leases
+                info.id not in attempt.before and -_CLOCK_SKEW < info.created - attempt.at < LISTING_LAG
+                for attempt in attempts
             )
         ]
-        if len(newcomers) > len(leases):
+        if len(newcomers) > len(attempts):
             self.warnings.append(
                 f"an interrupted run may have made one of {', '.join(newcomers)}, but there is no telling which; "
                 "revoke those that nobody uses"
             )
-            leases.clear()
+            attempts.clear()
         else:
             self.record.issued.update(dict.fromkeys(newcomers, time.time()))
-            leases[:] = [lease for lease in leases[len(newcomers) :] if time.time() - lease["at"] < SETTLING]
+            attempts[:] = [attempt for attempt in attempts[len(newcomers) :] if time.time() - attempt.at < LISTING_LAG]
 
     def forget(self, credential_id: str) -> None:
         self.record.issued.pop(credential_id, None)
         self.record.files.pop(credential_id, None)
 
     def update(self, deliver: Credential | None) -> Update:
-        """What the host is to save, with the changes that its journal has yet to hear of."""
-        news, self._journalled = self.changes[self._journalled :], len(self.changes)
-        return Update(self.record, self.pending, deliver, changes=news)
+        """What the host is to save, with the changes that are not in its journal yet."""
+        unjournalled, self._journalled = self.changes[self._journalled :], len(self.changes)
+        return Update(self.record, self.pending, deliver, changes=unjournalled)
 
-    def report(self, outcome: Outcome, *, emergency: bool) -> None:
+    def add_to(self, report: IdentityReport, *, emergency: bool) -> None:
         if foreign := ", ".join(self.foreign):
             self.warnings.append(f"{self.identity.account} has credentials that this host did not make: {foreign}")
         if emergency:
             self.warnings.append(_LINGERING_TOKENS[self.identity.store])
         if self.identity.credential == "vm" and self.delivered:
             self.steps.append(f"Attach {self.account.details['email']} to this VM, with the cloud-platform scope.")
-        outcome.changes += [f"{self.name}: {line}" for line in self.changes]
-        outcome.warnings += [f"{self.name}: {line}" for line in self.warnings]
-        outcome.steps += [f"{self.name}: {line}" for line in self.steps]
+        report.add_changes(self.name, self.changes)
+        report.warnings += [f"{self.name}: {line}" for line in self.warnings]
+        report.steps += [f"{self.name}: {line}" for line in self.steps]
         if self.failure:
-            outcome.failures.append(f"{self.name}: {self.failure}")
+            report.errors.append(f"{self.name}: {self.failure}")
         if self.delivered:
-            outcome.delivered.append(self.name)
-        outcome.identities[self.name] = {
+            report.delivered.append(self.name)
+        report.identities[self.name] = {
             "account": self.account.id,
             "credential": self.current.id if self.current else "",
-            "secrets_file": self.holding.secrets_file,
+            "secrets_file": self.stored.secrets_file,
         }
 
     def _follow_identity(self) -> None:
         record = self.record
         # Another address alone may be another way to the same account, which its credential then shows.
-        if record.identity and Identity(**record.identity).address != self.identity.address and not self.current:
+        if record.identity and record.identity.address != self.identity.address and not self.current:
             if record.issued:
-                record.former.append({"identity": record.identity, "issued": record.issued, "files": record.files})
+                record.former.append(FormerAccount(record.identity, record.issued, record.files))
             record.issued, record.files, record.leases, record.keys_forbidden = {}, {}, [], False
-        record.identity = asdict(self.identity)
+        record.identity = self.identity
 
 
-def mint(slot: InstanceCredential) -> None:
-    """The slot's newest lease covers this attempt. It stays open only if the outcome is unknown."""
+def mint(instance: InstanceCredential) -> None:
+    """Call `note_attempt` first. The attempt stays on record only if its outcome is unknown."""
     try:
-        slot.pending = slot.store.mint(slot.account)
+        instance.pending = instance.store.mint(instance.account)
     except ReplyLost as error:
         raise BrainError(f"{error} Run again: that retires what it made, and finishes the work.") from error
     except KeysForbidden as forbidden:
-        slot.record.leases.pop()
-        _do_without_a_key(slot, forbidden)
+        instance.record.leases.pop()
+        _do_without_a_key(instance, forbidden)
     except BrainError:
-        slot.record.leases.pop()
+        instance.record.leases.pop()
         raise
     else:
-        slot.record.leases.pop()
-        slot.record.keys_forbidden = False
-        if slot.pending.id:
-            slot.record.issued[slot.pending.id] = time.time()
+        instance.record.leases.pop()
+        instance.record.keys_forbidden = False
+        if instance.pending.id:
+            instance.record.issued[instance.pending.id] = time.time()
 
 
-def prove(slot: InstanceCredential) -> None:
+def prove(instance: InstanceCredential) -> None:
     try:
-        if slot.pending:
-            slot.store.prove(slot.account, slot.pending, fresh=True)
+        if instance.pending:
+            instance.store.prove(instance.account, instance.pending, fresh=True)
     except CredentialRefused as error:
-        slot.pending = None
+        instance.pending = None
         raise BrainError(f"{error}, so it was not delivered") from error
 
 
-def _do_without_a_key(slot: InstanceCredential, forbidden: KeysForbidden) -> None:
-    slot.record.keys_forbidden = True
-    slot.changes += forbidden.changes
-    slot.pending = slot.supplied
-    if slot.pending is None:
-        slot.warnings.append(str(forbidden))
-        copy = f"Copy the file that gcloud names to {slot.holding.supplied_path} with mode 0600, and run this again."
-        slot.steps += [*forbidden.steps, *([copy] if slot.identity.impersonator else [])]
+def _do_without_a_key(instance: InstanceCredential, forbidden: KeysForbidden) -> None:
+    instance.record.keys_forbidden = True
+    instance.changes += forbidden.changes
+    instance.pending = instance.supplied
+    if instance.pending is None:
+        instance.warnings.append(str(forbidden))
+        copy = f"Copy the file that gcloud names to {instance.stored.supplied_path} with mode 0600, and run this again."
+        instance.steps += [*forbidden.steps, *([copy] if instance.identity.impersonator else [])]
 
 
-def delete_disabled(slot: InstanceCredential, holdings: HostCredentials, check: bool) -> None:
-    for credential_id in slot.spare:
-        info = slot.listed.get(credential_id)
-        if slot.users(holdings, credential_id):
+def delete_disabled(instance: InstanceCredential, on_host: HostCredentials, check: bool) -> None:
+    for credential_id in instance.unneeded:
+        info = instance.listed.get(credential_id)
+        if instance.users(on_host, credential_id):
             continue
         if info and info.disabled:
             if not check:
-                slot.store.delete(slot.account, credential_id)
-            slot.changes.append(f"delete credential {credential_id}")
-            del slot.listed[credential_id]
-            slot.forget(credential_id)
-        elif info is None and not slot.is_settling(credential_id):
-            slot.forget(credential_id)
+                instance.store.delete(instance.account, credential_id)
+            instance.changes.append(f"delete credential {credential_id}")
+            del instance.listed[credential_id]
+            instance.forget(credential_id)
+        elif info is None and not instance.is_too_new_to_list(credential_id):
+            instance.forget(credential_id)
 
 
-def disable_spare(slot: InstanceCredential, holdings: HostCredentials, check: bool) -> None:
-    in_use = {credential_id: slot.users(holdings, credential_id) for credential_id in slot.spare}
+def disable_unneeded(instance: InstanceCredential, on_host: HostCredentials, check: bool) -> None:
+    in_use = {credential_id: instance.users(on_host, credential_id) for credential_id in instance.unneeded}
     for credential_id, users in in_use.items():
         if not users:
-            _disable(slot, credential_id, check)
+            _disable(instance, credential_id, check)
     if not any(in_use.values()):
-        slot.record.switched = 0
+        instance.record.switched = 0
 
 
-def revoke_all(slot: InstanceCredential, check: bool) -> None:
-    for credential_id in slot.record.issued:
-        _disable(slot, credential_id, check)
-    slot.pending = None
+def revoke_all(instance: InstanceCredential, check: bool) -> None:
+    for credential_id in instance.record.issued:
+        _disable(instance, credential_id, check)
+    instance.pending = None
 
 
-def disable_former(slot: InstanceCredential, holdings: HostCredentials, check: bool) -> None:
+def disable_former(instance: InstanceCredential, on_host: HostCredentials, check: bool) -> None:
     """Only in the project that the instance uses now: a host's records never choose where the operator's token goes."""
-    for former in list(slot.record.former):
-        if holdings.users([*former["issued"], *former["files"].values()]):
+    for former in list(instance.record.former):
+        if on_host.users([*former.issued, *former.files.values()]):
             continue
-        was, ids = Identity(**former["identity"]), list(filter(is_plain_id, former["issued"]))
-        if location_of(was) != location_of(slot.identity) or not is_plain_id(was.account):
-            slot.steps.append(f"Remove its former account {was.address}, which {', '.join(ids)} can still use.")
-            slot.record.former.remove(former)
+        was, ids = former.identity, list(filter(is_plain_id, former.issued))
+        if location_of(was) != location_of(instance.identity) or not is_plain_id(was.account):
+            instance.steps.append(f"Remove its former account {was.address}, which {', '.join(ids)} can still use.")
+            instance.record.former.remove(former)
             continue
-        [account] = slot.store.inspect([replace(slot.identity, account=was.account)])
+        [account] = instance.store.inspect([replace(instance.identity, account=was.account)])
         if account.id and not check:
             for credential_id in ids:
-                slot.store.disable(account, credential_id)
-        slot.record.former.remove(former)
-        slot.changes.append(f"{_verb(slot)} this host's credentials for its former account {was.account}")
-        slot.steps.append(f"If nothing else uses {was.address}, remove it with {was.store}_identity.")
+                instance.store.disable(account, credential_id)
+        instance.record.former.remove(former)
+        instance.changes.append(f"{_verb(instance)} this host's credentials for its former account {was.account}")
+        instance.steps.append(f"If nothing else uses {was.address}, remove it with {was.store}_identity.")
 
 
-def _verb(slot: InstanceCredential) -> str:
+def _verb(instance: InstanceCredential) -> str:
     """Only Google can enable a credential again."""
-    return "disable" if slot.identity.store == "google" else "revoke"
+    return "disable" if instance.identity.store == "google" else "revoke"
 
 
-def _disable(slot: InstanceCredential, credential_id: str, check: bool) -> None:
-    info = slot.listed.get(credential_id)
+def _disable(instance: InstanceCredential, credential_id: str, check: bool) -> None:
+    info = instance.listed.get(credential_id)
     if info and info.disabled:
         return
     if not check:
-        slot.store.disable(slot.account, credential_id)
+        instance.store.disable(instance.account, credential_id)
     if info:
-        slot.listed[credential_id] = replace(info, disabled=True)
-        slot.changes.append(f"{_verb(slot)} credential {credential_id}")
+        instance.listed[credential_id] = replace(info, disabled=True)
+        instance.changes.append(f"{_verb(instance)} credential {credential_id}")

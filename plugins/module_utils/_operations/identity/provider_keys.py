@@ -1,22 +1,64 @@
-"""Provider keys as users declare them, each placed in the secret store of the brains that read it."""
+"""Read the provider keys that users declare, and write each to the secret store of the brains that read it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..._base.clock import DAY
 from ..._base.errors import Fault, Refused, suggestion
-from ..._secret_backends.interface import Location, Secret, location_of, parse_location
-from ..._settings.identity import Identity, scope_id_problem
+from ..._secret_backends.connect import open_store
+from ..._secret_backends.interface import Location, Secret, SecretResult, location_of, parse_location
+from ..._session.report import Report
+from ..._settings.identity import MOST_SECRETS, Identity, scope_id_problem
+from .job import OperatorAuth
 
 _SCOPES = ("robot", "site", "company")
 _MOST_BYTES = 65536
-MOST_SECRETS = 5000
 _PLACE_KEYS = ("store", "project", "url", "environment", "quota_project")
 Placed = dict[tuple[Location, str], Secret]
 _KEYS = ("key", "value", "state", *_SCOPES)
+
+
+@dataclass
+class SecretsReport(Report):
+    # The ids of secrets that had another value before.
+    replaced: list[str] = field(default_factory=list)
+
+    def add_results(self, results: Iterable[SecretResult]) -> None:
+        for result in results:
+            self.changes.update({change: [] for change in result.changes})
+            self.replaced += [result.id] if result.replaced else []
+
+    def body(self) -> list[str]:
+        step = "To do: once the brains have read the new {}, revoke the old key at its provider."
+        return [*self.actions(), *map(step.format, self.replaced)]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"changes": self.actions(), "replaced": self.replaced}
+
+
+def write_secrets(
+    placed: Placed, operator_auth: OperatorAuth, *, check: bool, grace_days: float, overwrite: Collection[str]
+) -> SecretsReport:
+    """`overwrite` has the ids of the secrets that may replace a value which someone else wrote."""
+    batches: dict[tuple[Location, bool], list[Secret]] = {}
+    for (location, _), secret in placed.items():
+        batches.setdefault((location, secret.id in overwrite), []).append(secret)
+
+    def write(location: Location, may_overwrite: bool, check: bool) -> list[SecretResult]:
+        store, secrets = open_store(location, operator_auth[location.store]), batches[location, may_overwrite]
+        return store.write_secrets(secrets, check=check, grace=grace_days * DAY, overwrite=may_overwrite)
+
+    # One batch's refusal must come before another's first change.
+    for batch in () if check else list(batches)[1:]:
+        write(*batch, check=True)
+    report = SecretsReport(check=check)
+    for batch in batches:
+        report.add_results(write(*batch, check=check))
+    return report
 
 
 def parse_secrets(raw: object) -> tuple[list[Secret], list[Fault]]:

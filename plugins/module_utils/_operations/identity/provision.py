@@ -13,26 +13,26 @@ from ..._secret_backends.connect import open_store
 from ..._secret_backends.interface import Account, Credential, Location, SecretStore, by_location, principals_of
 from ..._settings.identity import Identity
 from . import instance_credential
-from .credentials import CredentialStorage, Deployed, HostCredentials, Update
+from .credentials import CredentialStorage, DeployResult, HostCredentials, Update
 from .instance_credential import InstanceCredential
-from .job import Job, Outcome
+from .job import IdentityReport, Job
 
 Opener = Callable[[Location, Mapping[str, str]], SecretStore]
 
 
 class SecretStores:
-    def __init__(self, authority: Mapping[str, Mapping[str, str]], opener: Opener) -> None:
-        self._authority, self._opener = authority, opener
+    def __init__(self, operator_auth: Mapping[str, Mapping[str, str]], opener: Opener) -> None:
+        self._operator_auth, self._opener = operator_auth, opener
         self._open: dict[Location, SecretStore] = {}
 
-    def ensure(self, job: Job, holdings: HostCredentials, outcome: Outcome) -> list[InstanceCredential]:
-        """Make the accounts and their grants, and return a slot for each that keeps its credential here."""
+    def ensure(self, job: Job, on_host: HostCredentials, report: IdentityReport) -> list[InstanceCredential]:
+        """Make the accounts and their grants, and return each instance that keeps its credential here."""
         faults = [
             Fault(
                 identity.name, key, "is set by the inventory and by `identity`; take it out of brain_instance_secrets"
             )
             for identity in job.identities
-            for key in holdings.instances[identity.name].declared
+            for key in on_host.instances[identity.name].declared
         ]
         if faults:
             raise Refused(faults)
@@ -40,252 +40,270 @@ class SecretStores:
         # One project's refusal must come before another's first change.
         if not job.check:
             for location in list(groups)[1:]:
-                self._ensure(location, groups[location], job, holdings, check=True)
-        slots, kept_here = [], set(job.identities)
+                self._ensure(location, groups[location], job, on_host, check=True)
+        instances, kept_here = [], set(job.identities)
         for location, identities in groups.items():
-            for account in self._ensure(location, identities, job, holdings, check=job.check):
+            for account in self._ensure(location, identities, job, on_host, check=job.check):
                 name = account.identity.name
                 if account.identity in kept_here:
-                    slots.append(InstanceCredential(self._at(location), account, holdings.instances[name]))
+                    instances.append(InstanceCredential(self._at(location), account, on_host.instances[name]))
                 else:
-                    _report_robot(account, outcome)
-        return slots
+                    _report_robot(account, report)
+        return instances
 
-    def remove_absent(self, job: Job, holdings: HostCredentials, keeper: CredentialStorage, outcome: Outcome) -> None:
+    def remove_absent(
+        self, job: Job, on_host: HostCredentials, storage: CredentialStorage, report: IdentityReport
+    ) -> None:
         """Remove the accounts of instances that are gone. A robot's account stays, since the robot uses it."""
         wanted = {identity.address for identity in job.identities}
-        doomed = []
+        to_remove = []
         for name, identity in job.absent.items():
             if identity.address in wanted:
                 continue
-            if name in holdings.containers and not job.check:
-                outcome.unfinished = True
+            if name in on_host.containers and not job.check:
+                report.unfinished = True
             else:
-                doomed.append(identity)
+                to_remove.append(identity)
         updates = {}
-        for location, identities in by_location(doomed).items():
-            for account in self._at(location).remove(identities, owner=holdings.owner, check=job.check):
+        for location, identities in by_location(to_remove).items():
+            for account in self._at(location).remove(identities, owner=on_host.owner, check=job.check):
                 name = account.identity.name
-                outcome.add(account)
-                if (record := holdings.instances[name].record).identity:
-                    updates[name] = Update(record, clear=True, changes=account.changes)
+                report.add_account(account)
+                if (record := on_host.instances[name].record).identity:
+                    updates[name] = Update(record, clear=True, changes=list(account.changes))
         if updates and not job.check:
-            keeper.write(updates)
+            storage.write(updates)
 
     def _ensure(
-        self, location: Location, identities: Sequence[Identity], job: Job, holdings: HostCredentials, *, check: bool
+        self, location: Location, identities: Sequence[Identity], job: Job, on_host: HostCredentials, *, check: bool
     ) -> list[Account]:
         store = self._at(location)
         held = [
             identity.name
             for identity in identities
-            if (holding := holdings.instances[identity.name]).file
-            and store.recognise(Account(identity, ""), holding.entries, holding.file)
+            if (stored := on_host.instances[identity.name]).file
+            and store.recognise(Account(identity, ""), stored.entries, stored.file)
         ]
         take_over = [*job.take_over, *job.absent]
-        return store.ensure(identities, owner=holdings.owner, check=check, take_over=take_over, held=held)
+        return store.ensure(identities, owner=on_host.owner, check=check, take_over=take_over, held=held)
 
     def _at(self, location: Location) -> SecretStore:
         if location not in self._open:
-            self._open[location] = self._opener(location, self._authority.get(location.store, {}))
+            self._open[location] = self._opener(location, self._operator_auth.get(location.store, {}))
         return self._open[location]
 
 
-def _report_robot(account: Account, outcome: Outcome) -> None:
+def _report_robot(account: Account, report: IdentityReport) -> None:
     identity = account.identity
-    outcome.add(account)
+    report.add_account(account)
     if not account.credentials:
-        outcome.steps.append(
+        report.steps.append(
             f"{identity.name}: {identity.account} has no credential yet; run provision-identity on the robot"
         )
 
 
 def provision(
-    job: Job, keeper: CredentialStorage, opener: Opener = open_store, holdings: HostCredentials | None = None
-) -> Outcome:
+    job: Job, storage: CredentialStorage, opener: Opener = open_store, on_host: HostCredentials | None = None
+) -> IdentityReport:
     """Raises BrainError if the accounts cannot be had. After that, one instance's failure does not stop the others.
 
-    `holdings` saves a read, for a caller that has just made one.
+    `on_host` saves a read, for a caller that has just made one.
     """
-    return _Run(job, keeper, SecretStores(job.authority, opener), holdings).run()
+    return _Run(job, storage, SecretStores(job.operator_auth, opener), on_host).run()
 
 
 class _Run:
     def __init__(
-        self, job: Job, keeper: CredentialStorage, stores: SecretStores, holdings: HostCredentials | None
+        self, job: Job, storage: CredentialStorage, stores: SecretStores, on_host: HostCredentials | None
     ) -> None:
-        self._job, self._keeper, self._stores = job, keeper, stores
-        self._outcome = Outcome()
-        self._holdings = holdings or keeper.read([*(identity.name for identity in job.identities), *job.absent])
-        self._slots: list[InstanceCredential] = []
+        self._job, self._storage, self._stores = job, storage, stores
+        self._report = IdentityReport(check=job.check)
+        self._on_host = on_host or storage.read([*(identity.name for identity in job.identities), *job.absent])
+        self._instances: list[InstanceCredential] = []
 
-    def run(self) -> Outcome:
+    def run(self) -> IdentityReport:
         job = self._job
-        self._slots = self._stores.ensure(job, self._holdings, self._outcome)
-        self._stores.remove_absent(job, self._holdings, self._keeper, self._outcome)
+        self._instances = self._stores.ensure(job, self._on_host, self._report)
+        self._stores.remove_absent(job, self._on_host, self._storage, self._report)
         causes: dict[str, str] = {}
-        self._step(self._slots, lambda slot: causes.update({slot.name: self._examine(slot)}))
-        needy = [slot for slot in self._slots if causes.get(slot.name)]
+        self._for_each(self._instances, lambda instance: causes.update({instance.name: self._examine(instance)}))
+        due = [instance for instance in self._instances if causes.get(instance.name)]
         if job.emergency:
-            for slot in needy:
-                slot.record.owed_a_container |= slot.name in self._holdings.containers
-            self._save(needy)
-            self._step(needy, lambda slot: instance_credential.revoke_all(slot, job.check))
+            for instance in due:
+                instance.record.owed_a_container |= instance.name in self._on_host.containers
+            self._save(due)
+            self._for_each(due, lambda instance: instance_credential.revoke_all(instance, job.check))
         if job.check:
-            self._step(needy, lambda slot: _predict(slot, causes[slot.name]))
+            self._for_each(due, lambda instance: _predict(instance, causes[instance.name]))
         else:
-            self._issue(needy, causes)
-        self._deliver({slot.name: slot.current for slot in self._slots if _entries_differ(slot) and slot.current})
+            self._issue(due, causes)
+        self._deliver(
+            {
+                instance.name: instance.current
+                for instance in self._instances
+                if _entries_differ(instance) and instance.current
+            }
+        )
         if job.deploy:
             self._deploy()
-        self._step(self._slots, self._retire)
-        self._save(self._slots)
-        return self._report()
+        self._for_each(self._instances, self._retire)
+        self._save(self._instances)
+        return self._finish()
 
-    def _examine(self, slot: InstanceCredential) -> str:
+    def _examine(self, instance: InstanceCredential) -> str:
         """Tidy up after earlier runs, and say why the instance needs a new credential, if it does."""
         job = self._job
-        slot.settle_leases()
-        instance_credential.delete_disabled(slot, self._holdings, job.check)
-        if slot.pending and slot.defect(slot.pending):
-            slot.pending = None
-        if slot.pending and slot.pending.id:
-            slot.record.issued.setdefault(slot.pending.id, time.time())
-        if defect := slot.defect(slot.current):
+        instance.resolve_attempts()
+        instance_credential.delete_disabled(instance, self._on_host, job.check)
+        if instance.pending and instance.defect(instance.pending):
+            instance.pending = None
+        if instance.pending and instance.pending.id:
+            instance.record.issued.setdefault(instance.pending.id, time.time())
+        if defect := instance.defect(instance.current):
             return defect
-        if slot.account.changes and slot.current and not (job.check or job.emergency):
+        if instance.account.changes and instance.current and not (job.check or job.emergency):
             # A brain that starts before its changed grant has spread would find its identity refused.
-            slot.store.prove(slot.account, slot.current, fresh=True)
-        if slot.current and slot.current.keyless:
-            return _examine_keyless(slot, slot.current, job)
-        if job.emergency and slot.current and slot.current.id not in slot.listed:
+            instance.store.prove(instance.account, instance.current, fresh=True)
+        if instance.current and instance.current.keyless:
+            return _examine_keyless(instance, instance.current, job)
+        if job.emergency and instance.current and instance.current.id not in instance.listed:
             raise BrainError("was not revoked: its credential is too new for the store to show; run again in a minute")
         if job.emergency:
             return "emergency rotation"
-        if slot.pending:
+        if instance.pending:
             return "finishing an interrupted run"
-        resumed = job.deploy and time.time() - slot.record.switched < DAY
-        due = job.rotate and not resumed and (not job.older_than or slot.age > job.older_than * DAY)
+        resumed = job.deploy and time.time() - instance.record.switched < DAY
+        due = job.rotate and not resumed and (not job.older_than or instance.age > job.older_than * DAY)
         return "rotation" if due else ""
 
-    def _issue(self, needy: Sequence[InstanceCredential], causes: Mapping[str, str]) -> None:
-        empty = [slot for slot in needy if slot.pending is None and not slot.failure]
-        for slot in empty:
-            slot.open_lease()
+    def _issue(self, due: Sequence[InstanceCredential], causes: Mapping[str, str]) -> None:
+        empty = [instance for instance in due if instance.pending is None and not instance.failure]
+        for instance in empty:
+            instance.note_attempt()
         self._save(empty)
-        self._step(empty, instance_credential.mint)
+        self._for_each(empty, instance_credential.mint)
         # A private key is shown only once, so it is saved before anything else can fail.
-        for slot in self._save(empty):
-            if slot.pending and slot.pending.id:
-                slot.store.delete(slot.account, slot.pending.id)
-        self._step(needy, instance_credential.prove)
-        proven = {slot.name: slot.pending for slot in needy if slot.pending and not slot.failure}
-        for slot in needy:
-            if slot.name in proven:
-                slot.changes.append(f"deliver {_describe(proven[slot.name])} ({causes[slot.name]})")
-                slot.record.switched = time.time() if slot.current else 0
-                slot.current, slot.pending, slot.delivered = slot.pending, None, True
-        self._save(self._slots, proven)
+        for instance in self._save(empty):
+            if instance.pending and instance.pending.id:
+                instance.store.delete(instance.account, instance.pending.id)
+        self._for_each(due, instance_credential.prove)
+        proven = {instance.name: instance.pending for instance in due if instance.pending and not instance.failure}
+        for instance in due:
+            if instance.name in proven:
+                instance.changes.append(f"deliver {_describe(proven[instance.name])} ({causes[instance.name]})")
+                instance.record.switched = time.time() if instance.current else 0
+                instance.current, instance.pending, instance.delivered = instance.pending, None, True
+        self._save(self._instances, proven)
 
     def _deliver(self, credentials: Mapping[str, Credential]) -> None:
         """Correct the entries around a credential that itself is fine."""
-        slots = [slot for slot in self._slots if slot.name in credentials and not slot.failure]
-        for slot in slots:
-            slot.changes.append(f"update {slot.holding.secrets_file}")
-            slot.delivered = True
-        self._save(slots, credentials)
+        instances = [instance for instance in self._instances if instance.name in credentials and not instance.failure]
+        for instance in instances:
+            instance.changes.append(f"update {instance.stored.secrets_file}")
+            instance.delivered = True
+        self._save(instances, credentials)
 
     def _deploy(self) -> None:
-        names = [slot.name for slot in self._slots if not slot.failure and self._needs_deploy(slot)]
-        deployed = Deployed(dict.fromkeys(names, "recreate the brain, then disable its old credential"))
+        names = [instance.name for instance in self._instances if not instance.failure and self._needs_deploy(instance)]
+        deployed = DeployResult(dict.fromkeys(names, "recreate the brain, then disable its old credential"))
         if names and not self._job.check:
-            deployed = self._keeper.deploy(names, emergency=self._job.emergency)
+            deployed = self._storage.deploy(names, emergency=self._job.emergency)
             if deployed.failure:
-                self._outcome.failures.append(deployed.failure)
-            self._holdings = self._keeper.read([])
-        for slot in self._slots:
-            if slot.name in deployed.happened:
-                slot.changes.append(deployed.happened[slot.name])
+                self._report.errors.append(deployed.failure)
+            self._on_host = self._storage.read([])
+        for instance in self._instances:
+            if instance.name in deployed.happened:
+                instance.changes.append(deployed.happened[instance.name])
 
-    def _needs_deploy(self, slot: InstanceCredential) -> bool:
-        if slot.name not in self._holdings.containers:
-            return slot.record.owed_a_container
-        return slot.delivered or slot.name in self._users_of_spare(slot)
+    def _needs_deploy(self, instance: InstanceCredential) -> bool:
+        if instance.name not in self._on_host.containers:
+            return instance.record.owed_a_container
+        return instance.delivered or instance.name in self._users_of_unneeded(instance)
 
-    def _retire(self, slot: InstanceCredential) -> None:
+    def _retire(self, instance: InstanceCredential) -> None:
         job = self._job
-        instance_credential.disable_spare(slot, self._holdings, job.check)
-        instance_credential.disable_former(slot, self._holdings, job.check)
-        if job.rotate and slot.steps:
+        instance_credential.disable_unneeded(instance, self._on_host, job.check)
+        instance_credential.disable_former(instance, self._on_host, job.check)
+        if job.rotate and instance.steps:
             raise BrainError("was not rotated, since no new key can be made")
-        users = ", ".join(self._users_of_spare(slot))
-        if slot.name in self._holdings.containers and not users:
-            slot.record.owed_a_container = False
+        users = ", ".join(self._users_of_unneeded(instance))
+        if instance.name in self._on_host.containers and not users:
+            instance.record.owed_a_container = False
         if users and job.deploy and not job.check:
             kind = "revoked credential" if job.emergency else "old credential, which therefore was not disabled"
             raise BrainError(f"the container of {users} still has the {kind}")
         if users and job.rotate and not job.deploy:
-            slot.steps.append(f"Restart {users}. The old credential works until the next run disables it.")
+            instance.steps.append(f"Restart {users}. The old credential works until the next run disables it.")
 
-    def _users_of_spare(self, slot: InstanceCredential) -> list[str]:
-        return sorted({user for spare in slot.spare for user in slot.users(self._holdings, spare)})
+    def _users_of_unneeded(self, instance: InstanceCredential) -> list[str]:
+        return sorted({user for unneeded in instance.unneeded for user in instance.users(self._on_host, unneeded)})
 
-    def _step(self, slots: Iterable[InstanceCredential], step: Callable[[InstanceCredential], None]) -> None:
-        def attempt(slot: InstanceCredential) -> None:
+    def _for_each(self, instances: Iterable[InstanceCredential], step: Callable[[InstanceCredential], None]) -> None:
+        def attempt(instance: InstanceCredential) -> None:
             try:
-                step(slot)
+                step(instance)
             except BrainError as error:
-                slot.failure = str(error)
+                instance.failure = str(error)
 
-        in_parallel(attempt, [slot for slot in slots if not slot.failure])
+        in_parallel(attempt, [instance for instance in instances if not instance.failure])
 
     def _save(
-        self, slots: Iterable[InstanceCredential], deliver: Mapping[str, Credential] | None = None
+        self, instances: Iterable[InstanceCredential], deliver: Mapping[str, Credential] | None = None
     ) -> list[InstanceCredential]:
-        """Write what changed to the host. Returns the slots that another run has taken over."""
+        """Write what changed to the host. Returns the instances that another run has taken over."""
         deliver = deliver or {}
-        dirty = [slot for slot in slots if slot.name in deliver or (slot.record, slot.pending) != slot.saved]
+        dirty = [
+            instance
+            for instance in instances
+            if instance.name in deliver or (instance.record, instance.pending) != instance.saved
+        ]
         if self._job.check or not dirty:
             return []
-        overtaken = self._keeper.write({slot.name: slot.update(deliver.get(slot.name)) for slot in dirty})
-        for slot in dirty:
-            if slot.name in overtaken:
-                slot.failure = "another run is changing its credential; run again when that is done"
-                slot.delivered = False
+        overtaken = self._storage.write(
+            {instance.name: instance.update(deliver.get(instance.name)) for instance in dirty}
+        )
+        for instance in dirty:
+            if instance.name in overtaken:
+                instance.failure = "another run is changing its credential; run again when that is done"
+                instance.delivered = False
             else:
-                slot.record.revision += 1
-            slot.saved = (deepcopy(slot.record), slot.pending)
-        return [slot for slot in dirty if slot.name in overtaken]
+                instance.record.revision += 1
+            instance.saved = (deepcopy(instance.record), instance.pending)
+        return [instance for instance in dirty if instance.name in overtaken]
 
-    def _report(self) -> Outcome:
-        outcome = self._outcome
-        for slot in self._slots:
-            slot.report(outcome, emergency=self._job.emergency)
-            outcome.unfinished |= bool(self._users_of_spare(slot) or (slot.delivered and slot.record.former))
-        return outcome
+    def _finish(self) -> IdentityReport:
+        report = self._report
+        for instance in self._instances:
+            instance.add_to(report, emergency=self._job.emergency)
+            report.unfinished |= bool(
+                self._users_of_unneeded(instance) or (instance.delivered and instance.record.former)
+            )
+        return report
 
 
-def _examine_keyless(slot: InstanceCredential, current: Credential, job: Job) -> str:
+def _examine_keyless(instance: InstanceCredential, current: Credential, job: Job) -> str:
     if job.emergency:
-        raise BrainError(f"has no key to revoke; disable the account {slot.account.id} to cut it off")
-    supplied = slot.supplied
-    slot.pending = supplied if supplied and supplied.file != current.file else None
-    if job.rotate and not slot.pending:
-        slot.warnings.append("has no key, so there is nothing to rotate")
-    return "a new one was supplied" if slot.pending else ""
+        raise BrainError(f"has no key to revoke; disable the account {instance.account.id} to cut it off")
+    supplied = instance.supplied
+    instance.pending = supplied if supplied and supplied.file != current.file else None
+    if job.rotate and not instance.pending:
+        instance.warnings.append("has no key, so there is nothing to rotate")
+    return "a new one was supplied" if instance.pending else ""
 
 
-def _predict(slot: InstanceCredential, cause: str) -> None:
-    if slot.record.keys_forbidden and not slot.supplied:
-        slot.warnings.append("has no credential, since organisation policy forbade a key at the last attempt")
+def _predict(instance: InstanceCredential, cause: str) -> None:
+    if instance.record.keys_forbidden and not instance.supplied:
+        instance.warnings.append("has no credential, since organisation policy forbade a key at the last attempt")
     else:
-        slot.changes.append(f"deliver a new credential ({cause})")
-        slot.delivered = True
+        instance.changes.append(f"deliver a new credential ({cause})")
+        instance.delivered = True
 
 
-def _entries_differ(slot: InstanceCredential) -> bool:
+def _entries_differ(instance: InstanceCredential) -> bool:
     return bool(
-        slot.current and not slot.delivered and not slot.current.entries.items() <= slot.holding.entries.items()
+        instance.current
+        and not instance.delivered
+        and not instance.current.entries.items() <= instance.stored.entries.items()
     )
 
 

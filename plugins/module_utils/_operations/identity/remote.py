@@ -1,4 +1,4 @@
-"""Provisioning in a process of its own, which reaches the host's credentials through a channel that carries JSON."""
+"""A brain host's credential storage as the controller sees it: each call is one question to a module, in JSON."""
 
 from __future__ import annotations
 
@@ -6,12 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from ..._secret_backends.connect import open_store
-from ..._secret_backends.interface import Location, Secret, SecretResult
-from .credentials import Deployed, HostCredentials, Update
-from .job import Job
-from .provision import provision
-from .results import result_of
+from ..._files.jsonfile import shaped
+from .credentials import DeployResult, HostCredentials, Update
 
 if TYPE_CHECKING:
     from .host_storage import HostStorage
@@ -23,40 +19,25 @@ class RemoteStorage:
         self._ask = ask
 
     def read(self, names: Sequence[str]) -> HostCredentials:
-        return HostCredentials.from_json(self._ask({"step": "read", "names": list(names)}))
+        found: HostCredentials = shaped(self._ask({"step": "read", "names": list(names)}), HostCredentials)
+        return found
 
     def write(self, updates: Mapping[str, Update]) -> list[str]:
         return list(self._ask({"step": "write", "updates": {name: asdict(update) for name, update in updates.items()}}))
 
-    def deploy(self, names: Sequence[str], *, emergency: bool) -> Deployed:
-        return Deployed(**self._ask({"step": "deploy", "names": list(names), "emergency": emergency}))
+    def deploy(self, names: Sequence[str], *, emergency: bool) -> DeployResult:
+        return DeployResult(**self._ask({"step": "deploy", "names": list(names), "emergency": emergency}))
+
+    def copies(self, keys: Sequence[str]) -> list[str]:
+        return list(self._ask({"step": "copies", "keys": list(keys)}))
 
 
-def answer(keeper: HostStorage, question: Mapping[str, Any]) -> Any:
+def answer(storage: HostStorage, question: Mapping[str, Any]) -> Any:
+    """The host's side of `RemoteStorage`."""
     if question["step"] == "read":
-        return asdict(keeper.read(question["names"]))
+        return asdict(storage.read(question["names"]))
     if question["step"] == "write":
-        return keeper.write({name: Update.from_json(update) for name, update in question["updates"].items()})
+        return storage.write(shaped(question["updates"], dict[str, Update]))
     if question["step"] == "deploy":
-        return asdict(keeper.deploy(question["names"], emergency=question["emergency"]))
-    return keeper.copies(question["keys"])
-
-
-def provision_host(request: Mapping[str, Any], ask: Ask) -> dict[str, Any]:
-    job, holdings = Job.from_json(request["job"]), HostCredentials.from_json(request["holdings"])
-    return result_of(provision(job, RemoteStorage(ask), holdings=holdings))
-
-
-def write_secrets(request: Mapping[str, Any], ask: Ask) -> list[dict[str, Any]]:
-    """Each of `batches` has a location, secrets, and whether they may overwrite someone else's value."""
-
-    def write(batch: Mapping[str, Any], check: bool) -> list[SecretResult]:
-        store = open_store(Location(**batch["location"]), request["authority"][batch["location"]["store"]])
-        secrets = [Secret(**secret) for secret in batch["secrets"]]
-        return store.write_secrets(secrets, check=check, grace=request["grace"], overwrite=batch["overwrite"])
-
-    # One batch's refusal must come before another's first change.
-    if not request["check"]:
-        for batch in request["batches"][1:]:
-            write(batch, check=True)
-    return [asdict(result) for batch in request["batches"] for result in write(batch, request["check"])]
+        return asdict(storage.deploy(question["names"], emergency=question["emergency"]))
+    return storage.copies(question["keys"])

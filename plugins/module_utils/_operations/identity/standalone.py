@@ -1,4 +1,4 @@
-"""The bodies of the store modules, which differ only in how they name a project and an operator."""
+"""Identities and provider keys without an inventory, for the modules `google_*` and `infisical_*`."""
 
 from __future__ import annotations
 
@@ -14,47 +14,46 @@ from ..._secret_backends.connect import open_store
 from ..._secret_backends.interface import parse_location, principals_of
 from ..._settings.identity import Identity, identity_conflicts, parse_identity
 from .directory_storage import DirectoryStorage
-from .job import Job, Outcome
-from .provider_keys import parse_secrets
+from .job import IdentityReport, Job
+from .provider_keys import SecretsReport, parse_secrets
 from .provision import provision
-from .results import changed, result_of
 
 
 def converge_identities(
-    place: Mapping[str, Any], authority: Mapping[str, str], options: Mapping[str, Any], check: bool
-) -> dict[str, Any]:
+    place: Mapping[str, Any], operator_auth: Mapping[str, str], options: Mapping[str, Any], check: bool
+) -> IdentityReport:
     """`place` has the keys of an `identity:` mapping that the whole list shares: store, project, url and so on."""
     present, absent = _parse_identities(place, options)
     if options["key_dir"]:
-        job = Job(present, {place["store"]: authority}, {one.name: one for one in absent}, check, options["take_over"])
-        keeper = DirectoryStorage(Path(options["key_dir"]), options["owner"] or "")
-        return result_of(provision(replace(job, rotate=options["rotate"]), keeper))
-    store, owner, outcome = open_store(parse_location(place), authority), options["owner"], Outcome()
+        job = Job(
+            present, {place["store"]: operator_auth}, {one.name: one for one in absent}, check, options["take_over"]
+        )
+        storage = DirectoryStorage(Path(options["key_dir"]), options["owner"] or "")
+        return provision(replace(job, rotate=options["rotate"]), storage)
+    store, owner, report = open_store(parse_location(place), operator_auth), options["owner"], IdentityReport()
     principals = principals_of(present)
     take_over = [*options["take_over"], *(identity.name for identity in absent)]
     accounts = store.ensure(principals, owner=owner, check=check, take_over=take_over) if present else []
     accounts += store.remove(absent, owner=owner, check=check) if absent else []
     for account in accounts:
-        outcome.add(account)
+        report.add_account(account)
         if account.identity in present:
-            outcome.identities[account.identity.name] = {"account": account.id}
-    return result_of(outcome)
+            report.identities[account.identity.name] = {"account": account.id}
+    return report
 
 
 def converge_secrets(
-    place: Mapping[str, Any], authority: Mapping[str, str], options: Mapping[str, Any], check: bool
-) -> dict[str, Any]:
+    place: Mapping[str, Any], operator_auth: Mapping[str, str], options: Mapping[str, Any], check: bool
+) -> SecretsReport:
     secrets, faults = parse_secrets(options["secrets"])
     if options["grace_days"] < 0:
         faults.append(Fault("", "grace_days", "must not be negative"))
     if faults:
         raise Refused(faults)
-    store = open_store(parse_location(place), authority)
-    written = store.write_secrets(
-        secrets, check=check, grace=options["grace_days"] * DAY, overwrite=options["overwrite"]
-    )
-    changes = [change for result in written for change in result.changes]
-    return {**changed(changes), "replaced": [result.id for result in written if result.replaced]}
+    store, report = open_store(parse_location(place), operator_auth), SecretsReport(check=check)
+    grace = options["grace_days"] * DAY
+    report.add_results(store.write_secrets(secrets, check=check, grace=grace, overwrite=options["overwrite"]))
+    return report
 
 
 def _parse_identities(place: Mapping[str, Any], options: Mapping[str, Any]) -> tuple[list[Identity], list[Identity]]:

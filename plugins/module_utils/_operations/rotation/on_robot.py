@@ -18,6 +18,7 @@ from ..._files.claims import fingerprint
 from ..._files.envfile import EnvFile, env_file_at
 from ..._files.layout import Account
 from ..._files.locking import locked
+from ..._session.report import Report
 from ..._settings.environment import is_secret
 
 _SHOWN_LINES = 10
@@ -25,41 +26,46 @@ _READ_BYTES = 2**20
 
 
 @dataclass
-class Visit:
-    changes: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+class RobotReport(Report):
+    """An error means that the robot is not done."""
+
     # For the secrets that need nothing more, so that a rerun for the others does not relaunch it again.
     receipts: list[str] = field(default_factory=list)
-    # Why the robot is not done, if it is not.
-    problem: str = ""
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"actions": self.actions(), "notes": self.notes, "receipts": self.receipts}
 
 
-def update_robot(path: Path, parcel: Mapping[str, Any], command: str, timeout: float, *, check: bool) -> Visit:
-    """Replace only values that the parcel names as old: any other was set by hand, or for another host.
+def update_robot(
+    path: Path, robot_secrets: Mapping[str, Any], command: str, timeout: float, *, check: bool
+) -> RobotReport:
+    """Replace only values that `robot_secrets` names as old: any other was set by hand, or for another host.
 
     A variable is never added, since that would give the robot a secret that it did not have.
     """
     # Two hosts that share a robot can visit it in the same run.
     with locked(path.parent, "correct robot_env_file"):
-        return _update(path, parcel, command, timeout, check)
+        return _update(path, robot_secrets, command, timeout, check)
 
 
-def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float, check: bool) -> Visit:
-    visit, env, states = Visit(), _read(path), {}
+def _update(path: Path, robot_secrets: Mapping[str, Any], command: str, timeout: float, check: bool) -> RobotReport:
+    report, env, states = RobotReport(), _read(path), {}
     values, new = env.values, {}
-    for variable, candidates in parcel["secrets"].items():
-        states[variable], new[variable] = _judge(values.get(variable, ""), candidates, parcel["salt"])
-    visit.notes = [f"{path} does not set {name}, so it needs no new one" for name in states if states[name] == "unused"]
+    for variable, candidates in robot_secrets["secrets"].items():
+        states[variable], new[variable] = _judge(values.get(variable, ""), candidates, robot_secrets["salt"])
+    report.notes = [
+        f"{path} does not set {name}, so it needs no new one" for name in states if states[name] == "unused"
+    ]
     if foreign := [name for name in states if states[name] == "foreign"]:
-        visit.problem = f"{', '.join(foreign)} in {path} has a value that this host never had, and was left alone"
+        report.errors = [f"{', '.join(foreign)} in {path} has a value that this host never had, and was left alone"]
     edits = {name: new[name] for name in states if states[name] == "old"}
     if edits:
-        visit.changes.append(f"write {path}: {', '.join(edits)} changed")
+        report.add_change(f"write {path}: {', '.join(edits)} changed")
         found = path.stat()
         mode = stat.S_IMODE(found.st_mode)
         # The stack may read the file as any account, so whoever can read it now must be able to afterwards.
         if mode & stat.S_IROTH:
-            visit.notes.append(f"every account can read {path} (mode {mode:04o}); narrow that if the stack allows")
+            report.notes.append(f"every account can read {path} (mode {mode:04o}); narrow that if the stack allows")
         elif found.st_uid != 0 and os.geteuid() not in (0, found.st_uid):
             raise BrainError(f"the owner of {path} could lose access to it; connect as its owner, or with become")
         if not check:
@@ -69,10 +75,12 @@ def _update(path: Path, parcel: Mapping[str, Any], command: str, timeout: float,
     if edits or "new" in states.values():
         hidden = [*new.values(), *(value for name, value in values.items() if is_secret(name, declared_plain=True))]
         if problem := _relaunch(command, timeout, Redactor(hidden), check):
-            return replace(visit, problem=problem)
-        visit.changes.append("relaunch its stack")
-    visit.receipts = [one["receipt"] for name in states if name not in foreign for one in parcel["secrets"][name]]
-    return visit
+            return replace(report, errors=[problem])
+        report.add_change("relaunch its stack")
+    report.receipts = [
+        one["receipt"] for name in states if name not in foreign for one in robot_secrets["secrets"][name]
+    ]
+    return report
 
 
 def _read(path: Path) -> EnvFile:

@@ -55,7 +55,7 @@ def robot_secrets(survey: Survey, robot_id: str) -> dict[str, Any]:
     return {"salt": survey.record.salt, "secrets": secrets}
 
 
-def tick_off(survey: Survey, robot_id: str, receipts: Collection[str] | None = None) -> bool:
+def mark_done(survey: Survey, robot_id: str, receipts: Collection[str] | None = None) -> bool:
     """Forget all that a robot needed, or what it has receipts for. Returns whether that took it off the list."""
     if not (needed := _outdated(survey, robot_id)):
         return False
@@ -71,7 +71,7 @@ def _outdated(survey: Survey, robot_id: str) -> dict[str, set[str]]:
 
 def _receipt(survey: Survey, target_id: str) -> str:
     """It is void once another rotation has replaced the value."""
-    return survey.record.mark(f"{target_id} {survey.targets[target_id].value}")
+    return survey.record.fingerprint(f"{target_id} {survey.targets[target_id].value}")
 
 
 def _obstacles(survey: Survey, emergency: bool) -> dict[str, str]:

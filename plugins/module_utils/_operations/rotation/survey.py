@@ -1,13 +1,21 @@
-"""One look at a host's secrets, its containers and its record, and what follows from the three."""
+"""A host's secrets and containers, compared with its record of the values that rotations replaced.
+
+The record keeps fingerprints, never values. An old value is recorded before it is replaced, and counts only once its
+target has another. So a run that is refused or killed in between leaves nothing to take back, and a value that the
+inventory replaces later is followed up too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from ..._base.clock import DAY
 from ..._base.errors import Fault
 from ..._docker.fleet import survey
+from ..._files.claims import fingerprint
 from ..._files.disk import Disk
 from ..._plan.manifests import Manifests
 from ..._session.session import Session
@@ -17,9 +25,12 @@ from ..._settings.fields import Invalid
 from ..._settings.host import Host
 from ..._settings.instance import Instance, robot_id_of
 from ..._settings.rotation import HOST_SECRET_VARIABLES
-from .record import RotationRecord
+from ..._state.records import State
+from ..._state.rotation import RotationRecords
 from .targets import TOKEN_MAP, Target, find_targets, secrets_in, target_for
 
+# A request that comes later than this is a new one, and no retry.
+_RESUMABLE_SECONDS = DAY
 # The name under which a robot's env file has each secret that it shares with its host.
 ON_ROBOTS = {
     "RVC_EVENT_SECRET": "RVC_EVENT_SECRET",
@@ -27,6 +38,58 @@ ON_ROBOTS = {
     "MEMORY_TOKEN": "MEMORY_TOKEN",
     TOKEN_MAP: "MEMORY_TOKEN",
 }
+
+
+class RotationRecord(RotationRecords):
+    @classmethod
+    def of(cls, state: State) -> RotationRecord:
+        return cls(**asdict(state.features.rekey))
+
+    def store_in(self, state: State) -> None:
+        state.features.rekey = RotationRecords(**asdict(self))
+
+    def fingerprint(self, value: str) -> str:
+        return fingerprint(self.salt, value)
+
+    def is_replaced(self, target: Target) -> bool:
+        """Whether the unfinished rotation has already given the target its new value."""
+        recent = time.time() - self.begun < _RESUMABLE_SECONDS
+        return recent and self.before.get(target.id) not in (None, self.fingerprint(target.value))
+
+    def retire(self, target: Target, also: Iterable[str], robot_ids: Iterable[str]) -> None:
+        """`also` has still older values of the target, which stale containers run with."""
+        if time.time() - self.begun >= _RESUMABLE_SECONDS:
+            self.before = {}
+        if not target.source:
+            self.begun, self.before[target.id] = time.time(), self.fingerprint(target.value)
+        fingerprints = {self.fingerprint(value) for value in (target.value, *also)}
+        for old in (self.retired, *(self.robots.setdefault(robot_id, {}) for robot_id in robot_ids)):
+            old[target.id] = sorted(fingerprints.union(old.get(target.id, ())))
+
+    def outdated(self, old: Mapping[str, list[str]], targets: Mapping[str, Target]) -> dict[str, set[str]]:
+        """Of the fingerprints in `old`, by target, those that are not of its present value."""
+        found = {
+            key: set(fingerprints) - {self.fingerprint(targets[key].value)}
+            for key, fingerprints in old.items()
+            if key in targets
+        }
+        return {key: fingerprints for key, fingerprints in found.items() if fingerprints}
+
+    def holders(
+        self, targets: Mapping[str, Target], containers: Mapping[str, Mapping[str, str]]
+    ) -> dict[str, set[str]]:
+        """By container, the targets whose old value is in its environment."""
+        by_fingerprint: dict[str, set[str]] = {}
+        for target_id, fingerprints in self.outdated(self.retired, targets).items():
+            for one in fingerprints:
+                by_fingerprint.setdefault(one, set()).add(target_id)
+        found = {
+            name: {
+                target_id for value in secrets_in(env) for target_id in by_fingerprint.get(self.fingerprint(value), ())
+            }
+            for name, env in containers.items()
+        }
+        return {name: target_ids for name, target_ids in found.items() if target_ids}
 
 
 @dataclass

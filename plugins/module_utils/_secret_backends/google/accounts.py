@@ -1,10 +1,10 @@
-"""Service accounts, their owners and their one grant, a whole list at a time."""
+"""Create, inspect and remove service accounts and their grants, a whole list at a time."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._base.errors import BrainError, Fault, Refused
@@ -18,24 +18,29 @@ from .project import Project
 
 _FORMAT = "binabik.brain"
 _VERSION = 1
-_REMEDY = "choose another with identity.account, or take it over with brain_identity_take_over: [{name}]"
+_REMEDY = (
+    "choose another with identity.account (--account), or take it over with brain_identity_take_over: [{name}] "
+    "(--take-over)"
+)
 
 
 @dataclass(frozen=True)
-class Claim:
+class Ownership:
+    """What an account's description records, so that any host's run can tell whose it is."""
+
     owner: str
     robot: str
     kind: str
     shared: bool
 
     @classmethod
-    def wanted(cls, identity: Identity, host: str) -> Claim:
+    def wanted(cls, identity: Identity, host: str) -> Ownership:
         return cls(
             owner_of(identity, host), identity.robot_id, identity.kind, identity.shared and identity.kind == "brain"
         )
 
     @classmethod
-    def of(cls, account: Any) -> Claim | None:
+    def of(cls, account: Any) -> Ownership | None:
         try:
             fields = json.loads(account.description)
             if fields[_FORMAT] > _VERSION:
@@ -49,7 +54,7 @@ class Claim:
 
 
 def ownership_problem(identity: Identity, account: Any, host: str) -> str | None:
-    claim = Claim.of(account)
+    claim = Ownership.of(account)
     if claim is None:
         return f"{account.email} exists and records no owner, so another host may be using it"
     if claim.owner != owner_of(identity, host):
@@ -59,13 +64,13 @@ def ownership_problem(identity: Identity, account: Any, host: str) -> str | None
     return None
 
 
-def rival_faults(
+def same_robot_faults(
     identities: Sequence[Identity], others: Iterable[Any], host: str, leaving: Collection[str]
 ) -> Iterator[Fault]:
     """Brains outside this request, on any host, that already read the same robot's secrets."""
-    readers: dict[str, list[tuple[Any, Claim]]] = {}
+    readers: dict[str, list[tuple[Any, Ownership]]] = {}
     for account in others:
-        if (claim := Claim.of(account)) and claim.kind == "brain":
+        if (claim := Ownership.of(account)) and claim.kind == "brain":
             readers.setdefault(claim.robot, []).append((account, claim))
     for identity in identities:
         for account, claim in readers.get(identity.robot_id, ()) if identity.kind == "brain" else ():
@@ -73,7 +78,7 @@ def rival_faults(
             if not being_replaced and not (claim.shared and identity.shared):
                 problem = (
                     f"{account.email} of {claim.owner} already reads the secrets of robot {identity.robot_id}; remove "
-                    "that identity, use another robot_id, or set identity.shared: true on both"
+                    "that identity, use another robot_id, or set identity.shared: true (--shared) on both"
                 )
                 yield Fault(identity.name, "identity", problem)
 
@@ -104,7 +109,7 @@ class Accounts:
         emails = {grant.email for grant in self.grants.values()}
         others = [account for email, account in self.existing.items() if email not in emails]
         faults = [fault for one in self._identities for fault in self._claim_faults(one, host, take_over, held)]
-        if faults := [*faults, *rival_faults(self._identities, others, host, take_over)]:
+        if faults := [*faults, *same_robot_faults(self._identities, others, host, take_over)]:
             raise Refused(faults)
         missing = {identity for identity in self._identities if self.found(identity) is None}
         in_parallel(lambda identity: self._claim(identity, host, check), self._identities)
@@ -130,7 +135,7 @@ class Accounts:
         details = {"email": grant.email, "condition": grant.condition}
         if account is None:
             return Account(identity, "", details=details, changes=self._changes[identity])
-        claim = Claim.of(account)
+        claim = Ownership.of(account)
         problems = self.bindings.excess(grant)
         if account.disabled:
             details["disabled"] = f"is disabled; to undo that: gcloud iam service-accounts enable {grant.email}"
@@ -156,7 +161,7 @@ class Accounts:
         problem = account and ownership_problem(identity, account, host)
         if not problem or identity.name in take_over:
             return []
-        if Claim.of(account) is None:
+        if Ownership.of(account) is None:
             bindings = self.bindings.of(grant := self.grants[identity])
             same_robot = identity.kind == "robot" and any(grant.is_in(b) or grant.replaces(b) for b in bindings)
             unused = not bindings and not keys.listed(self._project, identity)
@@ -165,13 +170,13 @@ class Accounts:
         return [Fault(identity.name, "identity", f"{problem}; {_REMEDY.format(name=identity.name)}")]
 
     def _claim(self, identity: Identity, host: str, check: bool) -> None:
-        account, email, claim = self.found(identity), self.grants[identity].email, Claim.wanted(identity, host)
+        account, email, claim = self.found(identity), self.grants[identity].email, Ownership.wanted(identity, host)
         fields = {"display_name": identity.name, "description": claim.description()}
         if account is None:
             self._changes[identity].append(f"create account {email}")
             if not check:
                 self._create(identity, host, fields)
-        elif Claim.of(account) != claim:
+        elif Ownership.of(account) != claim:
             self._changes[identity].append(f"record {email} as belonging to {claim.owner}, for robot {claim.robot}")
             if not check:
                 request = {
@@ -215,3 +220,46 @@ class Accounts:
             return any(made.values())
 
         self._policy.edit(change, check=check, policy=self._first_read, awaited=awaited)
+
+
+def inspect(project: Project, identities: Sequence[Identity]) -> list[Account]:
+    """Find all that is wrong with the accounts, including grants that the project's policy does not show."""
+    accounts = Accounts(project, identities)
+    unreadable = []
+    try:
+        on_secrets = _secret_bindings(project)
+    except GoogleError as error:
+        on_secrets, unreadable = {}, [f"grants on single secrets are unreadable: {error}"]
+
+    def examine(identity: Identity) -> Account:
+        account, grant = accounts.describe(identity), accounts.grants[identity]
+        if not account.id:
+            return account
+        problems = [*account.problems, *unreadable, *_other_users(project, identity)]
+        problems += [found for name, held in on_secrets.items() for found in held.excess(grant, f"secret {name}")]
+        if not any(map(grant.is_in, accounts.bindings.of(grant))):
+            problems.append("lacks its grant; run site with an operator token")
+        return replace(account, problems=problems)
+
+    return in_parallel(examine, identities)
+
+
+def _secret_bindings(project: Project) -> dict[str, Bindings]:
+    client, request = project.clients.secrets, {"parent": project.path, "page_size": 1000}
+    secrets = project.caller.pages(f"list the secrets of {project.id}", client.list_secrets, request, "secrets")
+    policies = in_parallel(lambda secret: Policy(project.caller, client, secret.name).read(), secrets)
+    return {
+        secret.name.rpartition("/")[2]: Bindings(policy)
+        for secret, policy in zip(secrets, policies, strict=True)
+        if policy.bindings
+    }
+
+
+def _other_users(project: Project, identity: Identity) -> list[str]:
+    policy = Policy(project.caller, project.clients.iam, project.account_path(identity.account)).read()
+    return [
+        f"{member} holds {binding.role} on the account"
+        for binding in policy.bindings
+        for member in binding.members
+        if (binding.role, member.lower()) != (keys.TOKEN_CREATOR, identity.impersonator.lower())
+    ]

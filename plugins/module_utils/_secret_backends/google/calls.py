@@ -9,8 +9,7 @@ from typing import Any
 
 from ..._base.errors import BrainError
 from ..._base.redact import Redactor
-from ..interface import ReplyLost
-from ..waiting import Waiter
+from ..interface import ReplyLost, Waiter
 
 TIMEOUT = 30.0
 # Seconds of waiting. Google says that a policy change may take over seven minutes to arrive.

@@ -101,8 +101,9 @@ def _impersonate(project: Project, identity: Identity, ban: str) -> KeysForbidde
     message = f"organisation policy {ban} forbids keys for {email}"
     if not member:
         step = (
-            "Set identity.impersonator to a principal made for this brain alone (user:EMAIL or serviceAccount:EMAIL): "
-            "its login will be kept on the host. On a Google VM, set identity.credential: vm instead."
+            "Set identity.impersonator (--impersonator) to a principal made for this brain alone, as user:EMAIL or "
+            "serviceAccount:EMAIL: its login will be kept on the host. On a Google VM, set identity.credential: vm "
+            "(--credential vm) instead."
         )
         return KeysForbidden(message, [step])
     changes: list[str] = []

@@ -72,7 +72,9 @@ class Bindings:
 
     def add(self, grant: Grant) -> list[str]:
         changes = []
-        if self._drop(grant, lambda binding, member: grant.replaces(binding) or _is_ghost(grant, binding, member)):
+        if self._drop(
+            grant, lambda binding, member: grant.replaces(binding) or _is_deleted_account(grant, binding, member)
+        ):
             changes.append(f"withdraw an earlier grant of {grant.email}")
         if not any(map(grant.is_in, self.of(grant))):
             if grant.condition not in self._ours:
@@ -103,7 +105,7 @@ class Bindings:
         return bool(dropped)
 
 
-def _is_ghost(grant: Grant, binding: Any, member: str) -> bool:
+def _is_deleted_account(grant: Grant, binding: Any, member: str) -> bool:
     return member != grant.member and grant.is_in(binding)
 
 

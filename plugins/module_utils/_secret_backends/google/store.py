@@ -9,10 +9,9 @@ from typing import Any
 from ..._base.errors import BrainError
 from ..._base.redact import Redactor
 from ..._settings.identity import Identity
-from ..interface import Account, Credential, Location, Probe, Secret, SecretResult
-from ..waiting import Waiter
-from . import inspection, keys, proof
-from .accounts import Accounts
+from ..interface import Account, Credential, Location, Probe, Secret, SecretResult, Waiter
+from . import keys, proof
+from .accounts import Accounts, inspect
 from .calls import Caller
 from .project import Project, operator_clients
 from .secrets import write_secrets
@@ -20,9 +19,9 @@ from .secrets import write_secrets
 
 class GoogleStore:
     def __init__(
-        self, location: Location, authority: Mapping[str, str], sleep: Callable[[float], None] = time.sleep
+        self, location: Location, operator_auth: Mapping[str, str], sleep: Callable[[float], None] = time.sleep
     ) -> None:
-        token = authority.get("token", "").strip()
+        token = operator_auth.get("token", "").strip()
         clients = operator_clients(location.url, token, location.quota_project)
         self._project = Project(location.project, location.url, clients, Caller(Redactor([token]), Waiter(sleep)))
 
@@ -41,7 +40,7 @@ class GoogleStore:
         return Accounts(self._project, identities).remove(owner, check)
 
     def inspect(self, identities: Sequence[Identity]) -> list[Account]:
-        return inspection.inspect(self._project, identities)
+        return inspect(self._project, identities)
 
     def mint(self, account: Account) -> Credential:
         if disabled := account.details.get("disabled"):

@@ -14,6 +14,7 @@ from . import credentials
 from .client import ApiError, Client, Json, create
 from .directory import (
     MachineIdentity,
+    Ownership,
     Project,
     can_be_created,
     find_project,
@@ -23,7 +24,6 @@ from .directory import (
     secret_names,
 )
 from .grants import NO_ACCESS, OWN_PROJECT_ADVICE, Grants
-from .marks import Marks
 
 _DEFAULT_ENVIRONMENTS = ("dev", "staging", "prod")
 
@@ -80,7 +80,7 @@ class Accounts:
         def remove_one(grants: Grants) -> Account:
             name, record = grants.identity.account, grants.record
             if record and not check:
-                grants.leave(record.marks.project)
+                grants.leave(record.ownership.project)
                 self._client.discard(f"delete the identity {name}", "DELETE", f"/api/v1/identities/{record.id}")
             return Account(grants.identity, "", changes=[f"withdraw and delete identity {name}"] if record else [])
 
@@ -101,7 +101,7 @@ class Accounts:
     def _owner_faults(self, observed: Sequence[Grants], owner: str, take_over: Collection[str]) -> Iterator[Fault]:
         for grants in observed:
             identity, record = grants.identity, grants.record
-            if record and not record.marks.belong_to(identity, owner) and identity.name not in take_over:
+            if record and not record.ownership.belong_to(identity, owner) and identity.name not in take_over:
                 yield owner_fault(identity, record)
 
     def _missing_project_faults(self, project: Project, identities: Sequence[Identity]) -> Iterator[Fault]:
@@ -121,11 +121,11 @@ class Accounts:
         if not record or credentials.UNIVERSAL_AUTH not in record.auth_methods:
             yield Step(f"turn on Universal Auth for {name}", lambda: self._attach(grants))
         yield from grants.steps()
-        # Last, because the old marks are what tells the next run which grants were ours to withdraw.
-        if record and record.marks != Marks.of(grants.identity, owner, grants.project.id):
-            is_ours = record.marks.belong_to(grants.identity, owner)
+        # Last, because the old metadata tells the next run which grants were ours to withdraw.
+        if record and record.ownership != Ownership.of(grants.identity, owner, grants.project.id):
+            is_ours = record.ownership.belong_to(grants.identity, owner)
             phrase = f"record the settings of {name}" if is_ours else f"take over identity {name}"
-            yield Step(phrase, lambda: self._mark(grants, owner))
+            yield Step(phrase, lambda: self._record_ownership(grants, owner))
 
     def _create_project(self) -> Project:
         doing, body = f"create the project {self._name}", {"projectName": self._name, "slug": self._name}
@@ -136,7 +136,7 @@ class Accounts:
 
     def _create(self, grants: Grants, owner: str) -> None:
         identity = grants.identity
-        created = self._request_identity(grants, Marks.of(identity, owner, grants.project.id))
+        created = self._request_identity(grants, Ownership.of(identity, owner, grants.project.id))
         ids = identity_ids(self._client, [identity.account])[identity.account]
         # Two hosts can claim one name at once. The older identity wins, and the other host takes its own back.
         if created and ids and ids[0] != created:
@@ -144,14 +144,14 @@ class Accounts:
         grants.record = read_identity(self._client, ids[0] if ids else created)
         if not grants.record:
             raise BrainError(f"The identity {identity.account} vanished as it was being created.")
-        if not grants.record.marks.belong_to(identity, owner):
+        if not grants.record.ownership.belong_to(identity, owner):
             raise BrainError(str(owner_fault(identity, grants.record)))
 
-    def _request_identity(self, grants: Grants, marks: Marks, tries: int = 3) -> str:
+    def _request_identity(self, grants: Grants, ownership: Ownership, tries: int = 3) -> str:
         """The new identity's id, or nothing if it was created but the reply was lost."""
         name = grants.identity.account
         body: Json = {"name": name, "organizationId": grants.project.organisation, "role": NO_ACCESS}
-        body["metadata"] = marks.merged_into([])
+        body["metadata"] = ownership.merged_into([])
         try:
             reply = self._client.call(f"create the identity {name}", "POST", "/api/v1/identities", body, once=True)
         except ReplyLost:
@@ -159,7 +159,7 @@ class Accounts:
                 return ""
             if tries == 1:
                 raise
-            return self._request_identity(grants, marks, tries - 1)
+            return self._request_identity(grants, ownership, tries - 1)
         except ApiError as error:
             if "identity limit reached" in error.reason:
                 raise BrainError(f"{error} People count towards the plan's limit too.") from error
@@ -171,11 +171,11 @@ class Accounts:
             credentials.attach(self._client, record.id)
             grants.record = replace(record, auth_methods=[*record.auth_methods, credentials.UNIVERSAL_AUTH])
 
-    def _mark(self, grants: Grants, owner: str) -> None:
+    def _record_ownership(self, grants: Grants, owner: str) -> None:
         if record := grants.record:
-            body = {"metadata": Marks.of(grants.identity, owner, grants.project.id).merged_into(record.metadata)}
+            body = {"metadata": Ownership.of(grants.identity, owner, grants.project.id).merged_into(record.metadata)}
             self._client.call(f"update the identity {record.name}", "PATCH", f"/api/v1/identities/{record.id}", body)
-            grants.record = replace(record, marks=replace(record.marks, owner=owner_of(grants.identity, owner)))
+            grants.record = replace(record, ownership=replace(record.ownership, owner=owner_of(grants.identity, owner)))
 
     def _account(self, grants: Grants) -> Account:
         record = grants.record
@@ -193,7 +193,7 @@ class Accounts:
             problems.append("is locked out: something keeps logging in with an old secret")
         infos = [credentials.describe(row) for row in rows]
         scrubbed = [self._client.redactor.scrub(problem) for problem in problems]
-        return Account(grants.identity, record.id, record.marks.owner, infos, details, problems=scrubbed)
+        return Account(grants.identity, record.id, record.ownership.owner, infos, details, problems=scrubbed)
 
 
 def duplicate_fault(identity: Identity, ids: Sequence[str]) -> Fault:
@@ -202,7 +202,7 @@ def duplicate_fault(identity: Identity, ids: Sequence[str]) -> Fault:
 
 
 def owner_fault(identity: Identity, record: MachineIdentity) -> Fault:
-    whose = f"belongs to {record.marks.owner}" if record.marks.owner else "was not made by binabik.brain"
+    whose = f"belongs to {record.ownership.owner}" if record.ownership.owner else "was not made by binabik.brain"
     remedy = f"choose another, or take it over with -e brain_identity_take_over={identity.name}"
     return Fault(identity.name, "identity.account", f"{identity.account} {whose}; {remedy}")
 
@@ -220,33 +220,33 @@ def neighbour_faults(
     client: Client, project: Project, identities: Sequence[Identity], owner: str, leaving: Sequence[str] = ()
 ) -> Iterator[Fault]:
     """Where two identities in the project, from this host or any other, would read each other's secrets."""
-    asked = {identity.account: Marks.of(identity, "", project.id) for identity in identities}
+    asked = {identity.account: Ownership.of(identity, "", project.id) for identity in identities}
     members = managed_members(client, project, but=asked) if project.id else []
     # An instance's former account, on this host, is on its way out.
     replaced = {(owner, name) for name in (*leaving, *(identity.name for identity in identities))}
     neighbours = asked | {
-        one.name: one.marks for one in members if (one.marks.owner, one.marks.instance) not in replaced
+        one.name: one.ownership for one in members if (one.ownership.owner, one.ownership.instance) not in replaced
     }
-    viewers = {name: marks for name, marks in neighbours.items() if marks.viewer}
-    by_robot: dict[str, dict[str, Marks]] = {}
-    for name, marks in neighbours.items():
-        by_robot.setdefault(marks.robot, {})[name] = marks
+    viewers = {name: ownership for name, ownership in neighbours.items() if ownership.viewer}
+    by_robot: dict[str, dict[str, Ownership]] = {}
+    for name, ownership in neighbours.items():
+        by_robot.setdefault(ownership.robot, {})[name] = ownership
     for identity in identities:
         yield from _same_robot_faults(identity, by_robot[identity.robot_id])
         exposed = neighbours if identity.isolation == "project" else viewers
-        if other := next((name for name, marks in exposed.items() if marks.robot != identity.robot_id), None):
+        if other := next((name for name, ownership in exposed.items() if ownership.robot != identity.robot_id), None):
             problem = f"{project.name} also serves {other}, of another robot; isolation: project needs one per robot"
             yield Fault(identity.name, "identity.project", problem)
         elif identity.isolation == "project" and project.id:
             yield from _foreign_secret_faults(client, project, identity)
 
 
-def _same_robot_faults(identity: Identity, same_robot: Mapping[str, Marks]) -> Iterator[Fault]:
-    for name, marks in same_robot.items():
+def _same_robot_faults(identity: Identity, same_robot: Mapping[str, Ownership]) -> Iterator[Fault]:
+    for name, ownership in same_robot.items():
         if (
             name != identity.account
-            and marks.kind == identity.kind == "brain"
-            and not (marks.shared and identity.shared)
+            and ownership.kind == identity.kind == "brain"
+            and not (ownership.shared and identity.shared)
         ):
             problem = (
                 f"{name} also reads the secrets of robot {identity.robot_id}; give one another robot_id, "

@@ -18,8 +18,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Pr
 
 from ..._base.errors import BrainError
 from ..._base.redact import Redactor
-from ..interface import ReplyLost
-from ..waiting import Waiter
+from ..interface import ReplyLost, Waiter
 
 Json = dict[str, Any]
 TIMEOUT = 30.0
@@ -54,13 +53,13 @@ def _opener(plain: bool) -> OpenerDirector:
 
 
 class Client:
-    """One caller's session: `authority` holds a `token`, or a `client_id` and a `client_secret` to get one with."""
+    """One caller's session: `operator_auth` holds a `token`, or a `client_id` and a `client_secret` to get one with."""
 
-    def __init__(self, url: str, authority: Mapping[str, str]) -> None:
+    def __init__(self, url: str, operator_auth: Mapping[str, str]) -> None:
         self.url = url
-        self._authority = {key: value.strip() for key, value in authority.items()}
-        self.redactor = Redactor(self._authority.values())
-        self._token = self._authority.get("token", "")
+        self._operator_auth = {key: value.strip() for key, value in operator_auth.items()}
+        self.redactor = Redactor(self._operator_auth.values())
+        self._token = self._operator_auth.get("token", "")
         self._refusal: ApiError | None = None
         self._login_lock, self._waiter = Lock(), Waiter(time.sleep)
         if not re.fullmatch(r"[!-~]*", self._token):
@@ -97,9 +96,12 @@ class Client:
             return self._token
 
     def _fetch_token(self) -> str:
-        body = {"clientId": self._authority.get("client_id"), "clientSecret": self._authority.get("client_secret")}
+        body = {
+            "clientId": self._operator_auth.get("client_id"),
+            "clientSecret": self._operator_auth.get("client_secret"),
+        }
         if not all(body.values()):
-            raise BrainError(f"No authority for {self.url}: give a token, or a client id and a client secret.")
+            raise BrainError(f"No login for {self.url}: give a token, or a client id and a client secret.")
         try:
             return str(self._send(f"log in to {self.url}", "POST", LOGIN, body, "", RETRY_PAUSES[:1])["accessToken"])
         except ApiError as error:

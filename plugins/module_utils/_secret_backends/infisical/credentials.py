@@ -94,8 +94,8 @@ def log_in(operator: Client, account: Account, credential: Credential, *, unlock
         raise CredentialRefused(f"The client secret of {name} was revoked, has expired, or is not one of its own.")
     if int(row.get("clientSecretNumUsesLimit") or 0):
         return None
-    authority = {"client_id": credential.entries[CLIENT_ID], "client_secret": credential.entries[CLIENT_SECRET]}
-    session = Client(operator.url, authority)
+    operator_auth = {"client_id": credential.entries[CLIENT_ID], "client_secret": credential.entries[CLIENT_SECRET]}
+    session = Client(operator.url, operator_auth)
     try:
         session.log_in()
     except ApiError as error:

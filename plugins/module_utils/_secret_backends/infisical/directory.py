@@ -1,21 +1,68 @@
-"""Read an organisation's projects and identities. Nothing here changes anything."""
+"""Read an organisation's projects and identities, and who owns each identity. Nothing here changes anything."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from itertools import count
 
 from ..._base.errors import BrainError, suggestion
 from ..._base.parallel import in_parallel
+from ..._settings.identity import Identity
+from ..interface import owner_of
 from .client import ApiError, Client, Json
-from .marks import Marks
-from .rules import FOLDER
 
+_PREFIX = "binabik."
+_FORMAT = "1"
+FOLDER = "/"
 SECRETS = "/api/v3/secrets/raw"
 _PAGE = 100
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Ownership:
+    """What an identity's metadata records, so that any host's run can tell whose it is."""
+
+    owner: str = ""
+    instance: str = ""
+    kind: str = ""
+    robot: str = ""
+    site: str = ""
+    shared: str = ""
+    project: str = ""
+    # Set when the collection gave it the viewer role on the whole project.
+    viewer: str = ""
+
+    @classmethod
+    def of(cls, identity: Identity, owner: str, project_id: str) -> Ownership:
+        return cls(
+            owner=owner_of(identity, owner),
+            instance=identity.name if identity.kind == "brain" else "",
+            kind=identity.kind,
+            robot=identity.robot_id,
+            site=identity.site_id,
+            shared="yes" if identity.shared and identity.kind == "brain" else "",
+            project=project_id,
+            viewer="yes" if identity.isolation == "project" else "",
+        )
+
+    @classmethod
+    def read(cls, name: str, metadata: Iterable[Json]) -> Ownership:
+        values = {entry["key"]: entry["value"] for entry in metadata}
+        if values.get(f"{_PREFIX}format", _FORMAT) != _FORMAT:
+            raise BrainError(f"The identity {name} was made by a newer binabik.brain; upgrade the collection.")
+        return cls(**{field.name: values.get(_PREFIX + field.name, "") for field in fields(cls)})
+
+    def belong_to(self, identity: Identity, host: str) -> bool:
+        return self.owner == owner_of(identity, host) and (identity.kind != "robot" or self.robot == identity.robot_id)
+
+    def merged_into(self, metadata: Iterable[Json]) -> list[Json]:
+        """An update replaces the whole list, so other people's entries are sent back with ours."""
+        theirs = {entry["key"]: entry["value"] for entry in metadata if not entry["key"].startswith(_PREFIX)}
+        ours = {_PREFIX + key: value for key, value in {"format": _FORMAT, **asdict(self)}.items() if value}
+        return [{"key": key, "value": value} for key, value in {**theirs, **ours}.items()]
 
 
 @dataclass(frozen=True)
@@ -42,7 +89,7 @@ class MachineIdentity:
     auth_methods: Sequence[str]
     locked: bool
     metadata: Sequence[Json]
-    marks: Marks
+    ownership: Ownership
 
 
 def find_project(client: Client, name: str) -> Project | None:
@@ -95,7 +142,7 @@ def read_identity(client: Client, identity_id: str) -> MachineIdentity | None:
         auth_methods=identity.get("authMethods") or [],
         locked=bool(identity.get("activeLockoutAuthMethods")),
         metadata=metadata,
-        marks=Marks.read(identity["name"], metadata),
+        ownership=Ownership.read(identity["name"], metadata),
     )
 
 
@@ -111,7 +158,7 @@ def managed_members(
     rows = _pages(client, f"list the members of {project.name}", "GET", path, "identityMemberships", {})
     ids = [row["identity"]["id"] for row in rows if row["identity"]["name"] not in skipped and _holds(row, role)]
     records = in_parallel(lambda identity_id: read_identity(client, identity_id), ids)
-    return [record for record in records if record and record.marks.owner]
+    return [record for record in records if record and record.ownership.owner]
 
 
 def _holds(membership: Json, role: str) -> bool:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..._base.errors import BrainError
 from ..._base.steps import Step
 from ..._settings.identity import Identity, own_prefixes
 from .client import ApiError, Client, Json, create
-from .directory import MachineIdentity, Project, role_slugs
-from .rules import rules_for, same_rules
+from .directory import FOLDER, MachineIdentity, Project, role_slugs
 
+# Names with no double underscore. As a glob and not a deny rule, it grants nothing if a server misreads it, and the
+# order of the rules does not matter.
+_COMPANY_DEFAULTS = "!(*__*)"
 NO_ACCESS = "no-access"
 VIEWER = "viewer"
 _PRIVILEGES = "/api/v2/identity-project-additional-privilege"
@@ -21,6 +24,33 @@ _PERMANENT = {"isTemporary": False}
 OWN_PROJECT_ADVICE = (
     "give this robot a project of its own: set identity.isolation: project, and a new slug in identity.project"
 )
+
+
+def rules_for(identity: Identity) -> list[Json]:
+    """The rules that confine an identity to its own secrets in a project that others share."""
+    globs = [*(f"{prefix}*" for prefix in own_prefixes(identity.robot_id, identity.site_id)), _COMPANY_DEFAULTS]
+    return [
+        {
+            "subject": "secrets",
+            "action": ["describeSecret", "readValue"],
+            "conditions": {
+                "environment": {"$eq": identity.environment},
+                "secretPath": {"$eq": FOLDER},
+                "secretName": {"$glob": glob},
+            },
+        }
+        for glob in globs
+    ]
+
+
+def same_rules(left: Iterable[Json], right: Iterable[Json]) -> bool:
+    return set(map(_canonical, left)) == set(map(_canonical, right))
+
+
+def _canonical(rule: Json) -> str:
+    """Servers differ in whether one subject or action is a list, and in whether they spell out `inverted: false`."""
+    names = [sorted([rule[key]] if isinstance(rule[key], str) else rule[key]) for key in ("subject", "action")]
+    return json.dumps([names, bool(rule.get("inverted")), rule.get("conditions") or {}], sort_keys=True)
 
 
 def role_slug(account: str) -> str:
@@ -132,12 +162,17 @@ class Grants:
 
     @property
     def _foreign_roles(self) -> list[str]:
-        ours = {NO_ACCESS, self._slug, self._wanted_role, VIEWER if self.record and self.record.marks.viewer else ""}
+        ours = {
+            NO_ACCESS,
+            self._slug,
+            self._wanted_role,
+            VIEWER if self.record and self.record.ownership.viewer else "",
+        }
         return [slug for slug in self._roles if slug not in ours]
 
     @property
     def _former_project(self) -> str:
-        recorded = self.record.marks.project if self.record else ""
+        recorded = self.record.ownership.project if self.record else ""
         return "" if recorded == self.project.id else recorded
 
     def _is_right(self, grant: Json) -> bool:

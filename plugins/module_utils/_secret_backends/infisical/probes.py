@@ -10,8 +10,7 @@ from uuid import uuid4
 from ..._settings.identity import Identity, may_read, prefix_of
 from ..interface import Probe
 from .client import ApiError, Client
-from .directory import SECRETS, folder_of, secret_names
-from .rules import FOLDER
+from .directory import FOLDER, SECRETS, folder_of, secret_names
 
 _ABSENT_KEY = "AUDIT_PROBE"
 

@@ -67,8 +67,8 @@ class SecretWriter:
             elif self._would_revert(secret, row):
                 yield _reverted(secret)
             for viewer in viewers:
-                if not may_read(secret.id, viewer.marks.robot, viewer.marks.site):
-                    problem = f"{viewer.name}, of robot {viewer.marks.robot}, reads all of {self._project.name}"
+                if not may_read(secret.id, viewer.ownership.robot, viewer.ownership.site):
+                    problem = f"{viewer.name}, of robot {viewer.ownership.robot}, reads all of {self._project.name}"
                     yield Fault(secret.id, "", problem)
 
     def _would_revert(self, secret: Secret, row: Json | None) -> bool:

@@ -11,9 +11,8 @@ from ..interface import Account, Credential, Location, Probe, Secret, SecretResu
 from . import credentials
 from .accounts import Accounts
 from .client import Client
-from .directory import find_project, project_slugs, secret_names
+from .directory import FOLDER, find_project, project_slugs, secret_names
 from .probes import run_probes
-from .rules import FOLDER
 from .secrets import SecretWriter
 
 # Membership of any further project shows in the identity's grants, which are always read in full.
@@ -21,9 +20,9 @@ _OTHER_PROJECTS_PROBED = 3
 
 
 class InfisicalStore:
-    def __init__(self, location: Location, authority: Mapping[str, str]) -> None:
+    def __init__(self, location: Location, operator_auth: Mapping[str, str]) -> None:
         self._location = location
-        self._client = Client(location.url, authority)
+        self._client = Client(location.url, operator_auth)
         self._accounts = Accounts(self._client, location.project)
         self._minted: set[str] = set()
         self._known_projects = cache(lambda: project_slugs(self._client))

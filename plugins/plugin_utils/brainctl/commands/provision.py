@@ -17,6 +17,7 @@ from ....module_utils._base.errors import Fault, Refused
 from ....module_utils._operations.identity.credentials import CredentialStorage
 from ....module_utils._operations.identity.directory_storage import DirectoryStorage
 from ....module_utils._operations.identity.host_storage import HostStorage
+from ....module_utils._state.identities import CredentialRecord
 from .. import provisioning
 from ..changes import take_over
 from ..invocation import Invocation, valid_name
@@ -34,32 +35,33 @@ def run(call: Invocation) -> int:
     with call.session(check=call.is_new_host) as session:
         brains = take_over(call, session)
         live = session.engine.inspect(session.layout.container(name))
-    records = {name: vars(record) for name, record in session.state.features.identities.records.items()}
-    earlier = records.get(name, {}).get("identity") or brains.get(name, {}).get("identity") or {}
+    records = session.state.features.identities.records
+    earlier = provisioning.settings_on_record(records.get(name)) or brains.get(name, {}).get("identity") or {}
     if earlier.get("store", "google") != "google":
         raise Refused([Fault(name, "", f"its identity is in {earlier['store']}; use the site and rotate playbooks")])
     running_id = live.spec.env.get("ROBOT_ID") if live else None
     robot_id = args.robot_id or running_id or earlier.get("robot_id") or name
     if running_id not in (None, robot_id) and args.kind == "brain":
         call.console.warnings.append(f"{name}: runs as {running_id}; give its next `up` --robot-id {robot_id}")
-    keeper: CredentialStorage = HostStorage(call.host(session.state, brains.values()), call.request())
-    usual = _usual_project(records, keeper.read([name]).instances[name].entries)
+    storage: CredentialStorage = HostStorage(call.host(session.state, brains.values()), call.request())
+    usual = _usual_project(records, storage.read([name]).instances[name].entries)
     if args.kind == "robot":
         # A robot's key must never reach the brain's secrets file.
-        name, keeper = robot_id, DirectoryStorage(session.layout.secrets / "robots")
-        earlier = keeper.read([name]).instances[name].record.identity or _without_account(earlier)
+        name, storage = robot_id, DirectoryStorage(session.layout.secrets / "robots")
+        earlier = provisioning.settings_on_record(storage.read([name]).instances[name].record) or _without_account(
+            earlier
+        )
     identity = provisioning.identity_from(call, name, robot_id, earlier or usual)
-    return provisioning.carry_out(call, identity, keeper, deploy=args.restart and args.kind == "brain")
+    return provisioning.provision_and_report(call, identity, storage, deploy=args.restart and args.kind == "brain")
 
 
 def _without_account(identity: dict[str, str]) -> dict[str, str]:
     return {key: identity[key] for key in ("project", "url", "site_id", "quota_project") if key in identity}
 
 
-def _usual_project(records: dict[str, dict[str, dict[str, str]]], entries: Mapping[str, str]) -> dict[str, str]:
+def _usual_project(records: Mapping[str, CredentialRecord], entries: Mapping[str, str]) -> dict[str, str]:
     """For a brain with no record: the project that the old tool gave it, or the one that all the others are in."""
     if project := entries.get("GOOGLE_SECRETS_PROJECT"):
         return {"project": project}
-    identities = [record["identity"] for record in records.values() if record.get("identity")]
-    places = {(each["project"], each["url"]) for each in identities if each["store"] == "google"}
+    places = {(one.identity.project, one.identity.url) for one in records.values() if one.identity.store == "google"}
     return dict(zip(("project", "url"), places.pop(), strict=True)) if len(places) == 1 else {}

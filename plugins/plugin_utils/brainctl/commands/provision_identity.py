@@ -33,8 +33,8 @@ def run(call: Invocation) -> int:
     if problem := scope_id_problem(name):
         raise Refused([Fault("", "--robot-id", problem)])
     directory = (args.directory or Path("~/.config/binabik", args.kind)).expanduser()
-    keeper = DirectoryStorage(
+    storage = DirectoryStorage(
         directory, env_files={name: args.env_file.expanduser().absolute()} if args.env_file else {}
     )
-    earlier = keeper.read([name]).instances[name].record.identity
-    return provisioning.carry_out(call, provisioning.identity_from(call, name, name, earlier), keeper)
+    earlier = provisioning.settings_on_record(storage.read([name]).instances[name].record)
+    return provisioning.provision_and_report(call, provisioning.identity_from(call, name, name, earlier), storage)

@@ -1,4 +1,4 @@
-from ansible_collections.binabik.brain.plugins.module_utils._operations.audit.host import host_findings
+from ansible_collections.binabik.brain.plugins.module_utils._operations.audit.host import audit_host
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 
@@ -20,7 +20,7 @@ def test_open_files_stray_provider_keys_and_undeclared_identities_are_found(host
     acme = {**plain, "name": "acme", "robot_id": "rap-2", "identity": identity}
 
     def findings(**more):
-        found = host_findings(parse_host(host.settings(instances=[plain, acme], **more)), Request())
+        found = audit_host(parse_host(host.settings(instances=[plain, acme], **more)), Request()).findings
         assert "canary" not in repr(found)
         return sorted((finding.subject, finding.check) for finding in found)
 

@@ -12,14 +12,14 @@ from tests.equipment.emulators.google.fixtures import google_store
 
 def run(host, cloud, instance, *, rotate=False, settings=None, **options):
     parsed = parse_host(host.settings(instances=[instance], **(settings or {})))
-    keeper = HostStorage(parsed, Request(command="rotate" if rotate else "site"))
-    job, holdings = Job([], {"google": {"token": cloud.token}}, **options), keeper.read(["a"])
-    job = rotation_job(job, parsed, holdings)[0] if rotate else site_job(job, parsed, holdings)
-    return provision(job, keeper, lambda location, authority: google_store(cloud))
+    storage = HostStorage(parsed, Request(command="rotate" if rotate else "site"))
+    job, on_host = Job([], {"google": {"token": cloud.token}}, **options), storage.read(["a"])
+    job = rotation_job(job, parsed, on_host)[0] if rotate else site_job(job, parsed, on_host)
+    return provision(job, storage, lambda location, operator_auth: google_store(cloud))
 
 
 def site(host, cloud, instance, **settings):
-    assert not run(host, cloud, instance, settings=settings).failures
+    assert not run(host, cloud, instance, settings=settings).errors
     return host.converge(instances=[instance], request={"stores": {"google"}}, **settings)
 
 

@@ -24,7 +24,7 @@ def test_rotation_changes_the_key_and_nothing_else(host, cloud, brain):
     host.variant(tag=image, schema=3)
 
     edited = {**brain, "env": {"NOT_DEPLOYED": "yet"}}
-    assert not run(host, cloud, edited, rotate=True, settings={"image": image}).failures
+    assert not run(host, cloud, edited, rotate=True, settings={"image": image}).errors
     assert cloud.active_keys("brain-a") == [key_of(host)] != [old]
     assert host.api("a", "/api/standin")["keys"]["GROQ_API_KEY"] == "from the store"
     assert (host.inspect("a")["Image"], host.env("a")["ROBOT_ID"], host.rows("a")) == (image_id, "rap-1", 5)
@@ -38,9 +38,9 @@ def test_a_held_brain_keeps_its_key_and_grant_until_an_emergency(host, cloud, br
     site(host, cloud, held)
     before = (host.ids(), key_of(host), cloud.policy.grants())
     site(host, cloud, {**held, "robot_id": "rap-9"})
-    assert not run(host, cloud, held, rotate=True).changes
+    assert not run(host, cloud, held, rotate=True).actions()
     assert (host.ids(), key_of(host), cloud.policy.grants()) == before
-    assert not run(host, cloud, held, rotate=True, emergency=True).failures
+    assert not run(host, cloud, held, rotate=True, emergency=True).errors
     assert cloud.active_keys("brain-a") == [key_of(host)] != [before[1]]
 
 
@@ -49,19 +49,19 @@ def test_a_brain_whose_identity_is_refused_fails_the_rotation(host, cloud, brain
     site(host, cloud, brain)
     old, ids, deploy = key_of(host), host.ids(), HostStorage.deploy
 
-    def refuse_the_new_key(keeper, *arguments, **options):
+    def refuse_the_new_key(storage, *arguments, **options):
         [*_, new] = cloud.account("brain-a").keys.values()
         new.refusals = 1
-        return deploy(keeper, *arguments, **options)
+        return deploy(storage, *arguments, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(HostStorage, "deploy", refuse_the_new_key)
-        assert "IDENTITY REFUSED" in run(host, cloud, brain, rotate=True, emergency=emergency).failures[0]
+        assert "IDENTITY REFUSED" in run(host, cloud, brain, rotate=True, emergency=emergency).errors[0]
     assert (old in cloud.active_keys("brain-a")) is not emergency
     running = {id_ for id_ in host.ids().values() if host.client.api.inspect_container(id_)["State"]["Running"]}
     assert (ids["a"] in running) is not emergency
 
-    assert not run(host, cloud, brain, rotate=True, emergency=emergency).failures
+    assert not run(host, cloud, brain, rotate=True, emergency=emergency).errors
     assert host.inspect("a")["State"]["Running"]
     assert cloud.active_keys("brain-a") == [key_of(host)] != [old]
 
@@ -98,7 +98,7 @@ def test_a_hosts_records_choose_neither_the_server_nor_the_grant(host, cloud, br
         parsed = parse_host(host.settings(instances=[brain]))
         job = Job([], {"google": {"token": cloud.token}}, emergency=True)
         job, left_out = rotation_job(job, parsed, HostStorage(parsed, Request()).read(["a"]))
-        assert (job.identities, "its robot_id changed" in left_out.failures[0]) == ([], True)
+        assert (job.identities, "its robot_id changed" in left_out.errors[0]) == ([], True)
         run(host, cloud, brain)
         run(host, cloud, {"name": "a", "state": "absent"})
         assert (elsewhere.calls, cloud.policy.grants()) == ([], grants)

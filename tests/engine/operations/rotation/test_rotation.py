@@ -3,7 +3,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from ansible_collections.binabik.brain.plugins.module_utils._ansible.sealing import unseal
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
 from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation import rotation as rekey
@@ -39,7 +38,7 @@ class Lab:
         settings = self.settings(**more)
         rotation = rekey.rotate(settings, Request(check=check, emergency=emergency), kinds, by_hand)
         if close and not check:
-            rekey.finish(settings, Request(), {}, close=not rotation.report.failed)
+            rekey.finish(settings, Request(), {}, close=not rotation.failed)
         return rotation
 
     def value(self, key, file="brain.env"):
@@ -88,13 +87,13 @@ def test_one_brains_operator_key_changes_as_predicted_and_nothing_else_does(lab)
     predicted = lab.rotate("operator_key", only=["acme"], check=True)
     assert (lab.host.ids(), lab.files()) == (ids, files)
     rotation = lab.rotate("operator_key", only=["acme"])
-    assert rotation.report.actions() == predicted.report.actions()
+    assert rotation.actions() == predicted.actions()
     assert lab.recreated_since(ids) == {"acme"} and rotation.robots == predicted.robots == []
     new = lab.value("OPERATOR_KEY", "secrets/acme.env")
     statuses = [call(lab.host.port("acme"), "/api/rows", None, {"X-Operator-Key": key}).status for key in (old, new)]
     assert statuses == [401, 200]
     kept = [content.decode() for path, content in lab.files().items() if path.is_relative_to(lab.host.shared)]
-    for text in (*kept, repr(rotation), "\n".join(rotation.report.lines())):
+    for text in (*kept, repr(rotation), "\n".join(rotation.lines())):
         assert old not in text and new not in text
 
 
@@ -103,9 +102,9 @@ def test_a_held_brain_keeps_running_and_its_robot_waits_for_it(lab):
     edited = [{**lab.main, "hold": True}, {**lab.acme, "env": {"NOT_DEPLOYED_YET": "1"}}, {**lab.main, "name": "new"}]
     rotation = lab.rotate("event_secret", instances=edited, env={"NOT_DEPLOYED_YET": "1"}, image="not-built-yet")
     assert lab.recreated_since(ids) == {"acme"} and "NOT_DEPLOYED_YET" not in lab.host.env("acme")
-    assert rotation.report.row("main").causes[-1] == "(held)"
+    assert rotation.row("main").causes[-1] == "(held)"
     assert (lab.host.root / "brain.env").read_text().startswith("# Typed by hand\n")
-    assert "old RVC_EVENT_SECRET is still in the container of main" in rotation.report.warnings[-1]
+    assert "old RVC_EVENT_SECRET is still in the container of main" in rotation.warnings[-1]
     assert to_do(rotation) == {"rap-1": "waiting for main to get the new value", "rap-2": ""}
     assert to_do(lab.rotate("usage_secret")) == dict.fromkeys(["rap-1", "rap-2"], "left from an earlier rotation")
     lab.host.converge(instances=[lab.main, lab.acme], only=["main"], settle_time=0)
@@ -131,7 +130,7 @@ def test_the_memory_token_waits_for_a_held_brain_except_in_an_emergency(lab):
         lab.rotate("memory_token", hold=True)
     assert (lab.host.ids(), lab.files()) == (ids, files)
     rotation = lab.rotate("memory_token", hold=True, emergency=True)
-    assert not rotation.report.failed and to_do(rotation) == {"rap-1": ""}
+    assert not rotation.failed and to_do(rotation) == {"rap-1": ""}
     assert lab.recreated_since(ids) == {"main", "memory"}
     assert lab.host.env("main")["MEMORY_AUTH_TOKEN"] == lab.value("MEMORY_TOKEN")
 
@@ -140,7 +139,7 @@ def test_an_emergency_fails_while_any_container_has_the_old_value(lab):
     old = lab.value("RVC_EVENT_SECRET")
     with lab.acme_crashing():
         rotation = lab.rotate("event_secret", emergency=True, instances=[lab.acme])
-    assert "old RVC_EVENT_SECRET is still in the container of main" in rotation.report.errors[-1]
+    assert "old RVC_EVENT_SECRET is still in the container of main" in rotation.errors[-1]
     assert lab.value("RVC_EVENT_SECRET") != old
     assert "acme" not in lab.host.ids() or lab.host.env("acme")["RVC_EVENT_SECRET"] != old
 
@@ -148,7 +147,7 @@ def test_an_emergency_fails_while_any_container_has_the_old_value(lab):
 def test_a_failed_deploy_is_undone_and_the_rerun_keeps_the_new_value(lab):
     with lab.acme_crashing():
         ids, failed = lab.host.ids(), lab.rotate("event_secret", only=["acme"])
-    assert failed.report.failed and lab.host.ids() == ids and all(to_do(failed).values())
+    assert failed.failed and lab.host.ids() == ids and all(to_do(failed).values())
     new = lab.value("RVC_EVENT_SECRET")
     assert to_do(lab.rotate("event_secret")) == {"rap-1": "", "rap-2": ""}
     assert lab.value("RVC_EVENT_SECRET") == lab.host.env("main")["RVC_EVENT_SECRET"] == new
@@ -187,8 +186,8 @@ def test_the_inventorys_secret_is_left_to_it_and_its_robots_are_followed_up(lab)
 
 def test_a_receipt_counts_only_for_the_values_that_it_was_given_for(lab):
     def receipts():
-        parcel = rekey.hand_over(lab.settings(), Request(), ["rap-3"])["rap-3"]
-        return {"rap-3": [secret["receipt"] for secret in unseal({"sealed": parcel})["secrets"]["MEMORY_TOKEN"]]}
+        robot_secrets = rekey.hand_over(lab.settings(), Request(), ["rap-3"])["rap-3"]
+        return {"rap-3": [secret["receipt"] for secret in robot_secrets["secrets"]["MEMORY_TOKEN"]]}
 
     lab.rotate("robot_memory_tokens")
     stale = receipts()

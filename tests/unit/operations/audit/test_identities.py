@@ -7,8 +7,8 @@ import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._operations.audit import identities
 from ansible_collections.binabik.brain.plugins.module_utils._operations.audit.identities import Auditor
-from ansible_collections.binabik.brain.plugins.module_utils._operations.audit.report import document, host_report
-from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.credentials import marks
+from ansible_collections.binabik.brain.plugins.module_utils._operations.audit.report import AuditReport, document
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.credentials import credential_markers
 from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.directory_storage import (
     DirectoryStorage,
 )
@@ -26,25 +26,26 @@ class Fleet:
 
     def __init__(self, directory, identities, token, opener=open_store):
         self.directory, self.identities, self.opener = directory, identities, opener
-        self.keeper, self.authority = DirectoryStorage(directory, "lab1"), {identities[0].store: {"token": token}}
+        self.storage, self.operator_auth = DirectoryStorage(directory, "lab1"), {identities[0].store: {"token": token}}
         self.containers = {}
-        assert self.provision().failures == []
+        assert self.provision().errors == []
 
     def provision(self, **options):
-        return provision(Job(self.identities, self.authority, **options), self, self.opener)
+        return provision(Job(self.identities, self.operator_auth, **options), self, self.opener)
 
     def read(self, names):
-        return replace(self.keeper.read(names), containers=self.containers)
+        return replace(self.storage.read(names), containers=self.containers)
 
     def write(self, updates):
-        return self.keeper.write(updates)
+        return self.storage.write(updates)
 
     def start_acme(self):
-        self.containers = {"acme": marks(self.read(["acme"]).instances["acme"].entries)}
+        self.containers = {"acme": credential_markers(self.read(["acme"]).instances["acme"].entries)}
 
     def audit(self, max_age=90):
-        auditor = Auditor(self.read(["acme", "beta"]), self.authority, self.identities, max_age, self.opener)
-        return host_report(auditor.audit(self.identities), [])
+        auditor = Auditor(self.read(["acme", "beta"]), self.operator_auth, self.identities, max_age, self.opener)
+        report = AuditReport(entries=auditor.audit(self.identities))
+        return {**report.as_dict(), "report": report.lines()}
 
     def findings(self, **options):
         return [(finding["subject"], finding["check"]) for finding in self.audit(**options)["findings"]]
@@ -157,7 +158,7 @@ def test_a_missing_account_and_another_hosts_are_found(fleet):
 
 
 def test_an_audit_without_a_token_does_not_pass(fleet):
-    fleet.authority = {}
+    fleet.operator_auth = {}
     assert fleet.findings() == [("acme", "unchecked"), ("beta", "unchecked")]
 
 

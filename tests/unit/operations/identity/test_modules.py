@@ -64,9 +64,9 @@ def test_without_a_directory_there_are_accounts_and_no_keys(cloud):
         given = options([{"name": "a", "state": state}])
         return converge_identities(identity_settings(cloud), {"token": cloud.token}, given, False)
 
-    assert converge("present")["identities"] == {"a": {"account": cloud.email("brain-a")}}
+    assert converge("present").identities == {"a": {"account": cloud.email("brain-a")}}
     assert cloud.active_keys("brain-a") == []
-    assert [converge("absent")["changed"] for _ in range(2)] == [True, False]
+    assert [converge("absent").changed for _ in range(2)] == [True, False]
 
 
 @pytest.mark.parametrize(

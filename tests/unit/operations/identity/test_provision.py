@@ -11,7 +11,10 @@ from dotenv import dotenv_values
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._operations.identity import credential_files
-from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.credentials import Deployed, marks
+from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.credentials import (
+    DeployResult,
+    credential_markers,
+)
 from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.directory_storage import (
     DirectoryStorage,
 )
@@ -47,7 +50,7 @@ class Host(DirectoryStorage):
                 raise Killed
 
     def read(self, names):
-        containers = {name: marks(entries) for name, entries in self.running.items()}
+        containers = {name: credential_markers(entries) for name, entries in self.running.items()}
         return replace(super().read(names), containers=containers)
 
     def write(self, updates):
@@ -58,11 +61,11 @@ class Host(DirectoryStorage):
     def deploy(self, names, *, emergency=False):
         self.moment()
         if not self.deploy_works:
-            return Deployed(failure="the brain exited")
+            return DeployResult(failure="the brain exited")
         self.deploys += 1
         self.running.update({name: self.entries(name) for name in names})
         self.moment()
-        return Deployed()
+        return DeployResult()
 
     def entries(self, name="a"):
         return dotenv_values(self.directory / f"{name}.env")
@@ -75,7 +78,7 @@ class Host(DirectoryStorage):
 
     def run(self, *identities, **options):
         job = Job(identities or [identity(self.cloud, "a")], {"google": {"token": self.cloud.token}}, **options)
-        return provision(job, self, lambda location, authority: Mortal(google_store(self.cloud), self))
+        return provision(job, self, lambda location, operator_auth: Mortal(google_store(self.cloud), self))
 
     def rotate(self, *identities, **options):
         return self.run(*identities, rotate=True, deploy=True, **options)
@@ -114,7 +117,7 @@ def host(fresh):
 
 def test_twelve_runs_leave_one_key_in_private_files(cloud, fresh):
     outcomes = [fresh.run() for _ in range(12)]
-    assert [bool(outcome.changes) for outcome in outcomes] == [True] + [False] * 11
+    assert [bool(report.actions()) for report in outcomes] == [True] + [False] * 11
     assert list(cloud.account("brain-a").keys) == [fresh.key_id()]
     assert {stat.S_IMODE(path.stat().st_mode) for path in fresh.files()} == {0o600}
     assert sorted(path.name for path in fresh.files()) == sorted(["a.env", "identities.json", f"{fresh.key_id()}.json"])
@@ -125,23 +128,23 @@ def test_twelve_runs_leave_one_key_in_private_files(cloud, fresh):
 @pytest.mark.parametrize("options", [{}, {"rotate": True, "deploy": True}, {"rotate": True, "emergency": True}])
 def test_check_mode_changes_nothing(cloud, host, options):
     before, cloud.calls[:] = host.files(), []
-    outcome = host.run(identity(cloud, "a"), identity(cloud, "b"), check=True, **options)
-    assert outcome.delivered == (["a", "b"] if options else ["b"])
+    report = host.run(identity(cloud, "a"), identity(cloud, "b"), check=True, **options)
+    assert report.delivered == (["a", "b"] if options else ["b"])
     assert (cloud.writes(), host.files(), host.deploys) == ([], before, 1)
 
 
 def test_rotation_disables_the_old_key_and_a_later_run_deletes_it(cloud, host):
     old = host.key_id()
-    assert not host.rotate().failures
+    assert not host.rotate().errors
     assert host.works()
     assert cloud.active_keys("brain-a") == [host.key_id()] != [old]
     assert old in cloud.account("brain-a").keys
-    assert host.run().changes == [f"a: delete credential {old}"]
+    assert host.run().actions() == [f"a: delete credential {old}"]
     assert not any(old in path.name for path in host.files())
 
 
 def test_twelve_rotations_stay_under_the_key_limit(cloud, host):
-    assert not any(host.rotate().failures for _ in range(12))
+    assert not any(host.rotate().errors for _ in range(12))
     assert len(cloud.account("brain-a").keys) == 2
 
 
@@ -157,7 +160,7 @@ def test_a_rotation_killed_at_any_moment_leaves_a_working_brain_and_is_finished(
             finished = host.moments_left == -1 and cloud.active_keys("brain-a") == [host.key_id()] != [old]
             host.moments_left = None
         assert host.works(), moments
-        assert not host.rotate().failures
+        assert not host.rotate().errors
         assert host.works(), moments
         assert cloud.active_keys("brain-a") == [host.key_id()] != [old], moments
         assert finished or host.deploys == deploys + 1, moments
@@ -176,19 +179,19 @@ def test_any_one_lost_reply_ends_with_one_active_key(cloud, fresh, first_time):
             host.deploy([name])
         cloud.calls.clear()
         cloud.script("*", *[None] * position, LOSE_REPLY)
-        outcome = host.run(one) if first_time else host.rotate(one)
+        report = host.run(one) if first_time else host.rotate(one)
         if len(cloud.calls) <= position:
             break
         assert first_time or host.works(name)
-        if outcome.failures:
-            assert not host.rotate(one).failures
+        if report.errors:
+            assert not host.rotate(one).errors
         assert cloud.active_keys(f"brain-{name}") == [host.key_id(name)]
     assert position > 7
 
 
 def test_two_newcomers_after_a_lost_reply_are_reported_and_left_alone(cloud, host):
     cloud.script("CreateServiceAccountKey", LOSE_REPLY)
-    assert "Run again" in host.rotate().failures[0]
+    assert "Run again" in host.rotate().errors[0]
     cloud.add_key("brain-a")
     assert any("no telling which" in line for line in host.rotate().warnings)
     assert len(cloud.active_keys("brain-a")) == 3
@@ -208,24 +211,24 @@ def test_an_orphan_that_shows_up_late_is_still_retired(cloud, host):
 def test_a_new_key_that_the_store_does_not_list_yet_is_kept(cloud, fresh):
     cloud.hide_keys = True
     fresh.run()
-    assert not fresh.run().changes
+    assert not fresh.run().actions()
     assert cloud.active_keys("brain-a") == [fresh.key_id()]
 
 
 def test_the_old_key_stays_until_the_new_one_authenticates(cloud, host):
     old, cloud.key_lag = host.key_id(), 1000
-    assert "not delivered" in host.rotate().failures[0]
+    assert "not delivered" in host.rotate().errors[0]
     assert (host.key_id(), host.deploys, host.works()) == (old, 1, True)
     cloud.key_lag = cloud.policy_lag = 5
-    assert not host.rotate().failures
+    assert not host.rotate().errors
     assert cloud.active_keys("brain-a") == [host.key_id()] != [old]
 
 
 def test_the_old_key_stays_while_a_failed_deploy_leaves_a_container_on_it(cloud, host):
     host.deploy_works = False
-    assert len(host.rotate().failures) == 2
+    assert len(host.rotate().errors) == 2
     assert host.works()
-    assert not host.run().changes
+    assert not host.run().actions()
     host.deploy_works = True
     host.rotate()
     assert cloud.calls.count("CreateServiceAccountKey") == 2
@@ -244,7 +247,7 @@ def test_a_run_that_another_overtakes_takes_its_key_back(cloud, host, monkeypatc
         return write(updates)
 
     monkeypatch.setattr(host, "write", overtake)
-    assert "another run" in host.rotate().failures[0]
+    assert "another run" in host.rotate().errors[0]
     assert host.works()
     assert cloud.active_keys("brain-a") == [host.key_id()]
 
@@ -258,25 +261,25 @@ def test_older_than_rotates_only_old_keys(cloud, host):
 
 def test_an_emergency_revokes_first_and_fails_while_a_container_has_the_key(cloud, host):
     old, host.deploy_works, cloud.calls[:] = host.key_id(), False, []
-    assert "still has the revoked credential" in host.rotate(emergency=True).failures[1]
+    assert "still has the revoked credential" in host.rotate(emergency=True).errors[1]
     assert cloud.writes() == ["DisableServiceAccountKey", "CreateServiceAccountKey"]
     assert cloud.active_keys("brain-a") == [host.key_id()] != [old]
     host.deploy_works = True
-    assert not host.rotate(emergency=True).failures
+    assert not host.rotate(emergency=True).errors
     assert host.works()
 
 
 def test_an_emergency_does_not_pretend_to_revoke_a_key_that_the_store_hides(cloud, host):
     cloud.account("brain-a").keys[host.key_id()].hidden = True
-    assert "was not revoked" in host.rotate(emergency=True).failures[0]
+    assert "was not revoked" in host.rotate(emergency=True).errors[0]
 
 
 def test_foreign_keys_are_reported_and_never_touched_even_at_the_limit(cloud, host):
     for _ in range(9):
         cloud.add_key("brain-a")
-    outcome = host.rotate(identity(cloud, "a", impersonator="user:a@example.com"))
-    assert "has 10 keys, and Google allows 10" in outcome.failures[0]
-    assert "did not make" in outcome.warnings[0]
+    report = host.rotate(identity(cloud, "a", impersonator="user:a@example.com"))
+    assert "has 10 keys, and Google allows 10" in report.errors[0]
+    assert "did not make" in report.warnings[0]
     assert (len(cloud.active_keys("brain-a")), cloud.account("brain-a").policy.grants()) == (10, set())
 
 
@@ -321,30 +324,30 @@ def test_where_keys_are_forbidden_a_named_principal_gets_a_grant_and_the_remaini
     cloud.constraints.add(ban)
     assert "identity.impersonator" in fresh.run().steps[0]
     one, email = identity(cloud, "a", impersonator="user:a@example.com"), cloud.email("brain-a")
-    outcome = fresh.run(one)
+    report = fresh.run(one)
     assert cloud.account("brain-a").policy.grants() == {("roles/iam.serviceAccountTokenCreator", one.impersonator, "")}
-    assert f"--impersonate-service-account={email}" in outcome.steps[1]
-    assert (outcome.failures, [path.name for path in fresh.files()]) == ([], ["identities.json"])
-    assert fresh.run(one).changes == fresh.run(one, check=True).changes == []
+    assert f"--impersonate-service-account={email}" in report.steps[1]
+    assert (report.errors, [path.name for path in fresh.files()]) == ([], ["identities.json"])
+    assert fresh.run(one).actions() == fresh.run(one, check=True).actions() == []
 
     supplied = fresh.directory / "keys/a/supplied.json"
-    assert str(supplied) in outcome.steps[2]
+    assert str(supplied) in report.steps[2]
     url = f"{cloud.rest_url}/v1/projects/-/serviceAccounts/{email}:generateAccessToken"
     supplied.write_text(json.dumps({"type": "impersonated_service_account", "service_account_impersonation_url": url}))
     assert fresh.run(one).delivered == ["a"]
     assert Path(fresh.entries()[KEY_PATH]).read_text() == supplied.read_text()
-    assert not fresh.run(one).changes
+    assert not fresh.run(one).actions()
 
 
 def test_a_rotation_that_policy_forbids_fails_and_keeps_the_key(cloud, host):
     cloud.constraints.add(failures.LEGACY_BAN)
-    assert "was not rotated" in host.rotate().failures[0]
+    assert "was not rotated" in host.rotate().errors[0]
     assert host.works()
 
 
 def test_a_disabled_account_is_named_at_once_and_stays_disabled(cloud, host):
     cloud.account("brain-a").disabled = True
-    assert "is disabled" in host.rotate().failures[0]
+    assert "is disabled" in host.rotate().errors[0]
     assert (cloud.waited, len(cloud.account("brain-a").keys), cloud.account("brain-a").disabled) == (0, 1, True)
 
 
@@ -352,7 +355,7 @@ def test_on_a_google_vm_there_is_no_file(cloud, fresh):
     one = identity(cloud, "a", credential="vm")
     assert "Attach brain-a@" in fresh.run(one).steps[0]
     assert fresh.entries() == {"BINABIK_SECRETS_BACKEND": "google", "GOOGLE_SECRETS_PROJECT": "acme-dev"}
-    assert (cloud.active_keys("brain-a"), fresh.run(one).changes) == ([], [])
+    assert (cloud.active_keys("brain-a"), fresh.run(one).actions()) == ([], [])
 
 
 def test_a_former_accounts_key_is_disabled_once_the_brain_has_moved(cloud, host):
@@ -381,7 +384,7 @@ def test_an_absent_instance_loses_its_account_once_its_container_is_gone(cloud, 
     host.run(other, absent={"a": identity(cloud, "a")})
     assert list(cloud.accounts) == [cloud.email("brain-b")]
     assert (host.entries(), (host.directory / "keys/a").exists()) == ({}, False)
-    assert not host.run(other, absent={"a": identity(cloud, "a")}).changes
+    assert not host.run(other, absent={"a": identity(cloud, "a")}).actions()
 
 
 def test_a_brain_can_be_renamed_in_one_go(cloud, host):
@@ -397,9 +400,9 @@ def test_a_robots_account_is_made_by_the_host_and_given_a_key_on_the_robot(cloud
     assert "provision-identity" in fresh.run(brain).steps[0]
     job = Job([robots_own], {"google": {"token": cloud.token}}, rotate=True)
     for active in (1, 2, 2):
-        assert not provision(job, DirectoryStorage(tmp_path / "robot")).failures
+        assert not provision(job, DirectoryStorage(tmp_path / "robot")).errors
         assert len(cloud.active_keys("robot-rap-a")) == active
-    assert not fresh.run(brain).changes
+    assert not fresh.run(brain).actions()
 
 
 def test_records_of_a_newer_release_are_refused(host):

@@ -1,10 +1,10 @@
-from ansible_collections.binabik.brain.plugins.module_utils._secret_backends import waiting
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends import interface
 
 
 def test_a_long_wait_is_announced_twice_a_minute_and_a_brief_one_never(caplog, monkeypatch):
     slept = []
-    monkeypatch.setattr(waiting.time, "monotonic", lambda: sum(slept))
-    waiter = waiting.Waiter(slept.append)
+    monkeypatch.setattr(interface.time, "monotonic", lambda: sum(slept))
+    waiter = interface.Waiter(slept.append)
     waiter.wait(0.5, "a blip")
     for _ in range(6):
         waiter.wait(10, "the quota")

@@ -35,7 +35,7 @@ def test_the_stack_is_relaunched_on_the_new_value_with_other_lines_kept(env_file
     env_file.write_text(f"# Robot one\nROBOT_ID=rap-1\n{line}")
     predicted = visit(env_file, check=True)
     assert "old-token" in env_file.read_text() and launched(env_file) is None
-    assert visit(env_file) == predicted and not predicted.problem
+    assert visit(env_file) == predicted and not predicted.errors
     exported = "export " * line.startswith("export")
     assert launched(env_file) == f"# Robot one\nROBOT_ID=rap-1\n{exported}MEMORY_TOKEN=new-token\n"
 
@@ -59,32 +59,32 @@ def test_a_private_file_is_not_taken_from_its_owner(env_file, monkeypatch):
 
 def test_a_failed_relaunch_shows_scrubbed_output_and_is_tried_again(env_file):
     failed = visit(env_file, f"cat {env_file}; echo was old-token; exit 3")
-    problem = failed.problem
+    problem = failed.errors[0]
     assert failed.receipts == []
     assert "exited with 3" in problem and "ROBOT_ID=rap-1" in problem and "-token" not in problem
-    assert visit(env_file).changes == ["relaunch its stack"]
+    assert visit(env_file).actions() == ["relaunch its stack"]
 
 
 def test_a_relaunch_that_hangs_is_ended(env_file):
-    assert "did not end" in visit(env_file, "exec sleep 600", timeout=0.05).problem
+    assert "did not end" in visit(env_file, "exec sleep 600", timeout=0.05).errors[0]
 
 
 def test_a_robot_with_no_relaunch_command_is_updated_but_not_done(env_file):
-    assert "no robot_relaunch" in visit(env_file, "").problem
+    assert "no robot_relaunch" in visit(env_file, "").errors[0]
     assert "new-token" in env_file.read_text()
 
 
 @pytest.mark.parametrize(("text", "done"), [("MEMORY_TOKEN=of-another-host\n", False), ("ROBOT_ID=rap-1\n", True)])
 def test_an_unknown_value_is_not_replaced_and_a_missing_one_not_added(env_file, text, done):
     env_file.write_text(text)
-    assert (not visit(env_file).problem) == done
+    assert (not visit(env_file).errors) == done
     assert (env_file.read_text(), launched(env_file)) == (text, None)
 
 
 def test_one_unknown_value_does_not_hold_back_the_receipt_for_another(env_file):
     env_file.write_text("MEMORY_TOKEN=old-token\nRVC_EVENT_SECRET=of-another-host\n")
     partly = visit(env_file)
-    assert partly.receipts == ["for the token"] and "RVC_EVENT_SECRET" in partly.problem
+    assert partly.receipts == ["for the token"] and "RVC_EVENT_SECRET" in partly.errors[0]
 
 
 def test_a_missing_or_unreadable_file_is_named(env_file):
@@ -104,6 +104,6 @@ def test_the_file_keeps_the_group_that_the_stack_reads_it_through(env_file, monk
     env_file.chmod(0o640)
     # Under root the whole owner is put back, which would hide a lost group.
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() or 1000)
-    assert not visit(env_file).problem
+    assert not visit(env_file).errors
     assert "new-token" in env_file.read_text()
     assert (env_file.stat().st_gid, env_file.stat().st_mode & 0o777) == (min(groups), 0o640)

@@ -16,7 +16,7 @@ def operator_login(server):
 
 def test_an_operator_logs_in_once_for_a_whole_list(server):
     wanted = [identity(server, f"b{n}", f"rap-{n}") for n in range(3)]
-    store(server, authority=operator_login(server)).ensure(wanted, owner="lab1", check=False)
+    store(server, operator_auth=operator_login(server)).ensure(wanted, owner="lab1", check=False)
     assert server.operator.auth.secrets[0].uses == 1
 
 
@@ -28,7 +28,7 @@ def test_a_refused_login_is_tried_once_and_explained(server, mistake):
             if mistake == "region"
             else {**operator_login(server), "client_id": server.operator.id}
         )
-    refused = store(server, authority=login)
+    refused = store(server, operator_auth=login)
     for _ in range(3):
         with pytest.raises(BrainError, match=r"not the identity's own id.*region"):
             refused.inspect([identity(server)])
@@ -37,13 +37,13 @@ def test_a_refused_login_is_tried_once_and_explained(server, mistake):
 
 def test_an_expired_token_is_named(server):
     with pytest.raises(BrainError, match="Get a new operator token"):
-        store(server, authority={"token": "expired"}).inspect([identity(server)])
+        store(server, operator_auth={"token": "expired"}).inspect([identity(server)])
 
 
 def test_a_token_pasted_with_a_newline_works_and_a_broken_one_is_not_shown(server):
-    store(server, authority={"token": f"{server.token}\n"}).inspect([identity(server)])
+    store(server, operator_auth={"token": f"{server.token}\n"}).inspect([identity(server)])
     with pytest.raises(BrainError) as raised:
-        store(server, authority={"token": "first-half\nsecond-half"})
+        store(server, operator_auth={"token": "first-half\nsecond-half"})
     assert "half" not in str(raised.value)
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
-from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.marks import Marks
-from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.rules import rules_for
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.directory import Ownership
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.grants import rules_for
 from ansible_collections.binabik.brain.plugins.module_utils._settings.identity import Identity, scope_id_problem
 from tests.equipment.emulators.infisical.model import READ, WRITE, permits
 from tests.equipment.emulators.infisical.readers import read_with_infisical_python, read_with_infisicalsdk
@@ -126,7 +126,7 @@ def test_two_identities_with_one_name_are_refused(server):
 
 
 def test_of_two_hosts_that_create_one_name_at_once_the_later_withdraws(server):
-    theirs = Marks.of(identity(server), "lab2", server.project("fleet").id).merged_into([])
+    theirs = Ownership.of(identity(server), "lab2", server.project("fleet").id).merged_into([])
     server.inject(lambda: server.add_identity("brain-acme", metadata=theirs, created=1), r"POST /api/v1/identities$")
     with pytest.raises(BrainError, match="belongs to lab2"):
         ensure(server, identity(server))

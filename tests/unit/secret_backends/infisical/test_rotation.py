@@ -14,13 +14,13 @@ from tests.support.infisical import OneBrain, identity
 @pytest.fixture
 def brain(server, tmp_path):
     server.put("fleet", "KEY", "default")
-    keeper = OneBrain(tmp_path)
-    assert run(server, keeper).failures == []
-    return keeper
+    storage = OneBrain(tmp_path)
+    assert run(server, storage).errors == []
+    return storage
 
 
-def run(server, keeper, **options):
-    return provision(Job([identity(server)], {"infisical": {"token": server.token}}, deploy=True, **options), keeper)
+def run(server, storage, **options):
+    return provision(Job([identity(server)], {"infisical": {"token": server.token}}, deploy=True, **options), storage)
 
 
 def live(server):
@@ -30,7 +30,7 @@ def live(server):
 def test_twelve_runs_leave_one_secret_and_write_nothing(server, brain):
     run(server, brain, rotate=True)
     writes = server.writes
-    assert not any(run(server, brain).changes for _ in range(12))
+    assert not any(run(server, brain).actions() for _ in range(12))
     assert server.writes == writes and live(server) == [brain.secret]
     assert read_with_infisicalsdk(brain.entries, ["KEY"]) == {"KEY": "default"}
 
@@ -40,20 +40,20 @@ def test_a_secret_that_died_on_the_server_is_replaced_once_with_no_failed_login(
     secrets = server.identity("brain-acme").auth.secrets
     vars(secrets[0]).update(fate)
     for _ in range(3):
-        assert run(server, brain).failures == []
+        assert run(server, brain).errors == []
     assert (len(secrets), server.failed_logins, live(server)) == (2, 0, [brain.secret])
 
 
 def test_the_old_secret_is_revoked_only_once_the_container_has_the_new(server, brain):
     old, seen = brain.secret, []
     server.inject(lambda: seen.append(brain.secret), "revoke$")
-    assert run(server, brain, rotate=True).failures == []
+    assert run(server, brain, rotate=True).errors == []
     assert seen == live(server) != [old]
 
 
 def test_a_failed_deploy_keeps_the_old_secret_alive(server, brain):
     brain.failure = "acme did not become ready"
-    assert run(server, brain, rotate=True).failures
+    assert run(server, brain, rotate=True).errors
     assert brain.secret in live(server)
 
 
@@ -65,7 +65,7 @@ def test_an_emergency_revokes_first_and_gets_past_the_lockout_that_the_old_brain
         auth.locked_until = float("inf")
 
     server.inject(old_brain_retries, "POST .*client-secrets$")
-    assert run(server, brain, rotate=True, emergency=True).failures == []
+    assert run(server, brain, rotate=True, emergency=True).errors == []
     assert live(server) == [brain.secret] != [old]
     assert read_with_infisicalsdk(brain.entries, ["KEY"]) == {"KEY": "default"}
 
@@ -84,7 +84,7 @@ def test_a_rotation_with_any_one_message_lost_ends_with_one_secret(server, brain
         assert brain.secret in live(server)
         if len(server.requests) - before <= position:
             break
-        assert run(server, brain, rotate=True).failures == []
+        assert run(server, brain, rotate=True).errors == []
         assert live(server) == [brain.secret]
     assert 8 < position < 99 and server.failed_logins == 0
 
@@ -104,7 +104,7 @@ def test_a_rotation_killed_at_any_step_ends_with_one_secret(server, brain):
             assert brain.secret in live(server)
         else:
             break
-        assert run(server, brain, rotate=True).failures == []
+        assert run(server, brain, rotate=True).errors == []
         assert live(server) == [brain.secret]
     assert 4 < position < 99
 
