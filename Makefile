@@ -34,7 +34,7 @@ bench: $(ready) ## Run the benchmarks; ARGS=--help lists their options
 	@$(python) -m scripts.machine
 	@$(python) -m benchmarks $(ARGS)
 
-soak: $(ready) ## Run 200 seeded faults against lab hosts; ARGS=--help lists the options
+soak: $(ready) ## Run seeded faults and sequences; ARGS=--help lists the options
 	@$(python) -m scripts.machine
 	@$(python) -m tests.soak $(ARGS)
 

@@ -24,7 +24,6 @@ PACKAGE = "ansible_collections.binabik.brain.plugins.module_utils"
 def test_a_planted_import_is_refused(tmp_path, file, planted, broken):
     engine = tmp_path / "engine_copy"
     shutil.copytree(ROOT / "plugins/module_utils", engine, ignore=shutil.ignore_patterns("__pycache__"))
-    (engine / "__init__.py").touch()
     (tmp_path / "pyproject.toml").write_text((ROOT / "pyproject.toml").read_text().replace(PACKAGE, engine.name))
     with (engine / file).open("a") as source:
         print(planted, file=source)

@@ -96,9 +96,9 @@ def _choose_robot_id(session: Session, settings: dict[str, Any]) -> list[str]:
         robot_id = settings["robot_id"] = str(robot).partition(".")[0]
         warnings.append(f"{name}: robot id {robot_id} is a guess from {robot}; give the robot's own with --robot-id")
     made_for = session.state.features.identities.records.get(name, CredentialRecord()).identity
-    if made_for.get("robot_id", robot_id) != robot_id and "identity" not in settings:
+    if made_for and made_for.robot_id != robot_id and "identity" not in settings:
         problem = (
-            f"is {robot_id}, and its identity reads only the secrets of {made_for['robot_id']}; "
+            f"is {robot_id}, and its identity reads only the secrets of {made_for.robot_id}; "
             f"give that id, or first run `brainctl provision {name} --robot-id {robot_id}`"
         )
         raise Refused([Fault(name, "robot_id", problem)])
