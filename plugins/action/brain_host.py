@@ -1,4 +1,4 @@
-"""The controller's half of brain_host."""
+"""The controller's half of brain_host. It also keeps the host's brainctl at the controller's version."""
 
 from __future__ import annotations
 
@@ -6,10 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from ..module_utils._ansible.results import result_of
+from ..module_utils._operations.install.stamp import stamp_of
 from ..module_utils._plan.request import Request
+from ..module_utils._settings.commands import InstallOptions
 from ..plugin_utils._action import HostAction
-from ..plugin_utils._commands import refresh_commands
 from ..plugin_utils._credentials import identity_arguments
+from ..plugin_utils.brainctl.bundle import sources
+
+
+def install_commands(action: HostAction) -> dict[str, Any]:
+    from ..module_utils._operations.install.install import pack  # It loads the engine, which most runs do not need.
+
+    bin_dir = action.read(InstallOptions).bin_dir
+    return action.call("brain_commands", {**action.host.declared, "bin_dir": bin_dir, "bundle": pack(sources())})
 
 
 class ActionModule(HostAction):
@@ -18,19 +27,33 @@ class ActionModule(HostAction):
     def work(self) -> dict[str, Any]:
         self.arguments.update(identity_arguments(self))
         result = super().work()
-        missing_prerequisites = result.get("lacks")
-        if missing_prerequisites and self.arguments.get("report_lacks"):
+        missing = result.get("lacks")
+        if missing and self.arguments.get("report_lacks"):
             # The roles that supply them come next, and then another call.
-            return {"changed": False, "lacks": missing_prerequisites, "ansible_facts": result.get("ansible_facts", {})}
-        if missing_prerequisites and self._task.check_mode and "instances" not in result:
-            from ..module_utils._deploy.converge import preview_empty_host  # Loading the planner costs every run 50 ms.
-
-            report = preview_empty_host(
-                replace(self.host, user=self.host.user or self._play_context.remote_user), Request(check=True)
-            )
-            report.missing_prerequisites = missing_prerequisites
-            report.notes += report.warnings
-            result = result_of(report)
-            del result["warnings"]
-        refresh_commands(self, result)
+            return {"changed": False, "lacks": missing, "ansible_facts": result.get("ansible_facts", {})}
+        if missing and self._task.check_mode and "instances" not in result:
+            return self._plan_for_an_empty_host(missing)
+        installed = result.pop("commands", None)
+        if installed not in (None, stamp_of(sources(), self.read(InstallOptions).bin_dir)):
+            self._install_commands(result, "another version is there" if installed else "not set up yet")
         return result
+
+    def _plan_for_an_empty_host(self, missing: dict[str, list[str]]) -> dict[str, Any]:
+        from ..module_utils._deploy.converge import preview_empty_host  # Loading the planner costs every run 50 ms.
+
+        host = replace(self.host, user=self.host.user or self._play_context.remote_user)
+        report = preview_empty_host(host, Request(check=True))
+        return result_of(
+            replace(report, missing_prerequisites=missing, notes=report.notes + report.warnings, warnings=[])
+        )
+
+    def _install_commands(self, result: dict[str, Any], cause: str) -> None:
+        """Adds what it did to `result`. A failure here does not fail the deploy."""
+        done = install_commands(self)
+        result["warnings"] = [*result.get("warnings", ()), *done.get("warnings", ())]
+        if done.get("failed"):
+            result["warnings"].append(f"brainctl was not installed: {done.get('msg')}")
+        elif done.get("changed"):
+            line = f"install {done['path']}: {cause}"
+            result.update(changed=True, actions=[*result["actions"], line], report=[line, *result["report"]])
+            result["diff"] = {"prepared": "\n".join(result["actions"])}
