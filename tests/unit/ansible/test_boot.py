@@ -4,6 +4,7 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
+from pathlib import Path
 
 from ansible_collections.binabik.brain.plugins.plugin_utils.brainctl.bundle import sources
 
@@ -18,7 +19,7 @@ from packed.plugins.module_utils._plan import planner
 
 def test_each_file_of_the_engine_is_compiled_once(tmp_path):
     with zipfile.ZipFile(payload := tmp_path / "payload.zip", "w") as archive:
-        packages = (f"{name}__init__.py" for name in ("", "plugins/", "plugins/module_utils/"))
+        packages = {str(folder / "__init__.py") for name in sources() for folder in Path(name).parents}
         for name, text in {**dict.fromkeys(packages, ""), **sources()}.items():
             archive.writestr(f"packed/{name}", text)
     compiled = subprocess.check_output([sys.executable, "-c", _IMPORT, payload], text=True).splitlines()
