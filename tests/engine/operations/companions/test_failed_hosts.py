@@ -28,7 +28,7 @@ def test_the_companions_are_reported_and_the_run_still_fails(host, reachable):
 
     run = run_playbook(host.directory, "status", brains, "-i", str(companions))
     assert (run.rc, "brain_v42 is alive" in run.output) == (2, True), run.output
-    verdict = run.output.partition("Give the verdict")[2]
+    verdict = run.output.partition("PLAY [Report")[2]
     assert ("never-started is broken" if reachable else "No route to host") in verdict
     assert (host.directory / "sandbox.json").exists() == reachable
 
@@ -44,4 +44,4 @@ def test_the_companions_backup_is_tried_although_every_brain_host_is_down(host):
     brains = {**host.variables(), "ansible_connection": "ssh", "ansible_ssh_executable": str(ssh)}
     run = run_playbook(host.directory, "backup", brains, "-i", str(companions))
     assert (run.rc, "TASK [Back up brain-v42]" in run.output) == (2, True), run.output
-    assert "No route to host" in run.output.partition("Give the verdict")[2]
+    assert "No route to host" in run.output.partition("PLAY [Report")[2]
