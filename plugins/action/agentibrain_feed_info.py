@@ -9,11 +9,12 @@ from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.companions.service import url_of
 from ..module_utils._settings.agentibrain import parse
 from ..module_utils._settings.companions import AGENTIBRAIN
-from ..plugin_utils._companion import CompanionAction, declared
+from ..plugin_utils._action import HostAction
 from ..plugin_utils._variables import brain_variables
+from .companion import declared
 
 
-class ActionModule(CompanionAction):
+class ActionModule(HostAction):
     @property
     def _server(self) -> str:
         return str(self._task.delegate_to or self.task_vars["inventory_hostname"])

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._companion import ArchiveAction
-from . import brain_backup
+from . import brain_backup, companion
 
 
-class ActionModule(ArchiveAction, brain_backup.ActionModule):
+class ActionModule(companion.ActionModule, brain_backup.ActionModule):
     pass

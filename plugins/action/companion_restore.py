@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._companion import ArchiveAction
-from . import brain_restore
+from . import brain_restore, companion
 
 
-class ActionModule(ArchiveAction, brain_restore.ActionModule):
+class ActionModule(companion.ActionModule, brain_restore.ActionModule):
     pass

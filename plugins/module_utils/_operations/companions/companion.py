@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._base.errors import BrainError
+from ..._base.text import table
 from ..._deploy.containers import last_log_lines
 from ..._docker.spec import Container
 from ..._session.report import Report
@@ -18,7 +19,7 @@ from ..._settings.companions import Common
 from ..._settings.status import ALIVE, BROKEN, DEGRADED
 from ..._state.companions import UndoNotes
 from ..backup.archive import Metadata
-from .health import Health, Signal
+from ..status.report import worst
 from .keyring import Keyring
 from .postgres import Postgres
 from .service import Service
@@ -28,6 +29,34 @@ from .swap import CANDIDATE, Swapper
 DATABASE, VAULT = "database", "vault"
 DUMP = "dump"
 _DETAIL_LIMIT = 500
+NOT_MEASURED = "not measured"
+
+
+@dataclass(frozen=True)
+class Signal:
+    name: str
+    verdict: str
+    detail: str
+    fix: str = ""
+
+
+@dataclass
+class Health:
+    system: str
+    signals: list[Signal] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        return worst(signal.verdict for signal in self.signals if signal.verdict != NOT_MEASURED)
+
+    def as_dict(self) -> dict[str, Any]:
+        signals = {s.name: {"verdict": s.verdict, "detail": s.detail, "fix": s.fix} for s in self.signals}
+        return {"verdict": self.verdict, "signals": signals}
+
+    def lines(self) -> list[str]:
+        rows = table(("SIGNAL", "VERDICT", "MEASURED"), ((s.name, s.verdict, s.detail) for s in self.signals))
+        fixes = [f"Fix {signal.name}: {signal.fix}." for signal in self.signals if signal.fix]
+        return [f"{self.system} is {self.verdict}", *rows, *fixes]
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._base.errors import Fault, Refused, suggestion
 from ..._deploy.recovery import recover
 from ..._plan.request import Request
+from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings import agentibrain, values
 from ..._settings import brain_v42 as v42
@@ -18,8 +20,7 @@ from ..._settings.fields import read_value
 from ..._settings.host import Host
 from ..._settings.status import StatusOptions
 from .agentibrain.system import Agentibrain
-from .companion import Companion
-from .health import StatusReport
+from .companion import Companion, Health
 from .v42.system import BrainV42
 
 SETTINGS = {V42: v42, AGENTIBRAIN: agentibrain}
@@ -47,6 +48,20 @@ def opened(host: Host, request: Request, system: str, params: Mapping[str, Any])
             yield BrainV42(session, settings, rotate)
         else:
             yield Agentibrain(session, settings, rotate, params.get("scaffold"))
+
+
+@dataclass
+class StatusReport(Report):
+    systems: list[Health] = field(default_factory=list)
+    as_json: bool = False
+
+    def body(self) -> list[str]:
+        if self.as_json:
+            return json.dumps(self.as_dict()["status"], indent=2).splitlines()
+        return [line for each in self.systems for line in (*each.lines(), "")]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"status": {each.system: each.as_dict() for each in self.systems}}
 
 
 def status(host: Host, request: Request, settings: Mapping[str, Any], options: StatusOptions) -> StatusReport:

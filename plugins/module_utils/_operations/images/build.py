@@ -11,7 +11,7 @@ from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.sources import BRAIN, USUAL
 from ..._state.pins import pins_in_force, set_pins
-from .report import ImageReport
+from .clones import ImageReport
 from .resolver import Candidate, ImageResolver
 
 

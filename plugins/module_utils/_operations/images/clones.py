@@ -4,21 +4,56 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ..._base.errors import BrainError, Fault, Refused
 from ..._base.parallel import in_parallel
+from ..._base.text import name_some, table
 from ..._files.atomic import give
 from ..._files.layout import Layout
 from ..._files.temp_files import half_moved_clones
 from ..._git import changes
 from ..._git.checkout import Checkout, compare_with_remote, read_local, why_it_cannot_move
 from ..._git.command import Git, GitError
+from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.sources import HOST_REPOSITORY, Address, Repository, Sources
-from .report import ImageReport
+
+
+@dataclass
+class ImageReport(Report):
+    """A report that also tells which commits the images were made from."""
+
+    sources: list[Checkout] = field(default_factory=list)
+    # By reference: the id that it has afterwards, or None where a check run cannot know.
+    images: dict[str, str | None] = field(default_factory=dict)
+    # In check mode: the references that would change.
+    pending_images: list[str] = field(default_factory=list)
+
+    def body(self) -> list[str]:
+        header = ("SOURCE", "COMMIT", "BRANCH", "LOCAL CHANGES", "REMOTE")
+        cells = [
+            (each.name, each.commit[:12], each.branch, name_some(each.dirty, 2), each.remote_status)
+            for each in self.sources
+        ]
+        return [*table(header, cells), "", *super().body()] if cells else super().body()
+
+    def as_dict(self) -> dict[str, Any]:
+        sources = {
+            each.name: {
+                "path": str(each.path),
+                "commit": each.commit,
+                "branch": each.branch,
+                "dirty": bool(each.dirty),
+                "behind": None if each.remote_error or each.no_upstream else each.behind,
+                "remote": each.remote_status,
+            }
+            for each in self.sources
+        }
+        return {**super().as_dict(), "sources": sources, "images": self.images, "pending_images": self.pending_images}
 
 
 def path_of(layout: Layout, name: str, repository: Repository) -> Path:

@@ -17,9 +17,8 @@ from ..._settings.sources import USUAL, Sources, parse_sources
 from ..._state.images import StoredSources
 from ..._state.pins import pins_in_force, set_pins
 from .builder import build_image, differs_only_in_source_labels
-from .clones import Clones
+from .clones import Clones, ImageReport
 from .context import Context, gather
-from .report import ImageReport
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._state.images import Pin
 from ..._state.pins import pins_in_force, set_pins
-from .report import ImageReport
+from .clones import ImageReport
 from .resolver import Candidate, ImageResolver, revert_tag
 
 

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ansible_collections.binabik.brain.plugins.action.companion import declared
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.service import published
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.systems import SETTINGS
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.upgrade import ImageMigrations
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import settings_of
-from ansible_collections.binabik.brain.plugins.plugin_utils._companion import declared
 
 LEAST = {"brain_v42": {"image": "v42:prod-0035dca8"}, "agentibrain": {"api_image": "api:1", "ops_image": "ops:1"}}
 ANYTHING = st.recursive(

@@ -2,9 +2,8 @@ import os
 
 import pytest
 
-from ansible_collections.binabik.brain.plugins.module_utils._operations.images.clones import Clones
+from ansible_collections.binabik.brain.plugins.module_utils._operations.images.clones import Clones, ImageReport
 from ansible_collections.binabik.brain.plugins.module_utils._operations.images.context import gather
-from ansible_collections.binabik.brain.plugins.module_utils._operations.images.report import ImageReport
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host

@@ -16,7 +16,7 @@ from ...._docker.spec import Container
 from ...._settings.agentibrain import ClickHouse
 from ...._settings.status import ALIVE, BROKEN, DEGRADED
 from ...status.report import unreadable
-from ..health import NOT_MEASURED, Signal
+from ..companion import NOT_MEASURED, Signal
 from ..service import private_status, unless_ok
 from ..stack import Stack
 from . import runner

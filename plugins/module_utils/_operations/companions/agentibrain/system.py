@@ -16,9 +16,8 @@ from ...._settings.agentibrain import Settings
 from ...._settings.companions import AGENTIBRAIN, AGENTIBRAIN_SECRETS
 from ...._state.companions import UndoNotes
 from .. import postgres
-from ..companion import DATABASE, DUMP, VAULT, Companion, RestoreSource
+from ..companion import DATABASE, DUMP, VAULT, Companion, RestoreSource, Signal
 from ..conflicts import refuse_conflicts
-from ..health import Signal
 from ..service import Service, url_of
 from ..stack import Stack, new_stamp
 from . import health, runner

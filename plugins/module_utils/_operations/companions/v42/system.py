@@ -18,9 +18,8 @@ from ...._settings.status import ALIVE, BROKEN
 from ...._state.companions import UndoNotes
 from ...status.report import unreadable
 from .. import postgres
-from ..companion import DATABASE, DUMP, Companion, RestoreSource
+from ..companion import DATABASE, DUMP, Companion, RestoreSource, Signal
 from ..conflicts import refuse_conflicts
-from ..health import Signal
 from ..service import Service, private_status, unless_ok, url_of
 from . import services, upgrade
 from .clients import Clients

@@ -1,3 +1,0 @@
-"""brain_v42 uses the companions' action plugin."""
-
-from .companion_deploy import ActionModule  # noqa: F401
