@@ -6,11 +6,14 @@ action_groups:
     - agentibrain
     - agentibrain_feed_info
     - brain_adopt
+    - brain_audit_info
     - brain_backup
     - brain_commands
     - brain_host
     - brain_host_info
+    - brain_identity
     - brain_image
+    - brain_rekey
     - brain_restore
     - brain_rollback
     - brain_secrets_file
