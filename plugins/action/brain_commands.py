@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..plugin_utils._action import HostAction
-from ..plugin_utils._commands import install_commands
+from .brain_host import install_commands
 
 
 class ActionModule(HostAction):

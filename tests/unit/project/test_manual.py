@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from ansible_collections.binabik.brain.plugins.action.companion import declared
 from ansible_collections.binabik.brain.plugins.module_utils._ansible.host_module import HOST_SETTINGS
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.systems import SETTINGS
 from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.provider_keys import parse_secrets
 from ansible_collections.binabik.brain.plugins.module_utils._settings.sources import parse_sources
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
-from ansible_collections.binabik.brain.plugins.plugin_utils._companion import declared
 from ansible_collections.binabik.brain.plugins.plugin_utils._variables import brain_variables
 from ansible_collections.binabik.brain.plugins.plugin_utils.brainctl.parsers import BRAINCTL, PROVISION_IDENTITY, parse
 

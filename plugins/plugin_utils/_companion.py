@@ -1,1 +1,0 @@
-from ..action.companion import declared  # noqa: F401
