@@ -10,8 +10,8 @@ from typing import Any
 from .._base.errors import suggestion
 from . import environment, values
 from .contract import override_key
-from .fields import Invalid, section_of, setting, shown_key, word_of
-from .identity import Identity
+from .fields import Invalid, accepts, section_of, setting, shown_key, word_of
+from .identity import Identity, IdentitySettings
 
 REASONERS = ("chat_llm", "planner", "watchdog_observer", "watchdog_body")
 
@@ -100,7 +100,9 @@ class Instance:
     limits: Limits = setting(section_of(Limits), "Resource limits.", Limits)
     stop_timeout: int | None = setting(values.stop_timeout, "Seconds it gets to stop. Default: `brain_stop_timeout`.")
     hold: bool = setting(values.boolean, "Never restart or remove it unless a run names it.", False)
-    identity: Identity | None = setting(lambda raw: raw, "Its own account in a secret store.")
+    identity: Identity | None = setting(
+        accepts(section=IdentitySettings)(lambda raw: raw), "Its own account in a secret store."
+    )
     state: str = setting(
         values.one_of("present", "absent"), "absent removes the container and keeps its data.", "present"
     )

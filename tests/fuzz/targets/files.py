@@ -7,7 +7,7 @@ from typing import Any
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Spec
 from ansible_collections.binabik.brain.plugins.module_utils._files import yamlfile
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
-from ansible_collections.binabik.brain.plugins.module_utils._operations.status.servers import ServerLists
+from ansible_collections.binabik.brain.plugins.module_utils._operations.status.evidence import ServerLists
 from ansible_collections.binabik.brain.plugins.module_utils._plan.manifests import canonical
 from ansible_collections.binabik.brain.plugins.module_utils._settings.contract import Contract
 from ansible_collections.binabik.brain.plugins.module_utils._settings.environment import variables
