@@ -152,7 +152,10 @@ class Plan:
     secrets: set[str] = field(default_factory=set, repr=False)
     faults: list[Fault] = field(default_factory=list)
     warnings: Remarks = field(default_factory=Remarks)
+    # About what this run does.
     notes: Remarks = field(default_factory=Remarks)
+    # About a lasting state of the settings. A run shows one only when it is new, and status lists them.
+    standing_notes: Remarks = field(default_factory=Remarks)
 
     @property
     def host(self) -> Host:

@@ -16,7 +16,15 @@ class Request:
     # For the lock and the journal.
     who: str = ""
     command: str = "site"
+    # The inventory's git commit, for the journal.
+    commit: str = ""
     from_brainctl: bool = False
+    # More hosts follow this one, so even a lone brain bakes a new image.
+    more_hosts: bool = False
+    # Change nothing if a running container would get a new image: site does that in batches.
+    wait_for_batch: bool = False
+    # Called under the lock before the first change. It may raise Refused.
+    before_changes: Callable[[], None] = lambda: None
     # False leaves all that the inventory owns (keys, manifests, stored host settings) as it is.
     from_inventory: bool = True
     # The user's own brain_only, where an operation narrows the host's `only` to the brains that it has to recreate.

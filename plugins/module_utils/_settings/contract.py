@@ -41,6 +41,12 @@ class Contract:
     metrics_folder: str = setting(_folder, "Where an older host's metrics go in the data directory.", "metrics")
     missions_folder: str = setting(_folder, "Where an older host's missions go in the data directory.", "missions")
     memory_data_mount: str = setting(_target, "Where memory keeps its data.", "/data")
+    mission_query: str | None = setting(
+        values.text, "SQL that returns a row for each mission under way, in place of the built-in reading of brain.db."
+    )
+    mission_command: str | None = setting(
+        values.text, "A shell command to run in the brain in place of that reading: exit 0 means idle, and 75 busy."
+    )
 
     def data_mount(self, name: str) -> str:
         return self.memory_data_mount if name == MEMORY else DATA_MOUNT

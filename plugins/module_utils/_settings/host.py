@@ -64,6 +64,7 @@ class Host:
         values.names, "Act on these instances alone, held and stale ones too. `memory` names memory.", tuple
     )
     allow_cutoff: bool = setting(values.boolean, "Change memory even if that cuts off brains left running.", False)
+    interrupt: bool = setting(values.boolean, "Stop brains even in mid-mission.", False)
     overwrite: tuple[str, ...] = setting(
         values.names, "Keys or manifests whose hand-changed value the inventory may replace.", tuple
     )
@@ -86,6 +87,17 @@ class Host:
     stop_timeout: int = setting(values.stop_timeout, "Seconds that a container gets to stop.", 30)
     ready_timeout: int = setting(values.integer(1, 3600), "Seconds that a container gets to become ready.", 60)
     settle_time: float = setting(values.number(0, 600), "Seconds that it must then stay up.", 1)
+    wait_idle: int = setting(
+        values.integer(0, 86400), "Seconds to wait for a brain's mission to end before its change is deferred.", 120
+    )
+    rehearse: bool = setting(
+        values.boolean, "Boot each new configuration on a copy of the data before any brain is stopped.", True
+    )
+    bake_time: float = setting(
+        values.number(0, 3600),
+        "Seconds that a new image must stay healthy on its first brain before others get it.",
+        30,
+    )
     lock_timeout: int = setting(values.integer(0, 86400), "Seconds to wait for another run on the host.", 600)
     parallel: int = setting(values.integer(1, 64), "How many brains change at once after the canary.", 10)
     keep: int = setting(values.integer(1, 100), "How many earlier images and snapshots each brain keeps.", 3)

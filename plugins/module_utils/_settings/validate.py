@@ -27,6 +27,7 @@ _NOT_STORED = {
     "manifests",
     "only",
     "allow_cutoff",
+    "interrupt",
     "overwrite",
 }
 
