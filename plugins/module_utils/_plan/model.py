@@ -12,7 +12,7 @@ from .._base.text import name_some
 from .._docker.fleet import Fleet
 from .._docker.spec import Binding, Container, Spec
 from .._files.claims import Claims
-from .._files.disk import Disk
+from .._files.disk import Disk, Location
 from .._files.layout import Layout
 from .._settings.host import Host
 from .._state.records import InstanceRecord, State
@@ -54,6 +54,10 @@ class Observed:
     # Whether an address is one of the host's own.
     has_address: Callable[[str], bool] = field(default=bool, kw_only=True)
     has_git: Callable[[], bool] = field(default=bool, kw_only=True)
+    # By instance: why its interrupted swap could not be finished or undone. The run leaves it alone.
+    blocked: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    # By running container's id and mount source: the directory that it really has, even if that was renamed since.
+    mounted: Callable[[], Mapping[str, Mapping[str, Location]]] = field(default=dict, kw_only=True)
     # Randomness for generated secrets, so that planning itself has none.
     seed: str = field(default="", repr=False)
 
@@ -128,6 +132,10 @@ class Remarks:
 
     def add(self, subject: str, text: str) -> None:
         self._subjects[text].append(subject)
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each (subject, text)."""
+        return [(subject, text) for text, subjects in self._subjects.items() for subject in subjects]
 
     def lines(self) -> list[str]:
         return [f"{name_some(names)}: {text}" if any(names) else text for text, names in self._subjects.items()]

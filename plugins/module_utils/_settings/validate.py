@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -119,6 +119,23 @@ def host_faults(host: Host, *, complete: bool) -> Iterator[Fault]:
 
 def _fixed_https_port(instance: Instance) -> int | None:
     return 443 if instance.primary else instance.https_port
+
+
+def without_conflicts(stored: Mapping[str, Mapping[str, Any]], preferred: Collection[str]) -> list[dict[str, Any]]:
+    """Stored instances, with each Serve port left to one of them, a `preferred` one if possible.
+
+    A brain that the inventory has stopped listing keeps its stored settings, even once another has become primary.
+    """
+    instances = {name: dict(settings) for name, settings in stored.items()}
+    taken = set()
+    for name in sorted(instances, key=lambda name: name not in preferred):
+        settings = instances[name]
+        port = str(443 if settings.get("primary") else settings.get("https_port") or "")
+        if port and port in taken:
+            settings.pop("primary", None)
+            settings.pop("https_port", None)
+        taken.add(port)
+    return list(instances.values())
 
 
 def _repeated(
