@@ -25,7 +25,7 @@ action_groups:
 plugin_routing:
   modules:
     agentibrain:
-      action_plugin: binabik.brain.companion_deploy
+      action_plugin: binabik.brain.companion
     brain_host_info:
       action_plugin: binabik.brain.host_module
     brain_rollback:
@@ -35,6 +35,8 @@ plugin_routing:
     brain_update:
       action_plugin: binabik.brain.brain_image
     brain_v42:
-      action_plugin: binabik.brain.companion_deploy
+      action_plugin: binabik.brain.companion
+    companion_info:
+      action_plugin: binabik.brain.companion
     infisical_secret:
       action_plugin: binabik.brain.google_secret

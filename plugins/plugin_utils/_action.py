@@ -34,7 +34,6 @@ class HostAction(ActionBase):
     A subclass overrides `work` to do more on the controller, or to call several modules.
     """
 
-    options: ClassVar[tuple[str, ...]] = ()
     # Sealed arguments that the action works out itself, and that users never give.
     internal: ClassVar[tuple[str, ...]] = ()
 
@@ -50,8 +49,8 @@ class HostAction(ActionBase):
 
     @cached_property
     def module_options(self) -> Options:
-        found = getattr(import_module(f"..modules.{self.module}", __package__), "OPTIONS", None)
-        return found if isinstance(found, Options) else Options(Host)
+        # A module that runs on the controller alone has no options of its own.
+        return getattr(import_module(f"..modules.{self.module}", __package__), "OPTIONS", Options(Host))
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -59,7 +58,7 @@ class HostAction(ActionBase):
         gc.disable()
         self.task_vars = task_vars or {}
         try:
-            self.arguments = {**self.variables(self.options), **self._given(self.module_options.settings)}
+            self.arguments = self._given(self.module_options.settings)
             self.host = parse_host({name: self.arguments.get(name) for name in HOST_SETTINGS})
             for section in self.module_options.sections:
                 if section is not Host:
@@ -99,7 +98,7 @@ class HostAction(ActionBase):
 
     def call(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Run a module on the host. Settings and no_log options travel sealed, and Ansible validates the rest."""
-        private = {*HOST_SETTINGS, *self.options, *self.internal, *(each.name for each in self.module_options.settings)}
+        private = {*HOST_SETTINGS, *self.internal, *(each.name for each in self.module_options.settings)}
         private.update(name for name, spec in self.module_options.own.items() if spec.get("no_log"))
         sealed = {name: value for name, value in arguments.items() if name in private}
         rest = {name: value for name, value in arguments.items() if name not in private}

@@ -15,8 +15,9 @@ _PLUGINS = Path(__file__).parents[2] / "plugins"
 _SHARED_ACTIONS = {
     "brain_update": "brain_image",
     "infisical_secret": "google_secret",
-    "brain_v42": "companion_deploy",
-    "agentibrain": "companion_deploy",
+    "brain_v42": "companion",
+    "agentibrain": "companion",
+    "companion_info": "companion",
 }
 
 

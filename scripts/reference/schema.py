@@ -70,6 +70,7 @@ def _value(annotation: Any, parser: object) -> Schema:
         schema["required"] = [each.name for each, _ in settings if each.default is MISSING]
         schema["additionalProperties"] = False
     elif keyword:
+        schema.setdefault("type", ["array", "string"] if keyword == "items" else "object")
         schema[keyword] = _or_template(_value(element, hints.get(keyword)))
     return {key: value for key, value in schema.items() if value not in ({}, [])}
 

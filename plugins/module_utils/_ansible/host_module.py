@@ -14,8 +14,7 @@ from .._settings.fields import names_of, read_options
 from .._settings.host import Host
 from .._settings.validate import parse_host
 from .options import Options
-from .results import exit_with, failure
-from .results import result_of as result_of
+from .results import exit_with, failure, result_of
 from .sealing import unseal
 
 if TYPE_CHECKING:
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 HOST_SETTINGS = names_of(Host)
-HOST_OPTIONS = Options(Host).argument_spec()
 
 
 @dataclass(frozen=True)
@@ -42,10 +40,7 @@ def run_on_host(options: Options, command: str, work: Callable[[Call], Report | 
 
     `command` names the run in the host's lock and journal.
     """
-    run(AnsibleModule(options.argument_spec(), supports_check_mode=True), command, work)
-
-
-def run(module: AnsibleModule, command: str, work: Callable[[Call], Report | dict[str, Any]]) -> None:
+    module = AnsibleModule(options.argument_spec(), supports_check_mode=True)
     params = unseal(module.params)
     request = Request(check=module.check_mode, who=params.get("who", ""), command=command)
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._base.errors import BrainError, Refused, Unprepared
@@ -18,7 +17,9 @@ def result_of(report: Report, **more: Any) -> dict[str, Any]:
     result = {**report.as_dict(), "changed": report.changed, "warnings": report.warnings, "report": report.lines()}
     if report.changed:
         result["diff"] = {"prepared": "\n".join(report.actions())}
-    return {**result, **failed_if(report.errors), **more}
+    if report.errors:
+        result.update(failed=True, msg="\n".join(report.errors))
+    return {**result, **more}
 
 
 def failure(error: BrainError) -> dict[str, Any]:
@@ -28,10 +29,6 @@ def failure(error: BrainError) -> dict[str, Any]:
     if isinstance(error, Unprepared):
         result["lacks"] = {"host": error.reasons}
     return result
-
-
-def failed_if(errors: Sequence[str]) -> dict[str, Any]:
-    return {"failed": True, "msg": "\n".join(errors)} if errors else {}
 
 
 def exit_with(module: AnsibleModule, result: dict[str, Any]) -> None:

@@ -35,6 +35,9 @@ argument_specs:
       brain_allow_cutoff:
         description: Change memory even if that cuts off brains left running.
         type: raw
+      brain_interrupt:
+        description: Stop brains even in mid-mission.
+        type: raw
       brain_overwrite:
         description: Keys or manifests whose hand-changed value the inventory may replace.
         type: raw
@@ -67,6 +70,15 @@ argument_specs:
         type: raw
       brain_settle_time:
         description: Seconds that it must then stay up.
+        type: raw
+      brain_wait_idle:
+        description: Seconds to wait for a brain's mission to end before its change is deferred.
+        type: raw
+      brain_rehearse:
+        description: Boot each new configuration on a copy of the data before any brain is stopped.
+        type: raw
+      brain_bake_time:
+        description: Seconds that a new image must stay healthy on its first brain before others get it.
         type: raw
       brain_lock_timeout:
         description: Seconds to wait for another run on the host.

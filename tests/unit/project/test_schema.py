@@ -41,7 +41,7 @@ def test_the_manuals_examples_and_the_projects_inventories_pass():
     "text",
     [
         "brain_instances: [{name: a, port: '8001', hold: 'yes', limits: {memory: 2g, cpus: 1.5}, robot: null}]",
-        "brain_instances: [{name: a, env: {COUNT: 3}, overrides: {agent.steps: 5, agent.tools: [a, b]}}]",
+        "brain_instances: [{name: a, env: {COUNT: '3'}, overrides: {agent.steps: 5, agent.tools: [a, b]}}]",
         "brain_sources: {repositories: {robot-mcp-memory: 'git@git.example.com:memory.git', brain-host: null}}",
         "brain_v42_clients: [laptop, {name: ci, families: read}]",
         "{brain_only: 'a,b', brain_my_helper: {anything: [1]}, other: 2}",
