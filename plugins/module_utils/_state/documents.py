@@ -10,7 +10,8 @@ from .._base.errors import BrainError
 from .._files.jsonfile import Damaged, check_format, load_stored, shaped
 
 T = TypeVar("T")
-FORMAT = 1
+# Format 2 only adds fields, each with a default, so format 1 is read as it is. An older release refuses format 2.
+FORMAT = 2
 
 
 def dump(document: object) -> str:

@@ -92,6 +92,8 @@ class State:
     # By reference: the id of an image that was built because the inventory changed, and so is not "from elsewhere".
     requested_images: dict[str, str] = field(default_factory=dict)
     features: Features = field(default_factory=Features)
+    # By instance name, or "" for the host: the lasting notes that a run has shown, and so does not repeat.
+    standing_notes: dict[str, list[str]] = field(default_factory=dict)
 
     def damaged_fields(self) -> Iterator[str]:
         if not self.secret.isascii():
