@@ -12,11 +12,13 @@ from typing import Any
 from .._base.clock import is_time_stamp
 from .._files.claims import Claims
 from .._settings.contract import MEMORY
+from .._settings.validate import without_conflicts
 from .companions import CompanionRecord
 from .documents import read_document
 from .identities import IdentityRecords
 from .images import ImageRecords
 from .rotation import RotationRecords
+from .secrets import SecretHistory
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class State:
     serve: dict[str, list[str]] = field(default_factory=dict)
     # By reference: the id of an image that was built because the inventory changed, and so is not "from elsewhere".
     requested_images: dict[str, str] = field(default_factory=dict)
+    secret_history: SecretHistory = field(default_factory=SecretHistory)
     features: Features = field(default_factory=Features)
     # By instance name, or "" for the host: the lasting notes that a run has shown, and so does not repeat.
     standing_notes: dict[str, list[str]] = field(default_factory=dict)
@@ -111,5 +114,9 @@ def load_state(path: Path) -> State:
 def stored_settings(state: State, names: Iterable[str]) -> dict[str, Any]:
     """Raw settings for `parse_host`, with those of the named instances that the state knows."""
     wanted = set(names) - {MEMORY}
-    instances = [record.settings for name, record in state.instances.items() if name in wanted and record.settings]
+    records = {name: record for name, record in state.instances.items() if name in wanted and record.settings}
+    in_inventory = {
+        name for name, each in records.items() if each.inventory and each.inventory.get("state") != "absent"
+    }
+    instances = without_conflicts({name: record.settings for name, record in records.items()}, in_inventory)
     return {**state.settings, "instances": instances}
