@@ -34,6 +34,9 @@ class Change:
     warnings: list[str] = field(default_factory=list)
 
 
+Describe = Callable[[Session, Brains], Change]
+
+
 def listed_in(session: Session) -> dict[str, Listed]:
     return instances_in(session.containers(), session.host.prefix)
 
@@ -81,15 +84,28 @@ def aim(call: Invocation, session: Session, change: Change) -> None:
     session.retarget(host, replace(session.request, **change.request))
 
 
-def make_change(call: Invocation, describe: Callable[[Session, Brains], Change]) -> int:
+def prepare_change(call: Invocation, session: Session, describe: Describe) -> Change:
+    """Validate the change, then recover from an interrupted run, and point the session at the change."""
+    change = describe(session, take_over(call, session))
+    aim(call, session, change)
+    if session.needs_recovery():
+        from ...module_utils._deploy.recovery import recover
+
+        recover(session)
+        # A deploy that recovery finished has changed the stored settings.
+        change = describe(session, take_over(call, session))
+        aim(call, session, change)
+    return change
+
+
+def make_change(call: Invocation, describe: Describe) -> int:
     """Deploy the change that `describe` returns. It is called under the lock, so it sees the latest settings."""
     if not call.dry_run and call.is_new_host:
         with call.session(check=True) as preview:
             aim(call, preview, describe(preview, {}))
             plan_for(preview)
     with call.session() as session:
-        change = describe(session, take_over(call, session))
-        aim(call, session, change)
+        change = prepare_change(call, session, describe)
         report = converge_in(session)
         keep_stop_timeouts(session, report)
     if not report.failed and not report.missing_prerequisites:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...module_utils._base.errors import Fault, Refused, suggestion
 from ...module_utils._settings.contract import Contract
-from ...module_utils._settings.fields import Setting, settings_of
+from ...module_utils._settings.fields import Setting, settings_of, shown_key
 from ...module_utils._settings.instance import REASONERS, Instance
 from .variables import typed_value
 
@@ -23,6 +23,30 @@ REPLACED = (
 )
 _SPELLINGS = {"manifest": ("--robots-file", "--manifest"), "overrides": ("--set",), "servers": ("--server",)}
 _MEMORY_FLAGS = {"--memory-admin": "admin", "--memory-scoped": "scoped", "--no-memory": "none"}
+
+
+class _OneValue(argparse.Action):
+    """Refuses a second flag that gives the same setting another value, where argparse would let the last one win."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        _set_once(parser, args, self.dest, self.const if self.nargs == 0 else value, flag)
+
+
+class _Switch(argparse.BooleanOptionalAction):
+    def __call__(
+        self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        _set_once(parser, args, self.dest, not str(flag).startswith("--no-"), flag)
+
+
+def _set_once(
+    parser: argparse.ArgumentParser, args: argparse.Namespace, key: str, value: Any, flag: str | None
+) -> None:
+    if getattr(args, key) not in (None, value):
+        parser.error(f"{flag} disagrees with an earlier flag about {key}; give one of them")
+    setattr(args, key, value)
 
 
 def flag_of(key: str) -> str:
@@ -46,7 +70,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         group = replaced if key in REPLACED else carried
         group.add_argument(*_SPELLINGS.get(key, [flag_of(key)]), dest=key, help=text, **form)
     for flag, scope in _MEMORY_FLAGS.items():
-        replaced.add_argument(flag, dest="memory", action="store_const", const=scope, help=f"--memory {scope}")
+        replaced.add_argument(flag, dest="memory", action=_OneValue, nargs=0, const=scope, help=f"--memory {scope}")
     for reasoner in REASONERS:
         flag, text = f"--no-{reasoner.replace('_', '-')}", f"--reasoners {reasoner}=false"
         replaced.add_argument(flag, dest="reasoners", action="append_const", const={reasoner: False}, help=text)
@@ -62,14 +86,18 @@ def _groups_in(annotation: Any) -> list[Any]:
 
 def _form(setting: Setting, annotation: Any) -> dict[str, Any]:
     if annotation is bool:
-        return {"action": argparse.BooleanOptionalAction}
+        return {"action": _Switch}
     if _groups_in(annotation):
         return {"action": "append", "type": _record, "metavar": "KEY=VALUE,..."}
     if isinstance(setting.default, Mapping):
         return {"action": "append", "type": _pair, "metavar": "KEY=VALUE"}
     if isinstance(setting.default, tuple):
         return {"action": "append", "metavar": "VALUE"}
-    return {"type": partial(typed_value, setting), "metavar": setting.name.rpartition("_")[2].upper()}
+    return {
+        "action": _OneValue,
+        "type": partial(typed_value, setting),
+        "metavar": setting.name.rpartition("_")[2].upper(),
+    }
 
 
 def _pair(word: str) -> dict[str, str]:
@@ -80,9 +108,9 @@ def _pair(word: str) -> dict[str, str]:
     return {key: value}
 
 
-def _record(word: str) -> dict[str, object]:
+def _record(word: str) -> list[tuple[str, object]]:
     pairs = (pair for part in word.split(",") for pair in _pair(part.strip()).items())
-    return {key: {"true": True, "false": False}.get(value, value) for key, value in pairs}
+    return [(key, {"true": True, "false": False}.get(value, value)) for key, value in pairs]
 
 
 def given_settings(args: argparse.Namespace, contract: Contract) -> dict[str, Any]:
@@ -94,17 +122,33 @@ def given_settings(args: argparse.Namespace, contract: Contract) -> dict[str, An
         raise Refused([Fault(args.name, "--overrides", f"each of its words {error}")]) from None
     typed["overrides"] = [*overrides, *(typed["overrides"] or ())] or None
     typed["servers"] = [*_split(args.all_servers, contract.servers_separator), *(typed["servers"] or ())] or None
-    return {key: _gathered(key, value) for key, value in typed.items() if value is not None}
+    return {key: _gathered(args.name, key, value) for key, value in typed.items() if value is not None}
 
 
 def _split(text: str | None, separator: str) -> list[str]:
     return [part.strip() for part in (text or "").split(separator.strip() or None) if part.strip()]
 
 
-def _gathered(key: str, value: Any) -> Any:
-    if isinstance(value, list) and not isinstance(SETTINGS[key].default, tuple):
-        return {inner: each for part in value for inner, each in part.items()}
-    return value
+def _gathered(name: str, key: str, value: Any) -> Any:
+    """A repeated flag's values: one mapping of all its pairs, or, for a list, an entry for each use."""
+    if not isinstance(value, list):
+        return value
+    if isinstance(SETTINGS[key].default, tuple):
+        return [_mapping(name, key, each) if isinstance(each, list) else each for each in value]
+    return _mapping(name, key, [pair for each in value for pair in (each.items() if isinstance(each, dict) else each)])
+
+
+def _mapping(name: str, key: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for inner, value in pairs:
+        if _as_typed(found.setdefault(inner, value)) != _as_typed(value):
+            raise Refused([Fault(name, f"{key}.{shown_key(inner)}", "is given two different values; keep one")])
+    return found
+
+
+def _as_typed(value: object) -> object:
+    """--no-planner gives False, and --reasoners planner=false gives text."""
+    return str(value).lower() if isinstance(value, bool) else value
 
 
 def merged(before: Mapping[str, Any], given: Mapping[str, Any], unset: list[str]) -> dict[str, Any]:

@@ -23,6 +23,9 @@ from .variables import host_from
 if TYPE_CHECKING:
     from ...module_utils._session.session import Session
 
+# The host settings that a flag of the same name gives for one command.
+_HOST_FLAGS = ("allow_cutoff", "bake_time", "interrupt", "overwrite", "rehearse", "wait_idle")
+
 
 class Invocation:
     def __init__(self, program: str, args: argparse.Namespace, environ: Mapping[str, str], console: Console) -> None:
@@ -57,8 +60,9 @@ class Invocation:
         return layout_of(self.host())
 
     def host(self, state: State | None = None, instances: Iterable[object] = (), only: Iterable[str] = ()) -> Host:
-        more = {"instances": list(instances), "only": list(only), "allow_cutoff": vars(self.args).get("allow_cutoff")}
-        return host_from(self.environ, (state or self.state).settings, **more)
+        flags = {name: value for name in _HOST_FLAGS if (value := getattr(self.args, name, None)) is not None}
+        settings = (state or self.state).settings
+        return host_from(self.environ, settings, instances=list(instances), only=list(only), **flags)
 
     def request(self, **fields: Any) -> Request:
         # Operators share one account, so where they came from is all that tells them apart.
@@ -79,10 +83,6 @@ class Invocation:
         from ...module_utils._session.session import Session
 
         with Session(self.layout.host, self.request(check=check or self.dry_run)) as self._session:
-            if self._session.needs_recovery():
-                from ...module_utils._deploy.recovery import recover
-
-                recover(self._session)
             # The run that held the lock may have changed the settings.
             self._session.retarget(self.host(self._session.state), self._session.request)
             yield self._session

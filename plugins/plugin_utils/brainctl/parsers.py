@@ -133,11 +133,27 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_change_options(parser: argparse.ArgumentParser, *, touches_memory: bool = False) -> None:
+    """`touches_memory` is for a command that deploys with the host's env files, and so may recreate memory."""
     parser.add_argument("-n", "--dry-run", action="store_true", help="say what would change, and change nothing")
     add_json(parser)
-    if touches_memory:
-        text = "give memory its new token or port even if that cuts off brains left running"
-        parser.add_argument("--allow-cutoff", action="store_true", help=text)
+    if not touches_memory:
+        return
+    add_mission_options(parser)
+    text = "how long a new image must stay healthy on its first brain before others get it"
+    parser.add_argument("--bake-time", metavar="SECONDS", help=text)
+    text = "stop the brain without first booting its new container on a copy of its data"
+    parser.add_argument("--no-rehearsal", dest="rehearse", action="store_const", const=False, help=text)
+    text = "accept this key although its value is one that was replaced earlier"
+    parser.add_argument("--overwrite", action="append", metavar="KEY", help=text)
+    text = "give memory its new token or port even if that cuts off brains left running"
+    parser.add_argument("--allow-cutoff", action="store_const", const=True, help=text)
+
+
+def add_mission_options(parser: argparse.ArgumentParser) -> None:
+    """For every command that can stop a brain."""
+    text = "how long to wait for a brain's mission to end (default 120)"
+    parser.add_argument("--wait-idle", metavar="SECONDS", help=text)
+    parser.add_argument("--interrupt", action="store_const", const=True, help="stop a brain even in mid-mission")
 
 
 def add_rebuild(parser: argparse.ArgumentParser) -> None:

@@ -19,11 +19,16 @@ from ...module_utils._settings.validate import parse_host
 # These say where the state is, so they cannot be read from it.
 _LOCATION = ("user", "shared", "prefix")
 # A host with no inventory remembers the other variables of its first command.
-_FOR_ONE_RUN = ("image", "memory.image", "stop_timeout", "ready_timeout", "lock_timeout")
+_FOR_ONE_RUN = (
+    *("image", "memory.image", "stop_timeout", "ready_timeout", "lock_timeout"),
+    *("wait_idle", "bake_time", "rehearse"),
+)
+# These give up a protection, so they are typed each time and never come from the shell.
+_FLAGS_ONLY = ("allow_cutoff", "interrupt")
 
 
 def _variables() -> dict[str, tuple[str, Setting]]:
-    keyed = [(each.name, each) for each in settings_of(Host) if each.name != "allow_cutoff"]
+    keyed = [(each.name, each) for each in settings_of(Host) if each.name not in _FLAGS_ONLY]
     keyed += [(f"memory.{each.name}", each) for each in settings_of(Memory)]
     types = {**Host.__annotations__, **{f"memory.{name}": kind for name, kind in Memory.__annotations__.items()}}
     return {
@@ -66,6 +71,7 @@ def host_from(environ: Mapping[str, str], stored: Mapping[str, Any], **more: obj
         host = parse_host({**_overlaid(base, given), **more})
     except Refused as refusal:
         names = {f"brain_{key}": VARIABLES[key][0] for key in given}
+        names.update({f"brain_{key}": f"--{key.replace('_', '-')}" for key in more.keys() - {"instances", "only"}})
         raise Refused(replace(fault, key=names.get(fault.key, fault.key)) for fault in refusal.faults) from None
     return replace(host, declared=_overlaid(base, {key: given[key] for key in given if key not in _FOR_ONE_RUN}))
 

@@ -49,6 +49,8 @@ def test_the_old_command_lines_run_as_they_did(host, tailnet):
     }
     assert f"{url}/  (primary)" in brainctl(host, "ps").ok().out
     assert brainctl(host, "ls", "-q").out.split() == ["acme", "lab", "main"]
+    names = [line.split()[0] for line in brainctl(host, "ls").out.splitlines()[1:]]
+    assert names == [host.prefix + name for name in ("acme", "lab", "main", "memory")]
 
     before, image = host.ids(), host.inspect("main")["Image"]
     host.variant(tag=tag, labels={"release": "2"}, **KEYS)
@@ -241,7 +243,7 @@ def test_memory_logs_status_backup_and_down(host, robot):
     assert "; --replace-settings replaces it" in brainctl(host, "restore", archive, "--dry-run").ok().out
 
     assert "a: no recall" in brainctl(host, "memory", "down").ok().err
-    assert brainctl(host, "ls", "--json").json["instances"]["memory"]["state"] == "down"
+    assert "memory" not in brainctl(host, "ls").out
     assert brainctl(host, "status").rc in (3, 4)
     host.write_rows("a", 4, queued=True)
     port = host.port("a")

@@ -26,7 +26,7 @@ def settings(*words, contract=USUAL):
         ("--robot rap-1 --robot-id r --port 8100", {"robot": "rap-1", "robot_id": "r", "port": 8100}),
         ("--robots-file arm --secrets-file /s.env", {"manifest": "arm", "secrets_file": "/s.env"}),
         ("--planner groq --planner-model m --profile p", {"planner": "groq", "planner_model": "m", "profile": "p"}),
-        ("--set a=1 --set b.c=x=y --set a=2 --set ~d", {"overrides": {"a": "2", "b.c": "x=y", "~d": ""}}),
+        ("--set a=1 --set b.c=x=y --set a=1 --set ~d", {"overrides": {"a": "1", "b.c": "x=y", "~d": ""}}),
         ("--no-models --primary --no-https", {"models": False, "primary": True, "https": False}),
         ("--no-chat-llm --no-planner", {"reasoners": {"chat_llm": False, "planner": False}}),
         ("--no-watchdog-observer", {"reasoners": {"watchdog_observer": False}}),
@@ -35,6 +35,8 @@ def settings(*words, contract=USUAL):
         ("--servers-list http://a,http://b, --server http://c", {"servers": ["http://a", "http://b", "http://c"]}),
         ("--memory-admin --https-port 8443", {"memory": "admin", "https_port": 8443}),
         ("--memory-scoped", {"memory": "scoped"}),
+        ("--memory-scoped --memory scoped --port 1 --port 1", {"memory": "scoped", "port": 1}),
+        ("--no-planner --reasoners planner=false", {"reasoners": {"planner": False}}),
         ("--no-memory", {"memory": "none"}),
         ("--limits memory=2g,cpus=1.5", {"limits": {"memory": "2g", "cpus": "1.5"}}),
         ("--env A=1,2 --env B=true", {"env": {"A": "1,2", "B": "true"}}),
@@ -46,6 +48,37 @@ def settings(*words, contract=USUAL):
 )
 def test_flags_are_the_inventorys_keys(line, expected):
     assert settings(*line.split()) == expected
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--memory-scoped --no-memory",
+        "--memory admin --memory-scoped",
+        "--robot rap-1 --robot rap-2",
+        "--robots-file a --manifest b",
+        "--https --no-https",
+    ],
+)
+def test_flags_that_give_one_setting_two_values_are_refused(line, capsys):
+    with pytest.raises(SystemExit) as stop:
+        settings(*line.split())
+    assert stop.value.code == 2 and "disagrees with an earlier flag" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("--no-planner --reasoners planner=true", "reasoners.planner"),
+        ("--set a=1 --overrides a=2", "overrides.a"),
+        ("--env A=x --env A=X", "env.A"),
+        ("--limits cpus=1 --limits memory=1g,cpus=2", "limits.cpus"),
+        ("--limits cpus=1,cpus=2", "limits.cpus"),
+    ],
+)
+def test_flags_that_give_one_key_two_values_are_refused(line, key):
+    with pytest.raises(Refused, match=f"main: {key}: is given two different values"):
+        settings(*line.split())
 
 
 word = st.text("abcXYZ019_.,=$'\"[]{}", min_size=1, max_size=8)

@@ -13,12 +13,13 @@ from ....module_utils._settings.contract import MEMORY
 from .. import reverts
 from ..changes import Brains, Change, containers_in, make_change
 from ..invocation import Invocation, require_known
-from ..parsers import add_change_options
+from ..parsers import add_change_options, add_mission_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="+", metavar="NAME")
     add_change_options(parser)
+    add_mission_options(parser)
 
 
 def run(call: Invocation) -> int:

@@ -29,10 +29,12 @@ def run(call: Invocation) -> int:
     with call.session(check=True) as session:
         rows = _rows(session)
     cells = (
-        (name, row["port"] or "", row["robot"], row["status"], f"{row['url']}{_marks(row)}".strip())
+        (row["container"], row["port"] or "", row["robot"], row["status"], f"{row['url']}{_marks(row)}".strip())
         for name, row in rows.items()
     )
-    lines = list(rows)[:-1] if call.args.quiet else table(("NAME", "PORT", "ROBOT", "STATUS", "URL"), cells)
+    lines = table(("NAME", "PORT", "ROBOT", "STATUS", "URL"), cells)
+    if call.args.quiet:
+        lines = [name for name in rows if name != MEMORY]
     return call.console.result(lines, {"instances": rows})
 
 
@@ -53,22 +55,21 @@ def _rows(session: Session) -> dict[str, dict[str, Any]]:
     entries = stored_entries(session.state.serve)
     urls = urls_of(specs, tailnet, entries)
     rows = {}
-    for name in [*sorted(found.keys() - {MEMORY}), MEMORY]:
+    for name in sorted(found, key=lambda name: (name == MEMORY, name)):
         record = session.state.instances.get(name, InstanceRecord())
-        rows[name] = _row(found.get(name), record, front_binding(specs[name]) if name in specs else None)
+        rows[name] = {"container": host.prefix + name, **_row(found[name], record, front_binding(specs[name]))}
         rows[name].update(url=urls.get(name, ""), primary=rows[name]["primary"] or entries.get(443, [""])[0] == name)
         if name in session.unfinished:
             rows[name]["status"] += ", deploy not finished"
     return rows
 
 
-def _row(listed: Listed | None, record: InstanceRecord, binding: Binding | None) -> dict[str, Any]:
-    labels = listed.labels if listed else {}
+def _row(listed: Listed, record: InstanceRecord, binding: Binding | None) -> dict[str, Any]:
     return {
         "port": binding.port if binding else record.port,
-        "robot": record.settings.get("robot") or labels.get("brain.robot", ""),
-        "robot_id": labels.get("brain.robot_id", ""),
-        "state": listed.state if listed else "down",
-        "status": listed.status if listed else "down",
+        "robot": record.settings.get("robot") or listed.labels.get("brain.robot", ""),
+        "robot_id": listed.labels.get("brain.robot_id", ""),
+        "state": listed.state,
+        "status": listed.status,
         **{key: boolean(record.settings.get(key, False)) for key in ("primary", "hold")},
     }
