@@ -169,6 +169,19 @@ class Sandbox:
         """Which servers a brain really has a stream to, whatever its readiness says."""
         return self.api(name, "/api/standin")["streams"]
 
+    def start_mission(self, name, seconds=None, planner=False):
+        """Its id. It lasts `seconds`, or until `finish_mission`. A finished one goes before it, as on a used brain."""
+        self.api(name, "/api/missions", {"seconds": 0})
+        return self.api(name, "/api/missions", {"seconds": seconds, "planner": planner})["mission"]
+
+    def finish_mission(self, name):
+        self.api(name, "/api/missions", {"finish": True})
+
+    def missions(self, name):
+        """What became of each of a brain's missions, by id: started (so under way), completed or halted."""
+        ledger = self.shared / "brain" / name / "missions.log"
+        return dict(line.split()[:2] for line in ledger.read_text().splitlines()) if ledger.exists() else {}
+
     def write_rows(self, name, count, queued=False, size=16):
         self.api(name, "/api/rows", {"count": count, "queued": queued, "size": size})
 

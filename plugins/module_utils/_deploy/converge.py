@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._base.errors import BrainError, Refused
+from .._docker.fleet import leftovers
+from .._docker.spec import INSTANCE_LABEL
 from .._files.disk import EmptyDisk
 from .._files.layout import Account, Layout
 from .._plan.model import CHANGES, SWAPS, Observed, Plan
@@ -41,22 +43,40 @@ def plan_for(session: Session) -> Plan:
 
 
 def converge_in(session: Session) -> Report:
-    """Converge inside a session that is open already, for a caller that does more under the same lock."""
+    """Converge inside a session that is open already, for a caller that does more under the same lock.
+
+    It lets go of the lock while it waits for a mission, so read `session.state` again afterwards.
+    """
     if session.needs_recovery():
         from .recovery import recover
 
+        _refuse_before_recovery(session)
         recover(session)
     plan = plan_for(session)
     if session.request.check:
         report = build_report(plan, resulting_specs(plan), {})
     elif plan.missing_prerequisites:
         report = Report(missing_prerequisites=plan.missing_prerequisites)
+    elif session.request.wait_for_batch and (names := _running_with_new_image(plan)):
+        report = Report(missing_prerequisites={"batch": names})
     else:
         report = _apply(session, plan)
-    report.changes.update({f"recover {name}": ["a deploy was interrupted"] for name in session.unfinished})
-    report.changes.update({f"recover {name}": [done] for name, done in (session.recovered or {}).items()})
-    report.notes += [f"Waited for the host lock, held by {holder}." for holder in session.waited_for]
+    session.add_notices(report)
     return report
+
+
+def _refuse_before_recovery(session: Session) -> None:
+    """A run with a mistake in it changes nothing. A fault of an interrupted brain may be one that recovery mends."""
+    plan = make_plan(session.layout, session.request, observe(session))
+    _, candidates = leftovers(plan.observed.fleet.everything, session.host.prefix)
+    interrupted = {each.labels.get(INSTANCE_LABEL) for each in candidates}
+    interrupted.update(session.unfinished, session.damaged_swaps)
+    if faults := [fault for fault in plan.faults if fault.subject not in interrupted]:
+        raise Refused(faults)
+
+
+def _running_with_new_image(plan: Plan) -> list[str]:
+    return [step.name for step in plan.steps if step.new_image and step.live and step.live.is_up]
 
 
 def _apply(session: Session, plan: Plan) -> Report:

@@ -26,8 +26,8 @@ class HostLock:
         self._descriptor: int | None = None
         self._announced = False
 
-    def acquire(self, on_wait: Callable[[str], None]) -> None:
-        """Wait for the lock, calling `on_wait` with each holder's name."""
+    def acquire(self, on_wait: Callable[[str], None], on_timeout: str = "Nothing was changed.") -> None:
+        """Wait for the lock, calling `on_wait` with each holder's name. `on_timeout` ends the error's message."""
         descriptor = os.open(self._layout.shared, os.O_RDONLY)
         deadline = time.monotonic() + self._layout.host.lock_timeout
         reported = None
@@ -35,7 +35,7 @@ class HostLock:
             holder = self._holder()
             if time.monotonic() >= deadline:
                 os.close(descriptor)
-                raise BrainError(f"this host is locked by {holder}; try again when that ends. Nothing was changed.")
+                raise BrainError(f"this host is locked by {holder}; try again when that ends. {on_timeout}")
             if holder != reported:
                 on_wait(reported := holder)
             time.sleep(0.1)

@@ -8,6 +8,7 @@ import shutil
 import socket
 import struct
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -29,23 +30,26 @@ def observe(session: Session) -> Observed:
     references = {host.memory.image, *map(host.image_of, host.present), *session.request.images.values()}
     references.update(record.image_id for record in session.state.instances.values() if record.image_id)
     fleet = survey(session.engine, host.prefix, references, session.containers())
+    state = session.state
     for name, swap_record in session.unfinished.items():
         # Recovery would keep the new container of an interrupted swap if it is up, so the plan starts from that one.
         if (candidate := session.engine.inspect(swap_record.new)) and candidate.is_up:
-            fleet.containers[name], session.state.instances[name] = candidate, swap_record.record
+            fleet.containers[name] = candidate
+            state = replace(state, instances={**state.instances, name: swap_record.record})
             fleet.images[candidate.image_id] = session.engine.image(candidate.image_id)
     tailnet = LocalApi(host.tailscale_socket).observe(session.layout.account.name)
     manifests = Manifests(session.layout, disk)
     robots = {robot for robot in map(manifests.robot, host.present) if robot and not is_ip_address(robot)}
     addresses = resolve_robots(robots, tailnet)
     return Observed(
-        session.state,
+        state,
         disk,
         fleet,
         tailnet,
         addresses,
         cache(listeners),
         secrets.token_hex(32),
+        blocked=session.blocked,
         has_address=has_address,
         has_git=lambda: bool(shutil.which("git")),
     )

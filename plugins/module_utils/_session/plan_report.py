@@ -45,6 +45,8 @@ def _row(step: ContainerStep, spec: Spec | None, urls: Mapping[str, str], outcom
 
 
 def _state_after_failure(row: Row) -> str:
+    if row.aftermath:
+        return f" {row.aftermath}"
     state = {UNDONE: " Its old container is back, and stale.", DOWN: " IT IS DOWN."}.get(row.result, "")
     return state + (f" What the new container wrote is in {row.set_aside}." if row.set_aside else "")
 

@@ -9,6 +9,8 @@ from .._base.redact import one_line
 from .._base.text import name_some, table
 
 DONE, UNDONE, FAILED, DOWN, NOT_BEGUN = "done", "undone", "failed", "down", "not begun"
+# The container was left as it is, because of a mission or a hold. A later run applies the change.
+DEFERRED = "deferred"
 # The planned actions that change a container.
 PAST_TENSE = {
     "create": "created",
@@ -30,6 +32,11 @@ class Outcome:
     killed: bool = False
     # The directory that holds data which was taken out of use.
     set_aside: str = ""
+    # After an error: a sentence on the state that the container and its data were left in.
+    aftermath: str = ""
+    failed_rehearsal: bool = False
+    # Why it was deferred.
+    waiting_for: str = ""
 
 
 @dataclass
@@ -48,10 +55,15 @@ class Row:
     log: list[str] = field(default_factory=list)
     killed: bool = False
     set_aside: str = ""
+    aftermath: str = ""
+    failed_rehearsal: bool = False
+    waiting_for: str = ""
+    # In check mode, for a brain that is to be stopped and is not idle: "busy since ...", or "unknown (...)".
+    mission: str = ""
 
     @property
     def changed(self) -> bool:
-        return self.action in PAST_TENSE and self.result != NOT_BEGUN
+        return self.action in PAST_TENSE and self.result not in (NOT_BEGUN, DEFERRED) and not self.failed_rehearsal
 
     @property
     def happened(self) -> str:
@@ -60,7 +72,14 @@ class Row:
             return self.action
         if self.result == DONE:
             return PAST_TENSE[self.action]
-        return {UNDONE: "FAILED, undone", NOT_BEGUN: NOT_BEGUN}.get(self.result, self.result.upper())
+        if self.result in (NOT_BEGUN, DEFERRED):
+            return self.result
+        return "FAILED, undone" if self.result == UNDONE else self.result.upper()
+
+    @property
+    def why(self) -> str:
+        mission = f"mission: {self.mission}" if self.mission else ""
+        return "; ".join(filter(None, (name_some(self.causes), self.waiting_for, mission)))
 
 
 @dataclass
@@ -113,7 +132,7 @@ class Report:
         """The changes, the table of containers, and the log of each one that failed."""
         lines = [_with_causes(what, name_some(why)) for what, why in self.changes.items()]
         if self.rows:
-            cells = ((row.name, row.happened, row.url, name_some(row.causes)) for row in self.rows)
+            cells = ((row.name, row.happened, row.url, row.why) for row in self.rows)
             lines += ["", *table(("BRAIN", "PLAN" if self.check else "RESULT", "URL", "WHY"), cells), ""]
         for row in self.rows:
             if row.log:

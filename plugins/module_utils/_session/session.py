@@ -5,10 +5,11 @@ from __future__ import annotations
 import errno
 import signal
 import threading
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
 
-from .._base.errors import BrainError, Unprepared
+from .._base.errors import BrainError, Refused, Unprepared
 from .._base.redact import Redactor
 from .._docker.engine import Engine, EngineError, Listed
 from .._docker.fleet import leftovers
@@ -21,11 +22,13 @@ from .._plan.request import Request
 from .._settings.environment import is_secret
 from .._settings.host import Host
 from .._state.documents import dump
+from .._state.holds import load_holds
 from .._state.journal import Journal
 from .._state.records import InstanceRecord, State, load_state
-from .._state.swaps import SwapRecord, load_swaps
+from .._state.swaps import SwapRecord, read_swaps
 from .lock import HostLock
 from .prerequisites import layout_of, missing_libraries, unwritable_directories
+from .report import Report
 
 
 class Session:
@@ -40,12 +43,18 @@ class Session:
         self.engine = Engine(self.redactor)
         self.helpers = Helpers(self.engine, host.prefix)
         self.who = request.who or connecting_user()
-        self.journal = Journal(self.layout, self.who, request.command)
+        self.journal = Journal(self.layout, self.who, request.command, request.commit)
         self.state = State()
         # The swaps that an interrupted run left, and, once `recover` has run, what was done about each.
         self.unfinished: dict[str, SwapRecord] = {}
         self.recovered: dict[str, str] | None = None
-        self.waited_for: list[str] = []
+        # The brains whose swap record cannot be read, and those that `recover` could not settle, with the reason.
+        self.damaged_swaps: list[str] = []
+        self.blocked: dict[str, str] = {}
+        # What the run has to say, whichever operation it is. See `add_notices`.
+        self.notices = Report()
+        # When the run stops waiting for missions, on the monotonic clock. The first wait sets it.
+        self.mission_deadline: float | None = None
         self.interrupted = threading.Event()
         self._needs_engine = needs_engine
         self._lock = HostLock(self.layout)
@@ -62,19 +71,61 @@ class Session:
                 make_directory(self.layout.shared, self.layout.account)
                 self._lock.acquire(self._report_lock_wait)
                 self._exit.callback(self._lock.release)
-            self.state = load_state(self.layout.state / "state.json")
-            self._saved_state = dump(self.state)
-            self.unfinished = load_swaps(self.layout.state / "deploys")
+            self._load()
         except BaseException as error:
             self.__exit__(type(error), error)
             raise
         return self
+
+    def _load(self) -> None:
+        state = load_state(self.layout.state / "state.json")
+        if (text := dump(state)) != self._saved_state:
+            self.state, self._saved_state = state, text
+        self.unfinished, self.damaged_swaps = read_swaps(self.layout.state / "deploys")
 
     def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
         with self._exit, suppress(BrainError):  # The next run removes a helper that this one cannot.
             self.helpers.close()
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise BrainError(f"{error.strerror} under {error.filename or self.layout.shared}; make room, and run again")
+        recovered = self._recoveries()
+        if isinstance(error, BrainError) and recovered:
+            # A refusal would say that nothing was changed.
+            problems = [f"- {fault}" for fault in error.faults] if isinstance(error, Refused) else [str(error)]
+            done = [f"{what}: {', '.join(why)}" for what, why in recovered.items()]
+            raise BrainError("\n".join([*done, "Then the run stopped:", *problems])) from error
+
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        """Let other runs have the host. Afterwards `state` may be another object, and recovery may be needed again."""
+        self.save()
+        self.helpers.close()
+        self._lock.release()
+        yield
+        self._lock.acquire(self._report_lock_wait, "What this run had deferred is still to do.")
+        self._listing = None
+        self._load()
+        abandoned = self._lock.was_abandoned
+        if self._changing:
+            self.request.before_changes()
+            self._lock.announce(self.who, self.request.command)
+        if abandoned or self.unfinished.keys() - self.blocked.keys():
+            self.notices.changes = self._recoveries()
+            self.recovered = None
+
+    def _recoveries(self) -> dict[str, list[str]]:
+        return {**self.notices.changes, **{f"recover {name}": [done] for name, done in (self.recovered or {}).items()}}
+
+    def add_notices(self, report: Report) -> None:
+        """Add what every report says: recoveries, waits for the lock, missions that were ended, and holds."""
+        if self.request.check:
+            pending = (name for name in self.unfinished if name not in self.blocked)
+            report.changes.update({f"recover {name}": ["a deploy was interrupted"] for name in pending})
+        notices = Report(changes=self._recoveries(), warnings=[*self.notices.warnings], notes=[*self.notices.notes])
+        for name, reason in self.blocked.items():
+            (notices.errors if self.host.selects(name) else notices.warnings).append(f"{name}: {reason}")
+        notices.notes += load_holds(self.layout).lines()
+        report.absorb(notices)
 
     def _require_prepared(self) -> None:
         reasons = missing_libraries(docker=self._needs_engine)
@@ -88,7 +139,7 @@ class Session:
             raise Unprepared(reasons)
 
     def _report_lock_wait(self, holder: str) -> None:
-        self.waited_for.append(holder)
+        self.notices.notes.append(f"Waited for the host lock, held by {holder}.")
         self.request.progress("", f"waiting for the host lock, held by {holder}")
 
     def needs_recovery(self) -> bool:
@@ -97,7 +148,7 @@ class Session:
             return False
         self._listing = self.containers()
         helpers, candidates = leftovers(self._listing, self.host.prefix)
-        was_interrupted = bool(helpers or candidates or self.unfinished or self._lock.was_abandoned)
+        was_interrupted = helpers or candidates or self.unfinished or self.damaged_swaps or self._lock.was_abandoned
         if not (was_interrupted or has_temp_files(self.layout, self.state.instances)):
             self.recovered = {}
         return self.recovered is None
@@ -118,6 +169,7 @@ class Session:
         self._listing = None
         if self._changing:
             return
+        self.request.before_changes()
         self._changing = True
         make_directory(self.layout.state, self.layout.account, 0o700)
         self._lock.announce(self.who, self.request.command)

@@ -1,4 +1,7 @@
-"""The host's journal: one JSON line for each change, saying who, when, what and why."""
+"""The host's journal: one JSON line for each change, saying who, when, what and why.
+
+Where the inventory is in git, a line also has its `commit`.
+"""
 
 from __future__ import annotations
 
@@ -18,10 +21,12 @@ _KEYS = ("when", "who", "command", "subject", "what", "why")
 
 
 class Journal:
-    def __init__(self, layout: Layout, who: str = "", command: str = "") -> None:
+    def __init__(self, layout: Layout, who: str = "", command: str = "", commit: str = "") -> None:
         self.path = layout.state / "journal.jsonl"
         self._account = layout.account
         self._run = {"who": who, "command": command}
+        if commit:
+            self._run["commit"] = commit
 
     def add(self, subject: str, what: str, why: str = "") -> None:
         line = json.dumps({"format": FORMAT, "when": now(), **self._run, "subject": subject, "what": what, "why": why})

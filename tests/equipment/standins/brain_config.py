@@ -5,7 +5,7 @@ import re
 
 import yaml
 
-from .wire import die, log
+from .wire import die, log, switch
 
 _OVERRIDE_KEYS = {
     "planner",
@@ -15,6 +15,8 @@ _OVERRIDE_KEYS = {
     "reasoners.watchdog_observer",
     "reasoners.watchdog_body",
     "scenarios_file",
+    "agent.max_llm_steps",
+    "llm.model",
     "observability.shutdown_budget_s",
 }
 _FEATURES = {
@@ -22,11 +24,14 @@ _FEATURES = {
     *("credentials", "api", "logs", "stats", "missions", "skills", "*"),
 }
 _DEFAULT_PROFILES = "/opt/prompts/system_prompts.default.yaml"
+# As in Hydra's grammar, quotes keep a value's spaces.
+_WORD = re.compile(r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\S)+""")
+_REASONERS = ("chat_llm", "planner", "watchdog_observer", "watchdog_body")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def check_environment(environ):
-    if not re.fullmatch(r"[A-Za-z0-9_-]+", environ.get("ROBOT_ID", "")):
+    if not re.fullmatch(r"[A-Za-z0-9_-]*", environ.get("ROBOT_ID", "")):
         die("ROBOT_ID must match [A-Za-z0-9_-]+")
     if environ.get("BINABIK_SECRETS_BACKEND", "env") not in ("env", "google", "infisical"):
         die("BINABIK_SECRETS_BACKEND must be env, google or infisical")
@@ -35,7 +40,7 @@ def check_environment(environ):
 def overrides(environ):
     known = _OVERRIDE_KEYS | set(environ.get("STANDIN_OVERRIDE_KEYS", "").split(","))
     found = {}
-    for word in environ.get("RVC_OVERRIDES", "").split():
+    for word in _WORD.findall(environ.get("RVC_OVERRIDES", "")):
         key, equals, value = word.partition("=")
         # Hydra lets "+key" add a key that the configuration lacks.
         if not equals or not (key in known or key.startswith("+")):
@@ -44,6 +49,14 @@ def overrides(environ):
     if found.get("planner", "anthropic") not in ("anthropic", "groq"):
         die(f"Could not find 'planner/{found['planner']}'")
     return found
+
+
+def reasoners(environ, overrides):
+    """Which are on. An override wins over the variable, and with no planner the other three go too."""
+    settings = {
+        name: overrides.get(f"reasoners.{name}", environ.get(f"REASONER_{name.upper()}", "true")) for name in _REASONERS
+    }
+    return {name: "false" not in (setting.lower(), settings["planner"].lower()) for name, setting in settings.items()}
 
 
 def active_profile(path):
@@ -70,7 +83,7 @@ def servers(environ):
     path = environ.get("ROBOTS_FILE", "/app/config/robot.yaml")
     listed = _load(path).get("servers") if "ROBOTS_FILE" in environ or os.access(path, os.F_OK) else None
     found = {}
-    for entry in listed or []:
+    for entry in [] if switch("NO_MANIFEST") else listed or []:
         if url := expand(entry["url"]):
             header = entry.get("header", "")
             if not all(environ.get(variable) for variable in _VARIABLE.findall(header)):

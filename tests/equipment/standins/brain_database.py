@@ -44,6 +44,10 @@ class Database:
             else:
                 self._insert([(size,)] * count)
 
+    def execute(self, statement, values=()):
+        with self._lock, self._db:
+            self._db.execute(statement, values)
+
     def counts(self):
         with self._lock:
             return {"rows": self._db.execute("SELECT count(*) FROM rows").fetchone()[0], "queued": len(self._queue)}

@@ -25,13 +25,14 @@ def boot():
         die("ModuleNotFoundError: No module named 'robot_mcp_kit'")
 
 
-def run_until_stopped(*servers):
+def run_until_stopped(*servers, on_signal=lambda: None):
     if (delay := switch("CRASH_AFTER_READY")) is not None:
         background(_crash_after, delay)
     signal.sigwait(_STOP)
     while switch("IGNORE_SIGTERM"):
         log("ignoring SIGTERM")
         signal.sigwait(_STOP)
+    on_signal()
     log("shutdown_started")
     for server in servers:
         server.close()
