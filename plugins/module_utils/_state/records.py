@@ -30,6 +30,8 @@ class EarlierImage:
     image_id: str
     snapshot: str
     replaced: str
+    # The run that replaced it, by which a rollback finds a whole rollout. Format 1 has none.
+    run: str = ""
 
     def damaged_fields(self) -> Iterator[str]:
         if not self.snapshot.startswith("/") or "\0" in self.snapshot:

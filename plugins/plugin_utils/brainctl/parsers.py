@@ -41,6 +41,8 @@ BRAINCTL = Program(
         "up": ("up", "start a brain, or recreate it with new flags"),
         "down": ("down", "stop and remove a brain, and keep its data"),
         "restart": ("restart", "recreate a brain with the settings and image that it has"),
+        "hold": ("hold", "keep every run from stopping a brain, or any brain, for a while"),
+        "release": ("release", "end a hold"),
         "ls": ("ls", "list the brains and memory"),
         "ps": ("ls", "the same as ls"),
         "status": ("status", "probe each brain and its robot, and explain what is wrong"),

@@ -1,19 +1,23 @@
-"""List the brains and memory as Docker has them. It probes nothing: `brainctl status` does."""
+"""List the brains and memory as Docker has them, and who is busy or held. `brainctl status` also probes them."""
 
 from __future__ import annotations
 
 import argparse
 from typing import Any
 
+from ....module_utils._base.parallel import in_parallel
+from ....module_utils._base.redact import one_line
 from ....module_utils._base.text import table
 from ....module_utils._docker.engine import Listed
 from ....module_utils._docker.fleet import CANDIDATE, instances_in
 from ....module_utils._docker.spec import Binding, Spec
 from ....module_utils._plan.https import stored_entries, urls_of
 from ....module_utils._plan.ports import front_binding
+from ....module_utils._session.missions import Activity, activities
 from ....module_utils._session.session import Session
 from ....module_utils._settings.contract import MEMORY
 from ....module_utils._settings.values import boolean
+from ....module_utils._state.holds import load_holds
 from ....module_utils._state.records import InstanceRecord
 from ....module_utils._tailscale.localapi import LocalApi
 from ..invocation import Invocation
@@ -28,22 +32,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(call: Invocation) -> int:
     with call.session(check=True) as session:
         rows = _rows(session)
+        if call.args.quiet:
+            return call.console.result([name for name in rows if name != MEMORY], {"instances": rows})
+        holds = load_holds(session.layout)
+        for name, activity in _activities(session, rows).items():
+            rows[name].update(activity=activity.state, busy_since=activity.since)
+    for name, row in rows.items():
+        row["held"] = str(holds.on(name) or "")
     cells = (
-        (row["container"], row["port"] or "", row["robot"], row["status"], f"{row['url']}{_marks(row)}".strip())
+        (
+            row["container"],
+            row["port"] or "",
+            row["robot"],
+            row["status"],
+            _activity(row),
+            f"{row['url']}{_marks(row)}".strip(),
+        )
         for name, row in rows.items()
     )
-    lines = table(("NAME", "PORT", "ROBOT", "STATUS", "URL"), cells)
-    if call.args.quiet:
-        lines = [name for name in rows if name != MEMORY]
+    lines = [*table(("NAME", "PORT", "ROBOT", "STATUS", "MISSION", "URL"), cells), "", *map(one_line, holds.lines())]
     return call.console.result(lines, {"instances": rows})
 
 
+def _activities(session: Session, rows: dict[str, dict[str, Any]]) -> dict[str, Activity]:
+    names = [name for name, row in rows.items() if name != MEMORY and row["state"] in ("running", "paused")]
+    inspected = in_parallel(lambda name: session.engine.inspect(rows[name]["id"]), names, 2)
+    brains = {name: container for name, container in zip(names, inspected, strict=True) if container}
+    return activities(session.engine, session.host.contract, brains)
+
+
+def _activity(row: dict[str, Any]) -> str:
+    return f"{row['activity']} since {row['busy_since']}" if row["busy_since"] else str(row["activity"])
+
+
 def _marks(row: dict[str, Any]) -> str:
-    return "".join(f"  ({mark})" for mark in ("primary", "hold") if row[mark])
+    return "".join(f"  ({mark})" for mark in ("primary", "hold", "held") if row[mark])
 
 
 def _rows(session: Session) -> dict[str, dict[str, Any]]:
-    """One listing serves for all, since inspecting each container would take longer than the rest of the command."""
     host, everything = session.host, session.containers()
     found = instances_in(everything, host.prefix)
     by_name = {listed.name: listed for listed in everything}
@@ -66,6 +92,9 @@ def _rows(session: Session) -> dict[str, dict[str, Any]]:
 
 def _row(listed: Listed, record: InstanceRecord, binding: Binding | None) -> dict[str, Any]:
     return {
+        "id": listed.id,
+        "activity": "",
+        "busy_since": "",
         "port": binding.port if binding else record.port,
         "robot": record.settings.get("robot") or listed.labels.get("brain.robot", ""),
         "robot_id": listed.labels.get("brain.robot_id", ""),
