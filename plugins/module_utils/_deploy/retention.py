@@ -19,7 +19,11 @@ def prune(session: Session) -> None:
     remove_build_containers(session)
     mounted = {source for listed in session.engine.listing() for source in listed.reads}
     try:
-        _discard(session, partial_copies(session.layout, session.state.instances))
+        # The unfinished copy of a swap that is not settled may be all that a later run can go on from.
+        in_use = {session.unfinished[name].beside_data(snapshots.PARTIAL) for name in session.unfinished}
+        _discard(
+            session, [path for path in partial_copies(session.layout, session.state.instances) if path not in in_use]
+        )
         _prune_snapshots(session, mounted)
     finally:
         prune_images(session)
@@ -34,18 +38,18 @@ def _prune_snapshots(session: Session, mounted: set[str]) -> None:
         old = record.history[: -session.host.keep]
         expired = [entry for entry in old if not any(Path(each).is_relative_to(entry.snapshot) for each in mounted)]
         if expired:
-            # Half a snapshot must not keep the name of a whole one, or a rollback could take it.
-            marked = [snapshots.mark_for_removal(Path(entry.snapshot)) for entry in expired]
+            # The state of a copied brain_shared still names the snapshots of the original.
+            parent, image = session.layout.data_directory(name).resolve().parent, snapshots.helper_image(session)
+            paths = (parent / Path(entry.snapshot).name for entry in expired)
+            marked = [snapshots.mark_for_removal(session, image, path) for path in paths if path.exists()]
             session.save_record(name, replace(record, history=[each for each in record.history if each not in expired]))
             _discard(session, marked)
 
 
 def _discard(session: Session, directories: list[Path]) -> None:
-    # A removed brain's own image may be gone, and any other will do for a helper.
-    images = (each.image_id for each in session.state.instances.values() if each.image_id)
-    if directories and (image := next(filter(session.engine.image, images), None)):
+    if directories and (image := snapshots.helper_image(session)):
         for directory in directories:
-            snapshots.discard(session.helpers, image, directory)
+            snapshots.discard(session, image, directory)
 
 
 def prune_images(session: Session) -> None:

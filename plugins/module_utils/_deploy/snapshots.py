@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
+from .._base.clock import unique_stamp
 from .._base.errors import BrainError
-from .._docker.helper import Helpers
+from .._docker.helper import Seen, execute
 from .._files import space
 from .._files.atomic import make_directory, rename
+from .._files.disk import Disk, mounts_within
 from .._session.session import Session
+from .._settings.contract import MEMORY
+from .._state.swaps import SNAPSHOT as SNAPSHOT
+from . import data_copy
 
-# Copies lie beside the data directory as <name>.<kind>-<stamp>. These are the kinds.
-SNAPSHOT, PARTIAL, FAILED, NEWER, BEFORE_RESTORE = "snapshot", "partial", "failed", "newer", "before-restore"
-# In a swap record, in place of SNAPSHOT: the data directory was empty before the swap.
-EMPTY = "empty"
+# Copies lie beside the data directory as <name>.<kind>-<stamp>. These are the kinds, besides SNAPSHOT.
+PARTIAL = "partial"
+FAILED, NEWER, BEFORE_RESTORE, BEFORE_DEPLOY = SET_ASIDE = "failed", "newer", "before-restore", "before-deploy"
 _SPARE_BYTES = 16 * 2**20
+# Less than this is copied in a few milliseconds, so copying it ahead would gain nothing.
+_SMALL_BYTES, _SMALL_COUNT = 2**21, 32
 
 
 @dataclass(frozen=True)
@@ -26,7 +38,7 @@ class DataDirectory:
     path: Path
     # Ends the name of each copy.
     stamp: str
-    # For the helper container that reads and writes the files.
+    # For the helper container that reads and writes the files. It needs python3.
     image: str
 
     def beside(self, kind: str) -> Path:
@@ -41,37 +53,60 @@ class DataDirectory:
     def snapshot(self) -> Path:
         return self.beside(SNAPSHOT)
 
-    def require_room(self, copies: int = 1) -> None:
-        """Refuse unless a snapshot fits. `copies` is how many snapshots may be under way at once."""
-        try:
-            listing = self._run("du", "-sk", "--", self.path)
-        except BrainError:
-            # du fails when a file is deleted while it counts, which a running brain may do.
-            listing = self._run("du", "-sk", "--", self.path)
-        space.require_room(int(listing.split()[0]) * 1024 + _SPARE_BYTES * copies, self.path, "a snapshot")
+    def require_room(self, copies: int = 1) -> tuple[int, int]:
+        """Refuse unless a snapshot fits, with `copies` of them under way at once. Returns its bytes and entries."""
+        size, count = self.run(data_copy, "measure", self.path)[0]
+        # A directory that cannot be renamed is copied once more by an undo.
+        needed = size * (2 if mounts_within(self.path) else 1) + _SPARE_BYTES * copies
+        space.require_room(needed, self.path.parent, "a snapshot")
+        return size, count
 
-    def _run(self, *command: str | Path) -> str:
-        return self.session.helpers.run(self.image, self.path.parent, *command)
+    def copy_ahead(self, copies: int = 1) -> None:
+        """Check for room and copy the data while its writer runs, so that `take_snapshot` has little left to do."""
+        size, count = self.require_room(copies)
+        if size > _SMALL_BYTES or count > _SMALL_COUNT:
+            self.run(data_copy, "copy_ahead", self.path, self.staging, self._notes)
+
+    @property
+    def _notes(self) -> str:
+        """A file inside the helper container, which lists what was copied ahead."""
+        return f"/tmp/{self.staging.name}"
 
     def take_snapshot(self) -> None:
         """Call it with no writer running. The snapshot gets its name only once it is whole and on the disk."""
-        self.stage(self.path)
-        rename(self.staging, self.snapshot)
+        self.run(data_copy, "copy", self.path, self.staging, self._notes)
+        self._rename(self.staging, self.snapshot)
 
     def stage(self, source: Path) -> None:
-        """Copy `source`, a directory with the same parent, to `staging`."""
-        copy_and_sync = 'cp -a --reflink=auto -- "$1" "$2" && find "$2" \\( -type f -o -type d \\) -exec sync -- {} +'
-        self._run("sh", "-c", copy_and_sync, "sh", source, self.staging)
+        """Copy a directory that has no writer to `staging`."""
+        self.run(data_copy, "copy", source, self.staging, sees=tuple(sorted({self.path.parent, source.parent})))
 
     def replace_contents(self, incoming: Path, outgoing: Path) -> None:
         """Put `incoming` in use, and keep the present contents as `outgoing`. Both lie beside the data directory.
 
         Call it with no writer running. After a kill at any point, the same call finishes the job.
         """
-        if incoming.exists():
-            if self.path.exists() and not outgoing.exists():
-                rename(self.path, outgoing)
-            rename(incoming, self.path)
+        if not incoming.exists():
+            return
+        self._set_aside(outgoing)
+        if mounts_within(self.path):
+            self.run(data_copy, "copy", incoming, self.path)
+            self.discard(self._rename(incoming, self._new_partial()))
+        else:
+            self._rename(incoming, self.path)
+
+    def _set_aside(self, outgoing: Path) -> None:
+        """A mount point cannot be renamed, and a mount inside would move with the directory, so those are copied."""
+        if outgoing.exists() or not self.path.exists():
+            return
+        if mounts_within(self.path):
+            self.run(data_copy, "copy", self.path, partial := self._new_partial())
+            self._rename(partial, outgoing)
+        else:
+            self._rename(self.path, outgoing)
+
+    def _new_partial(self) -> Path:
+        return Path(f"{self.path}.{PARTIAL}-{unique_stamp()}")
 
     def rewind(self) -> Path | None:
         """Put the snapshot back in use, if there is one. Returns where the newer data is kept. Safe to repeat."""
@@ -82,32 +117,93 @@ class DataDirectory:
     def empty(self) -> Path | None:
         """Start afresh with an empty directory. Returns where the contents are kept, if any. Safe to repeat."""
         aside = self.beside(FAILED)
-        if any(self.path.glob("*")) and not aside.exists():
-            rename(self.path, aside)
+        if Disk().has_entries(self.path):
+            self._set_aside(aside)
+            if mounts_within(self.path):
+                self.run(data_copy, "clear", self.path)
         make_directory(self.path, self.session.layout.account)
         return aside if aside.exists() else None
 
     def keep_snapshot_as(self, kind: str) -> Path | None:
         """Give the snapshot a name that is never pruned, and return that. An empty one is dropped. Safe to repeat."""
         kept = self.beside(kind)
-        if any(self.snapshot.glob("*")):
-            rename(self.snapshot, kept)
-        elif self.snapshot.exists():
-            self.snapshot.rmdir()
+        if Disk().has_entries(self.snapshot):
+            self._rename(self.snapshot, kept)
+        self.discard(self.snapshot)
         return kept if kept.exists() else None
 
+    def move_folders(self, moves: list[list[str]]) -> None:
+        """Move each [source, destination] that has not moved yet. Only root can give root's folders another parent."""
+        for source, destination in moves:
+            if Path(source).exists() and not Path(destination).exists():
+                self.session.helpers.run(self.image, self.session.layout.shared, "mv", "-Tn", "--", source, destination)
+
     def discard(self, copy: Path) -> None:
-        discard(self.session.helpers, self.image, copy)
+        discard(self.session, self.image, copy)
+
+    def _rename(self, source: Path, destination: Path) -> Path:
+        return _rename(self.session, self.image, source, destination)
+
+    def run(self, program: ModuleType, action: str, *arguments: str | Path, sees: Seen = ()) -> Any:
+        """Call a function of `data_copy` or `data_databases` in a helper that sees the directory and its copies."""
+        if self.path.parent == self.path.parent.parent:
+            raise BrainError(f"there is no place beside {self.path} for its copies; use a directory inside it")
+        return run_program(self.session, self.image, sees or self.path.parent, program, action, *arguments)
 
 
-def mark_for_removal(snapshot: Path) -> Path:
-    """Give a snapshot the name of an unfinished copy, which any later run removes. Returns the new path."""
-    partial = snapshot.with_name(f".{PARTIAL}-".join(snapshot.name.rsplit(f".{SNAPSHOT}-", 1)))
-    if snapshot.exists():
-        rename(snapshot, partial)
-    return partial
+def run_program(
+    session: Session, image: str, sees: Seen, program: ModuleType, action: str, *arguments: str | Path
+) -> Any:
+    helper, attempt = session.helpers.container(image, sees), f"{action.replace('_', ' ')} {arguments[0]}"
+    command = ("python3", "-I", "-S", "-c", inspect.getsource(program), action, *arguments)
+    return json.loads(execute(session.engine, helper, attempt, *command))
 
 
-def discard(helpers: Helpers, image: str, directory: Path) -> None:
-    if directory.exists():
-        helpers.run(image, directory.parent, "rm", "-rf", "--", directory)
+def helper_image(session: Session, *preferred: str) -> str:
+    """The first of these images that the host has, or else one that a brain has run. Empty if there is none."""
+    records = sorted(session.state.instances.items(), key=lambda item: item[0] == MEMORY)
+    images = (*preferred, *(record.image_id for _, record in records), session.host.image)
+    return next((image for image in images if image and session.engine.image(image)), "")
+
+
+@contextmanager
+def scratch_copy(session: Session, image: str, directory: Path) -> Iterator[Path]:
+    """A throwaway data directory with a consistent copy of the databases of one that may be in use."""
+    from . import data_databases
+
+    data = DataDirectory(session, directory.resolve(), unique_stamp(), image)
+    size = sum(data.run(data_databases, "scratch_files", data.path).values())
+    space.require_room(size, data.path.parent, "a scratch copy")
+    try:
+        data.run(data_databases, "scratch_copy", data.path, data.staging)
+        yield data.staging
+    finally:
+        with suppress(BrainError):  # The next run removes it.
+            data.discard(data.staging)
+
+
+def mark_for_removal(session: Session, image: str, copy: Path) -> Path:
+    """Give a copy the name of an unfinished one, so that half of it is never taken for the whole. Returns the path."""
+    name = copy.name.rpartition(".")[0] or copy.name
+    return _rename(session, image, copy, copy.with_name(f"{name}.{PARTIAL}-{unique_stamp()}"))
+
+
+def discard(session: Session, image: str, copy: Path) -> None:
+    """Delete a copy. If the run is killed meanwhile, the next one deletes the rest."""
+    if not copy.exists():
+        return
+    if mounted := mounts_within(copy):
+        raise BrainError(f"cannot delete {copy}, since a disk is mounted at {mounted[0]}; unmount it")
+    if not copy.name.rpartition(".")[2].startswith(PARTIAL):
+        copy = mark_for_removal(session, image, copy)
+    session.helpers.run(image, copy.parent, "rm", "-rf", "--", copy)
+
+
+def _rename(session: Session, image: str, source: Path, destination: Path) -> Path:
+    try:
+        rename(source, destination)
+    except PermissionError:
+        # The directory that holds a disk's mount point is usually root's.
+        move_and_sync = 'mv -T -- "$1" "$2" && sync -- "$3"'
+        session.helpers.run(image, source.parent, "sh", "-c", move_and_sync, "sh", source, destination, source.parent)
+    return destination

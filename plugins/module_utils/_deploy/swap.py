@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -17,20 +16,18 @@ from .._session.report import DONE, DOWN, FAILED, UNDONE, Outcome
 from .._session.session import Session
 from .._settings.contract import MEMORY
 from .._state.records import EarlierImage
-from .._state.swaps import SwapRecord
+from .._state.swaps import COMMITTING, EMPTY, SNAPSHOT, STARTING, SwapRecord
+from .._state.swaps import STOPPING as STOPPING
 from . import probe
 from .candidates import Candidates
-from .containers import give_name, start_alone, stop_for_good
+from .containers import give_name, start_alone, stop_and_note_kill
 from .gate import Gate
-from .snapshots import EMPTY, NEWER, SNAPSHOT, DataDirectory
-
-STOPPING, STARTING, COMMITTING, UNDOING = "stopping", "starting", "committing", "undoing"
-WAS_UP = ("running", "paused", "restarting")
-_START_ATTEMPTS = 3
+from .snapshots import NEWER, DataDirectory, helper_image
+from .undo import Undo
 
 
 class Swap:
-    """In order: `prepare`, `launch`, then `commit` or `undo`. It can be undone for as long as it is not committed."""
+    """First `prepare`. Then `abandon`, or `launch` and, however much later, `commit` or `undo`."""
 
     def __init__(self, session: Session, swap_record: SwapRecord, outcome: Outcome | None = None) -> None:
         self.session, self.engine, self.swap_record = session, session.engine, swap_record
@@ -80,9 +77,10 @@ class Swap:
 
     def _prepare_snapshot(self, plan: Plan, step: ContainerStep) -> None:
         try:
-            self.data.require_room(self.session.host.parallel)
-        except BrainError:
-            self.engine.remove(self.new)
+            self._progress("copying its data")
+            self.data.copy_ahead(self.session.host.parallel)
+        except (BrainError, OSError):
+            self.abandon()
             raise
         before, record = plan.record_of(step.name), self.swap_record.record
         entry = EarlierImage(
@@ -93,11 +91,19 @@ class Swap:
         )
         self.swap_record.record = replace(record, history=[*record.history, entry])
 
+    def abandon(self) -> None:
+        """Drop a swap that was prepared and never launched."""
+        self.engine.remove(self.new)
+        with suppress(BrainError):  # The next run removes it.
+            self.data.discard(self.data.staging)
+
     @cached_property
     def data(self) -> DataDirectory:
         # The old image is known to run, but the containerd image store may have dropped it from under its container.
         old, record = self.old_container(), self.swap_record
-        image = old.image_id if old and self.engine.image(old.image_id) else record.record.image_id
+        # Memory's image is not known to have Python, so a brain's comes first.
+        images = () if self.name == MEMORY else (old.image_id if old else "", record.record.image_id)
+        image = helper_image(self.session, *images) or record.record.image_id
         return DataDirectory(self.session, Path(record.store), record.stamp, image)
 
     def old_container(self) -> Container | None:
@@ -122,42 +128,24 @@ class Swap:
         if record.seed:
             self.data.stage(Path(record.seed))
             self.data.replace_contents(self.data.staging, self.data.beside(NEWER))
-        self._move_folders(record.moves)
+        if record.moves:
+            self.data.move_folders(record.moves)
         self.enter(STARTING)
-        return self.start_new()
-
-    def _move_folders(self, moves: list[list[str]]) -> None:
-        """Move each [source, destination] that has not moved yet. Only root can give root's folders another parent."""
-        for source, destination in moves:
-            if Path(source).exists() and not Path(destination).exists():
-                shared = self.session.layout.shared
-                self.session.helpers.run(self.data.image, shared, "mv", "-T", "-n", "--", source, destination)
+        self._progress("starting")
+        start_alone(self.session, self.new, record.store)
+        gate = Gate(self.engine, self.session.host, self.name, self.new, self.must_attach)
+        gate.wait()
+        return gate
 
     def stop_old(self) -> None:
         if self.old:
             self._progress("stopping")
-            if stop_for_good(self.session, self.old, self._stop_timeout):
-                self._note_kill()
-
-    def start_new(self) -> Gate:
-        self._progress("starting")
-        start_alone(self.session, self.new, self.swap_record.store)
-        gate = Gate(self.engine, self.session.host, self.name, self.new, self.must_attach)
-        gate.wait()
-        return gate
+            stop_and_note_kill(self.session, self.name, self.old, self._stop_timeout, self.outcome)
 
     @cached_property
     def _stop_timeout(self) -> int:
         new = self.engine.inspect(self.new)
         return (new and new.spec.stop_timeout) or self.session.host.stop_timeout
-
-    def _stop(self, container: str) -> None:
-        if self.engine.stop(container, self._stop_timeout) and container == self.old:
-            self._note_kill()
-
-    def _note_kill(self) -> None:
-        self.outcome.killed = True
-        self.session.journal.add(self.name, "killed", "it did not stop within its stop timeout")
 
     def commit(self) -> None:
         """Remove the old container. Once this has begun there is no undo, and the next run finishes a failed commit."""
@@ -173,13 +161,12 @@ class Swap:
         self._progress("ready")
 
     def undo(self, reason: str) -> None:
-        """Bring back the old container and its data. If that fails, the swap record stays for the next run."""
-        outcome = self.outcome
+        """Bring the old container back. If that fails, the swap record stays for the next run."""
+        outcome, undo = self.outcome, self.undoing()
         outcome.error = reason
         self._progress(f"undoing: {reason}")
         try:
-            self.put_back()
-            self.revive()
+            undo.run()
         except (BrainError, OSError) as error:
             outcome.result, outcome.error = DOWN, f"{reason}; then the undo failed: {error}"
         else:
@@ -187,53 +174,12 @@ class Swap:
             if self.old:
                 outcome.result = UNDONE if self.swap_record.revive_old else DOWN
             self.session.clear_swap(self.name)
+        state = {UNDONE: "Its old container is back, and stale.", DOWN: "IT IS DOWN."}.get(outcome.result, "")
+        if undo.still_starting:
+            state = "Its old container is still starting; see `brainctl status`."
+        outcome.aftermath = f"{state} {undo.describe_data()}".strip()
         with suppress(OSError):
-            self.session.journal.add(self.name, outcome.result, outcome.error)
+            self.session.journal.add(self.name, outcome.result, f"{outcome.error}. {outcome.aftermath}".strip())
 
-    def put_back(self) -> None:
-        """Remove the new container, and return the data directory to what it was."""
-        record = self.swap_record
-        # On a full disk the record cannot change. The next run can still tell, since the new container is gone.
-        with suppress(BrainError):
-            self.enter(UNDOING)
-        new = self.engine.inspect(self.new)
-        self._stop(self.new)
-        self.engine.remove(self.new)
-        # Someone may have started the old container by hand since, and then its data must stay.
-        old = self.old_container()
-        if not (old and (old.is_up or (self._was_restarted(old) and new and not new.has_run))):
-            self._move_folders([[destination, source] for source, destination in record.moves])
-            self.outcome.set_aside = str((self.data.empty() if record.rewind == EMPTY else self.data.rewind()) or "")
-        with suppress(BrainError):  # The next run removes it.
-            self.data.discard(self.data.staging)
-
-    def _was_restarted(self, old: Container) -> bool:
-        return self.swap_record.old_started_at not in ("", old.started_at)
-
-    def revive(self) -> None:
-        """Return the old container to the state that it had before the swap."""
-        record = self.swap_record
-        if (old := self.old_container()) is None:
-            return
-        if not record.revive_old:
-            self._stop(old.id)
-            self.engine.remove(old.id)
-            return
-        if old.is_up and old.restart_policy == record.old_restart_policy:
-            return  # It was never touched, or is back already.
-        if not self._was_restarted(old):
-            # The engine carries on with a stop whose client died, and a start in the meantime does nothing.
-            self._stop(old.id)
-        if record.old_status in WAS_UP:
-            self._start_old(old.id)
-        self.engine.set_restart_policy(old.id, record.old_restart_policy)
-        if record.old_status == "running":
-            Gate(self.engine, self.session.host, self.name, old.id).wait(any_identity=True)
-
-    def _start_old(self, old: str) -> None:
-        for _ in range(_START_ATTEMPTS - 1):
-            with suppress(BrainError):
-                start_alone(self.session, old, self.swap_record.store)
-                return
-            time.sleep(1)
-        start_alone(self.session, old, self.swap_record.store)
+    def undoing(self) -> Undo:
+        return Undo(self.swap_record, self.data, self.outcome, self._stop_timeout)

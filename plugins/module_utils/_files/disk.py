@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import stat
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,29 @@ class Location(NamedTuple):
     device: str
     # From the root of that device's file system.
     path: Path
+
+
+def mount_table(process: int | str = "self") -> dict[str, Location]:
+    """What a process has at each of its mount points. Every account may read this, and it follows renames."""
+    try:
+        lines = os.fsdecode(Path(f"/proc/{process}/mountinfo").read_bytes()).split("\n")[:-1]
+    except OSError:
+        return {}
+    mounts = (line.split(" ", 5)[2:5] for line in lines)
+    return {
+        _unescape(point): Location(device, Path(_unescape(root)))
+        for device, root, point in mounts
+        if not root.endswith("//deleted")
+    }
+
+
+def _unescape(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda octal: chr(int(octal[1], 8)), path)
+
+
+def mounts_within(directory: Path) -> list[Path]:
+    """The mount points at or under a real path."""
+    return [Path(point) for point in mount_table() if f"{point}/".startswith(f"{directory}/")]
 
 
 class Disk:
@@ -53,6 +78,32 @@ class Disk:
     def real_path(self, path: Path) -> Path:
         return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links.
 
+    @cached_property
+    def _mounts(self) -> dict[str, Location]:
+        return mount_table()
+
+    def location(self, path: Path) -> Location:
+        real = self.real_path(path)
+        for point in (real, *real.parents):
+            if mount := self._mounts.get(str(point)):
+                return Location(mount.device, mount.path / real.relative_to(point))
+        return Location("", real)
+
+    def path_to(self, location: Location) -> Path | None:
+        """A path that leads to the directory now, if there is one."""
+        for point, mount in self._mounts.items():
+            if mount.device == location.device and location.path.is_relative_to(mount.path):
+                path = point / location.path.relative_to(mount.path)
+                if self.location(path) == location:
+                    return path
+        return None
+
+    def last_write(self, directory: Path) -> int:
+        """The time, in nanoseconds, of the newest file that we can see. Merely reading a database leaves it alone."""
+        files = (Path(folder, name) for folder, _, names in os.walk(directory) for name in names)
+        statuses = (self.stat(path) for path in files if not path.name.endswith("-shm") and os.access(path, os.F_OK))
+        return max((status.st_mtime_ns for status in statuses if status and status.st_size), default=0)
+
     def read(self, path: Path) -> bytes | None:
         """A file's content, or None if it does not exist. Raises `Invalid` if it cannot be had."""
         if (found := self.stat(path)) is None:
@@ -84,3 +135,6 @@ class EmptyDisk(Disk):
 
     def real_path(self, path: Path) -> Path:
         return path
+
+    def location(self, path: Path) -> Location:
+        return Location("", path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,12 @@ from .._base.errors import BrainError
 from .._files.jsonfile import Damaged, check_format, load_stored
 from .documents import FORMAT, damaged_document, read_document
 from .records import InstanceRecord
+
+# The phases. A restore, which keeps its container, goes from STOPPING to RESUMING.
+PHASES = STOPPING, STARTING, COMMITTING, UNDOING, RESUMING = "stopping", "starting", "committing", "undoing", "resuming"
+SNAPSHOT, EMPTY = "snapshot", "empty"
+# The statuses of an old container that an undo starts again.
+WAS_UP = ("running", "paused", "restarting")
 
 
 @dataclass
@@ -31,7 +38,7 @@ class SwapRecord:
     # What the state holds once the swap is committed.
     record: InstanceRecord
     why: str
-    # What an undo can return the data to: "snapshot", "empty", or "" when the image does not change.
+    # What an undo can return the data to: SNAPSHOT, EMPTY, or "" when the image does not change.
     rewind: str = ""
     moves: list[list[str]] = field(default_factory=list)
     revive_old: bool = True
@@ -39,14 +46,32 @@ class SwapRecord:
     # A directory whose copy replaces the data once the snapshot is taken.
     seed: str = ""
 
+    ALWAYS_STORED = ("rewind", "moves", "revive_old", "old_started_at", "seed")
+
+    @property
+    def is_restore(self) -> bool:
+        return self.new.endswith(".restore")
+
     def beside_data(self, kind: str) -> Path:
         return Path(f"{self.store}.{kind}-{self.stamp}")
 
     def damaged_fields(self) -> Iterator[str]:
-        if not self.store.startswith("/"):
+        if self.phase not in PHASES:
+            yield "phase"
+        if not _is_absolute(self.store):
             yield "store"
-        if any(len(move) != 2 for move in self.moves):
+        if not re.fullmatch(r"[\w-]+", self.stamp, re.ASCII):
+            yield "stamp"
+        if self.rewind not in ("", SNAPSHOT, EMPTY):
+            yield "rewind"
+        if self.seed and not _is_absolute(self.seed):
+            yield "seed"
+        if any(len(move) != 2 or not all(map(_is_absolute, move)) for move in self.moves):
             yield "moves"
+
+
+def _is_absolute(path: str) -> bool:
+    return path.startswith("/") and "\0" not in path
 
 
 def load_swaps(directory: Path) -> dict[str, SwapRecord]:

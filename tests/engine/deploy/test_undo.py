@@ -1,15 +1,21 @@
 """A deploy succeeds or is undone, and no stop loses a write."""
 
+import json
 import shutil
 import socket
+import threading
+from contextlib import suppress
+from http.client import HTTPException
 from pathlib import Path
 
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from tests.equipment.standins.rootfs import Archive
 from tests.support.reports import actions, results
 from tests.support.sandbox import switched
 from tests.support.waiting import wait_for
+from tests.support.web import call
 
 
 def test_an_image_that_bumps_the_schema_and_crashes_is_undone(host, brains):
@@ -151,3 +157,63 @@ def test_a_port_lost_during_the_swap_is_reported_as_down_and_healed_later(host, 
     thieves[0].close()
     assert host.converge(instances=brains("a")).changes == {"recover a": ["an interrupted deploy was undone"]}
     host.wait_ready("a")
+
+
+def test_rows_that_a_failing_image_acknowledged_stay_in_use(host, brains):
+    host.converge(instances=brains("a"))
+    # Enough for the data to be copied ahead of the stop.
+    host.write_rows("a", 50, size=2**16)
+    port, key, acknowledged, done = host.port("a"), host.env("a")["OPERATOR_KEY"], [], threading.Event()
+
+    def keep_writing():
+        while not done.wait(0.02):
+            with suppress(OSError, HTTPException):
+                acknowledged.append(call(port, "/api/rows", {"count": 1}, {"X-Operator-Key": key}).body["rows"])
+
+    (client := threading.Thread(target=keep_writing)).start()
+    try:
+        report = host.converge(instances=brains("a"), image=host.variant(never_ready=True), ready_timeout=4)
+    finally:
+        done.set()
+        client.join()
+    assert results(report) == {"a": "undone"} and not report.row("a").set_aside
+    assert acknowledged == sorted(set(acknowledged)) and host.rows("a") >= 50 + len(acknowledged)
+    (snapshot,) = host.shared.glob("brain/a.before-deploy-*")
+    assert f"Every row stays in use. The data from before the deploy is kept in {snapshot}." in report.errors[0]
+    assert 50 <= host.stored_rows(snapshot) < acknowledged[-1]
+
+
+def test_damaged_data_is_rewound_and_an_old_container_that_is_slow_is_still_starting(host, brains):
+    host.converge(instances=brains("a"))
+    host.write_rows("a", 40)
+    host.restart_with("a", boot_delay=3)
+    host.wait_ready("a")
+
+    def damage(_, message):
+        if message.startswith("undoing"):
+            host.as_root("truncate", "--size=5000", str(host.shared / "brain/a/brain.db"))
+
+    stuck = {"image": host.variant(boot_delay=600), "ready_timeout": 1, "request": {"progress": damage}}
+    (error,) = host.converge(instances=brains("a"), **stuck).errors
+    assert "Its old container is still starting" in error and "DOWN" not in error
+    assert "because brain.db fails SQLite's integrity check" in error
+    host.wait_ready("a")
+    assert host.rows("a") == 40
+
+
+def test_data_is_not_rewound_for_an_old_container_that_fails_on_any_data(host, brains):
+    host.converge(instances=brains("a"))
+    host.write_rows("a", 5)
+
+    def break_both(_, message):
+        if message.startswith("undoing"):
+            wait_for(lambda: host.api("a.next", "/api/rows"), "the new container")
+            host.write_rows("a.next", 100)
+            host.container("a").put_archive("/", crash.finish())
+
+    (crash := Archive()).add("/app/switches.json", json.dumps(switched(crash_at_start=True)).encode())
+    never_ready = {"image": host.variant(never_ready=True), "ready_timeout": 2, "request": {"progress": break_both}}
+    assert results(host.converge(instances=brains("a"), **never_ready)) == {"a": "down"}
+    assert host.stored_rows("a") == 105
+    assert not host.converge(instances=brains("a"), image=host.variant()).failed
+    assert host.rows("a") == 105
