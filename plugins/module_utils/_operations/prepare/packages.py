@@ -21,11 +21,27 @@ PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+")
 APPARMOR_SWITCH = Path("/sys/module/apparmor/parameters/enabled")
 # needrestart would otherwise restart services, a running Docker engine included, after any installation.
 UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "NEEDRESTART_MODE": "l"}
+# An SDK before 7.1 imports beside a newer requests or urllib3, and then fails at its first call. There may be no engine
+# yet, so the call goes to a socket of the script's own.
+FIRST_DOCKER_CALL = r"""
+import socket, tempfile, threading
+with tempfile.TemporaryDirectory() as directory, socket.socket(socket.AF_UNIX) as server:
+    server.bind(f"{directory}/socket")
+    server.listen()
+    def answer():
+        with server.accept()[0] as connection:
+            connection.recv(65536)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nOK")
+    threading.Thread(target=answer, daemon=True).start()
+    client = docker.APIClient(f"unix://{directory}/socket", version="1.41")
+    client.trust_env = False
+    client.ping()
+"""
 
 
 def missing_packages(extra: Sequence[str], *, engine: bool, builds: bool) -> list[str]:
-    """The packages to install. A library or program that works counts as present, wherever it came from."""
-    names = [package for library, package in LIBRARIES.items() if _import_error(library)]
+    """The packages to install. What works counts as present, wherever it came from. What fails is upgraded."""
+    names = [package for library, package in LIBRARIES.items() if _library_error(library)]
     if builds:
         names += [package for program, package in BUILD_TOOLS.items() if not find_program(program)]
     if engine:
@@ -63,9 +79,9 @@ def _install(names: list[str]) -> None:
             raise BrainError(f"{error}\nBefore that, `apt-get update` failed:\n{last_lines(update.stdout)}") from error
         raise
     for library, package in LIBRARIES.items():
-        if package in names and (problem := _import_error(library)):
+        if package in names and (problem := _library_error(library)):
             raise BrainError(
-                f"{package} is installed, but {sys.executable} cannot import {library}: {problem}. Set "
+                f"{package} is installed, but {sys.executable} cannot use {library}: {problem}. Set "
                 "ansible_python_interpreter to /usr/bin/python3, or remove the pip packages that hide the system's."
             )
 
@@ -77,9 +93,10 @@ def _installed(package: str) -> bool:
     return bool(find_program(query[0])) and try_run(*query).stdout == "installed"
 
 
-def _import_error(library: str) -> str:
+def _library_error(library: str) -> str:
     # In a new process, since this one would not see a package that was installed after it started.
-    done = try_run(sys.executable, "-c", f"import sys; del sys.path[0]; import {library}")
+    script = f"import sys; del sys.path[0]; import {library}\n"
+    done = try_run(sys.executable, "-c", script + (FIRST_DOCKER_CALL if library == "docker" else ""))
     return (done.stdout.strip() or "no message").splitlines()[-1] if done.returncode else ""
 
 

@@ -32,7 +32,7 @@ def settings(tmp_path, monkeypatch):
     """A host whose engine answers and is not systemd's, so that only its directories can be missing."""
     monkeypatch.setattr(engine, "probe", lambda _: engine.EngineState.REACHABLE)
     monkeypatch.setattr(engine, "SYSTEMD", tmp_path / "no-systemd")
-    monkeypatch.setattr(packages, "_import_error", lambda _: "")
+    monkeypatch.setattr(packages, "_library_error", lambda _: "")
     monkeypatch.delenv("DOCKER_HOST", raising=False)
     places = {name: str(tmp_path / "deep" / name) for name in ("root", "shared", "src")}
     return parse_host({**places, "user": ME, "tailscale_socket": ""})
@@ -97,6 +97,14 @@ def test_a_new_engine_comes_with_the_client_packages_on_offer(monkeypatch, offer
     monkeypatch.setattr(packages, "run", lambda *words, **_: ran.extend(words))
     packages.install_steps(["docker.io"])[0].apply()
     assert ran[ran.index("--") + 1 :] == ["docker.io", *added]
+
+
+def test_an_sdk_that_imports_and_then_fails_is_upgraded(monkeypatch, tmp_path):
+    """A stand-in for the failure. The lab host's test has the real SDK beside the real libraries."""
+    assert packages.missing_packages([], engine=False, builds=False) == []
+    (tmp_path / "docker.py").write_text("def APIClient(*_, **__):\n    raise TypeError('unexpected keyword chunked')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert packages.missing_packages([], engine=False, builds=False) == ["python3-docker"]
 
 
 def test_root_installs_no_engine_for_an_account_that_has_its_own(settings, monkeypatch):
