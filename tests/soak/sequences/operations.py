@@ -11,7 +11,7 @@ from tests.support.waiting import wait_for
 # The engine events that a fault can follow, each with the highest count that a swap of one brain reaches.
 _EVENTS = {"create": 2, "start": 2, "update": 1, "kill": 1, "die": 3, "destroy": 2, "rename": 1, "serve": 1}
 _SIGNALS = (signal.SIGKILL,) * 5 + (signal.SIGINT, signal.SIGHUP)
-_FAULT_SHARE = 0.55
+_FAULT_SHARE = 0.65
 _ACTIVE = ("running", "paused", "restarting")
 _RENAMED = "-by-hand"
 
@@ -74,6 +74,10 @@ class Operations:
 
     def update(self):
         brain = self._brain()
+        # `update` knows only brains that have a container.
+        if self.host.containers().keys().isdisjoint((brain.name, f"{brain.name}.next")):
+            self.host.brainctl("restart", brain.name, fault=self._fault())
+            return
         switches = self._switches(brain)
         image = self.sandbox.variant(tag=self.team.tags[brain][-1], **switches)
         # A deploy that failed has left the brain on an earlier tag.
