@@ -15,7 +15,8 @@ from ...module_utils._settings.fields import Setting, settings_of, shown_key
 from ...module_utils._settings.instance import REASONERS, Instance
 from .variables import typed_value
 
-SETTINGS = {setting.name: setting for setting in settings_of(Instance) if setting.name not in ("name", "state")}
+_NO_FLAG = ("name", "state", "renamed_from")
+SETTINGS = {setting.name: setting for setting in settings_of(Instance) if setting.name not in _NO_FLAG}
 # The old tool's flags. Each `up` replaces these, and every other setting carries over.
 REPLACED = (
     *("robot", "robot_id", "manifest", "secrets_file", "profile", "planner", "planner_model", "overrides"),
