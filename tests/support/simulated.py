@@ -28,7 +28,7 @@ def inspect_reply(request, name, container_id, image_id):
         "State": {"Status": "running", "StartedAt": "2026-01-01T00:00:00Z", "ExitCode": 0},
         "Config": {**request, "Env": [f"{key}={value}" for key, value in env.items()]},
         "HostConfig": request["HostConfig"],
-        "NetworkSettings": {"Networks": {"bridge": {}}},
+        "NetworkSettings": {"Networks": {request["HostConfig"]["NetworkMode"]: {}}},
         "Mounts": [
             {"Type": "bind", "Source": mount["Source"], "Destination": mount["Target"], "RW": not mount["ReadOnly"]}
             for mount in request["HostConfig"]["Mounts"]
@@ -57,7 +57,7 @@ class SimulatedHost:
         path.chmod(0o600)
 
     def plan(self, request=None, **settings):
-        host = parse_host({"root": str(self.root), "shared": str(self.shared), **settings})
+        host = parse_host({"root": str(self.root), "shared": str(self.shared), "firewall": False, **settings})
         layout = Layout(host, Account("operator", os.getuid(), os.getgid(), self.root))
         addresses = {name: ["127.0.0.1"] for name in ("rap-1", "rap-2", "rap-1.example.ts.net")}
         observed = Observed(self.state, Disk(), self.fleet, self.tailnet, addresses, seed=str(next(self._ids)))
@@ -68,9 +68,16 @@ class SimulatedHost:
         assert not plan.faults, plan.faults
         for directory in plan.directories:
             directory.mkdir(parents=True, exist_ok=True)
+        for path, mode in {**plan.directories, **plan.modes}.items():
+            path.chmod(mode)
         for change in plan.files:
-            change.path.unlink() if change.content is None else self.write(change.path, change.content)
-        self.state.claims = plan.claims
+            change.path.unlink(missing_ok=True)
+            if change.link_to:
+                change.path.parent.mkdir(parents=True, exist_ok=True)
+                change.path.hardlink_to(change.link_to)
+            elif change.content is not None:
+                self.write(change.path, change.content)
+        plan.remember_files(self.state)
         for step in plan.steps:
             if step.record:
                 self.state.instances[step.name] = step.record

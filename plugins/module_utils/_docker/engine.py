@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import json
+import os
+import re
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from .._base.clock import epoch
 from .._base.errors import BrainError
 from .._base.redact import Redactor
-from .spec import Binding, Container, Image, mounts_in
+from .spec import CUSTOMER_BRIDGE, CUSTOMER_NETWORK, Binding, Container, Image, mounts_in
 
 _KILLED = 137
+_DAEMON_SETTINGS, _PID_FILE, _PROCESSES = Path("/etc/docker/daemon.json"), Path("/run/docker.pid"), Path("/proc")
+_BRIDGE_OPTION = "com.docker.network.bridge."
+_MTU_OPTION = "com.docker.network.driver.mtu"
 _ACTIVE = ("running", "paused", "restarting")
 
 
@@ -47,11 +54,42 @@ class Listed:
         return self.state in _ACTIVE
 
 
+def _anonymous_if_no_helper(api: Any, reference: str) -> dict[str, str] | None:
+    """An empty login where the configured credential helper is missing or fails, as `docker pull` has it."""
+    from docker import auth, errors
+    from docker.credentials import StoreError
+
+    try:
+        auth.get_config_header(api, auth.resolve_repository_name(reference.partition("@")[0])[0])
+    except (StoreError, errors.DockerException):
+        return {}
+    return None
+
+
+def _configured_host_gateway() -> str:
+    """The local daemon's `host-gateway-ip`. The API does not report it, so it is read where dockerd reads it."""
+    if os.environ.get("DOCKER_HOST", "unix:///run/docker.sock").replace("/var/", "/") != "unix:///run/docker.sock":
+        return ""
+    arguments, settings = "", {}
+    with suppress(OSError):
+        arguments = (_PROCESSES / _PID_FILE.read_text().strip() / "cmdline").read_text()
+    named = re.search(r"\0--config-file[=\0]([^\0]+)", arguments)
+    with suppress(OSError, ValueError):
+        settings = json.loads(Path(named[1] if named else _DAEMON_SETTINGS).read_bytes())
+    addresses = [
+        *re.findall(r"\0--host-gateway-ip[=\0]([^\0]+)", arguments),
+        settings.get("host-gateway-ip") or "",
+        *(settings.get("host-gateway-ips") or ()),
+    ]
+    return next((address for address in addresses if "." in address), "")
+
+
 class Engine:
     def __init__(self, redactor: Redactor) -> None:
         self.redactor = redactor
         self._local = threading.local()
         self._version = "auto"
+        self._network_lock = threading.Lock()
 
     @contextmanager
     def api(self, attempt: str) -> Iterator[Any]:
@@ -117,6 +155,8 @@ class Engine:
         """The address that `host-gateway` stands for."""
         import ipaddress
 
+        if configured := _configured_host_gateway():
+            return configured
         with self.api("inspect the default bridge") as api:
             pools = api.inspect_network("bridge")["IPAM"]["Config"] or []
         for pool in pools:
@@ -127,9 +167,37 @@ class Engine:
                 return str(ipaddress.ip_interface(gateway).ip)
         raise EngineError("Docker's default bridge has no IPv4 address, and brains need it to reach memory")
 
+    def network(self, name: str) -> dict[str, Any] | None:
+        with suppress(Gone), self.api(f"inspect the network {name}") as api:
+            return dict(api.inspect_network(name))
+        return None
+
+    def _require_customer_network(self) -> None:
+        """Create it if it is missing. All prefixes share it, since its containers cannot reach each other anyway."""
+        with self._network_lock:
+            if (network := self.network(CUSTOMER_NETWORK)) is None:
+                # A network of our own does not inherit the engine's MTU.
+                mtu = ((self.network("bridge") or {}).get("Options") or {}).get(_MTU_OPTION)
+                options = {f"{_BRIDGE_OPTION}enable_icc": "false", f"{_BRIDGE_OPTION}name": CUSTOMER_BRIDGE}
+                options.update({_MTU_OPTION: mtu} if mtu else {})
+                try:
+                    with self.api(f"create the network {CUSTOMER_NETWORK}") as api:
+                        api.create_network(CUSTOMER_NETWORK, "bridge", options, check_duplicate=True)
+                except EngineError:
+                    if self.network(CUSTOMER_NETWORK) is None:  # Otherwise a run for another prefix came first.
+                        raise
+            elif (network.get("Options") or {}).get(f"{_BRIDGE_OPTION}enable_icc") != "false":
+                raise EngineError(
+                    f"the network {CUSTOMER_NETWORK} lets its containers reach each other; "
+                    f"remove it with `docker network rm {CUSTOMER_NETWORK}`, and run again"
+                )
+
     def pull(self, reference: str) -> None:
         with self.api(f"pull {reference}") as api:
-            self._await_transfer(f"pull {reference}", api.pull(reference, stream=True, decode=True))
+            self._await_transfer(
+                f"pull {reference}",
+                api.pull(reference, stream=True, decode=True, auth_config=_anonymous_if_no_helper(api, reference)),
+            )
 
     def push(self, repository: str, tag: str) -> None:
         reference = f"{repository}:{tag}"
@@ -146,6 +214,8 @@ class Engine:
                 raise EngineError(f"cannot {attempt}: {self.redactor.scrub(reason)}")
 
     def create(self, name: str | None, request: Mapping[str, Any]) -> str:
+        if request.get("HostConfig", {}).get("NetworkMode") == CUSTOMER_NETWORK:
+            self._require_customer_network()
         with self.api(f"create {name or 'a container'}") as api:
             return str(api.create_container_from_config(request, name)["Id"])
 

@@ -10,7 +10,16 @@ from .._base.errors import BrainError
 from .._base.parallel import in_parallel
 from .._settings.contract import MEMORY
 from .engine import Engine, Listed
-from .spec import BRAIN_LABELS, FORMAT_LABEL, HELPER_LABEL, LABEL_FORMAT, PREFIX_LABEL, Container, Image
+from .spec import (
+    BRAIN_LABELS,
+    CUSTOMER_NETWORK,
+    FORMAT_LABEL,
+    HELPER_LABEL,
+    LABEL_FORMAT,
+    PREFIX_LABEL,
+    Container,
+    Image,
+)
 
 # A new container runs under this suffix until it has passed the gate. No instance name has a dot.
 CANDIDATE = ".next"
@@ -25,6 +34,8 @@ class Fleet:
     # By reference and by id. None for one that the engine lacks.
     images: dict[str, Image | None] = field(default_factory=dict)
     gateway: str = "172.17.0.1"
+    # Stopped containers whose network was removed, as `docker network prune` does. They cannot start again.
+    without_network: set[str] = field(default_factory=set)
 
 
 def instance_of(listed: Listed, prefix: str) -> str | None:
@@ -63,4 +74,14 @@ def survey(
     images = {reference: engine.image(reference) for reference in set(references)}
     images.update({image.id: image for image in list(images.values()) if image})
     images.update({id_: engine.image(id_) for id_ in {each.image_id for each in containers.values()} - images.keys()})
-    return Fleet(containers, everything, images, engine.bridge_gateway())
+    return Fleet(containers, everything, images, engine.bridge_gateway(), _without_network(engine, containers))
+
+
+def _without_network(engine: Engine, containers: dict[str, Container]) -> set[str]:
+    joined = {
+        name: live.inspected["NetworkSettings"]["Networks"][CUSTOMER_NETWORK].get("NetworkID")
+        for name, live in containers.items()
+        if not live.is_up and CUSTOMER_NETWORK in live.spec.networks
+    }
+    network = engine.network(CUSTOMER_NETWORK) if joined else None
+    return {name for name, network_id in joined.items() if not network or network_id not in ("", network["Id"])}

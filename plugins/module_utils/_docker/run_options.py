@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 
-from .spec import Container, Image
+from .spec import CUSTOMER_NETWORK, PREFIX_LABEL, Container, Image
 
 # Docker's field, and the option of `docker run` that sets it. Only the names are shown: a command may hold a secret.
 _IMAGE_OVERRIDES = {
@@ -56,7 +56,12 @@ def extras_of(live: Container, image: Image | None) -> list[str]:
     config, host_config = live.inspected.get("Config") or {}, live.inspected.get("HostConfig") or {}
     built_in = json.loads(image.content)[1] if image else config
     found = [option for key, option in _IMAGE_OVERRIDES.items() if config.get(key) and config[key] != built_in.get(key)]
-    found += [option for key, option in _HOST_OPTIONS.items() if host_config.get(key)]
+    ours = live.spec.confinement.host_config() if PREFIX_LABEL in live.spec.labels else {}
+    for key, option in _HOST_OPTIONS.items():
+        # Of the options that we set ourselves, `docker update` can change only the process limit.
+        set_by_us = ours and (key in ("CapDrop", "SecurityOpt", "GroupAdd") or host_config.get(key) == ours.get(key))
+        if host_config.get(key) and not set_by_us:
+            found.append(option)
     if host_config.get("Binds"):
         changed = _ENGINE_DEFAULTS.items()
         found += [option for key, (option, usual) in changed if (host_config.get(key) or usual) != usual]
@@ -64,7 +69,7 @@ def extras_of(live: Container, image: Image | None) -> list[str]:
         found.append("--ipc")
     if not live.id.startswith(config.get("Hostname", "")) and "host" not in live.spec.networks:
         found.append("--hostname")
-    found += [f"the network {network}" for network in live.spec.networks if network != "bridge"]
+    found += [f"the network {network}" for network in live.spec.networks if network not in ("bridge", CUSTOMER_NETWORK)]
     found += [
         f"the unnamed {mount['Type']} at {mount['Destination']}"
         for mount in live.inspected.get("Mounts") or ()

@@ -9,17 +9,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from .._settings.contract import PROCESS_LIMIT
 from .._settings.instance import Limits, Mount
 
 PREFIX_LABEL = "binabik.prefix"
 INSTANCE_LABEL = "binabik.instance"
 HELPER_LABEL = "binabik.helper"
 FORMAT_LABEL = "binabik.format"
+CUSTOMER_LABEL = "binabik.customer"
+# The limit that was asked for, since an engine may drop it and `docker update` may change it.
+PROCESS_LIMIT_LABEL = "binabik.process_limit"
 LABEL_FORMAT = "1"
 BRAIN_LABELS = ("brain.robot", "brain.robot_id", "brain.memory_scope")
 RESTART_POLICY = "unless-stopped"
+# One network serves all customers. Its containers cannot reach each other, nor those on any other network.
+CUSTOMER_NETWORK = "binabik-customers"
+CUSTOMER_BRIDGE = "binabik0"
 WILDCARDS = ("", "0.0.0.0", "::")
 VOLUME = "volume:"
+_COMPARED_LABELS = (*BRAIN_LABELS, CUSTOMER_LABEL)
 _LOGGING = {"Type": "json-file", "Config": {"max-file": "3", "max-size": "10m"}}
 
 
@@ -35,6 +43,8 @@ class Binding(NamedTuple):
     @property
     def local_address(self) -> str:
         """The address at which the host itself reaches this port."""
+        if self.address == "::":
+            return "::1"  # Docker publishes it on IPv6 alone.
         return "127.0.0.1" if self.address in WILDCARDS else self.address
 
     @property
@@ -42,6 +52,38 @@ class Binding(NamedTuple):
         """That address and the port, as a URL has them."""
         address = self.local_address
         return f"[{address}]:{self.port}" if ":" in address else f"{address}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What a container may do that Docker allows by default."""
+
+    raw_sockets: bool = False
+    device_nodes: bool = False
+    new_privileges: bool = False
+    # 0 is no limit.
+    process_limit: int = PROCESS_LIMIT
+
+    def host_config(self) -> dict[str, Any]:
+        capabilities = {"NET_RAW": self.raw_sockets, "MKNOD": self.device_nodes}
+        return {
+            "CapDrop": [name for name, allowed in capabilities.items() if not allowed],
+            "SecurityOpt": [] if self.new_privileges else ["no-new-privileges"],
+            "PidsLimit": self.process_limit or None,
+        }
+
+    @classmethod
+    def from_inspect(cls, data: Mapping[str, Any]) -> Confinement:
+        host_config, labels = data["HostConfig"], data["Config"].get("Labels") or {}
+        dropped = {name.upper().removeprefix("CAP_") for name in host_config.get("CapDrop") or ()}
+        options = host_config.get("SecurityOpt") or ()
+        asked_limit = labels.get(PROCESS_LIMIT_LABEL, "")
+        return cls(
+            raw_sockets=dropped.isdisjoint({"NET_RAW", "ALL"}),
+            device_nodes=dropped.isdisjoint({"MKNOD", "ALL"}),
+            new_privileges=not any(re.fullmatch("no-new-privileges([:=]true)?", option) for option in options),
+            process_limit=int(asked_limit) if asked_limit.isdecimal() else max(host_config.get("PidsLimit") or 0, 0),
+        )
 
 
 @dataclass(frozen=True)
@@ -54,6 +96,7 @@ class Image:
     volumes: tuple[str, ...] = ()
     # The digests of its manifests. Docker's classic image store knows one only after a pull or a push.
     digests: frozenset[str] = frozenset()
+    runs_as_root: bool = True
 
     @property
     def in_containerd(self) -> bool:
@@ -73,6 +116,7 @@ class Image:
             content=content,
             volumes=tuple(config.get("Volumes") or ()),
             digests=frozenset(name.rpartition("@")[2] for name in data.get("RepoDigests") or ()),
+            runs_as_root=(config.get("User") or "").partition(":")[0] in ("", "0", "root"),
         )
 
 
@@ -96,6 +140,9 @@ class Spec:
     aliases: tuple[str, ...] = ()
     # Empty leaves the image's own.
     command: tuple[str, ...] = ()
+    confinement: Confinement = Confinement()
+    # Further group ids, through which an image that does not run as root reaches its files. They follow the image.
+    groups: tuple[int, ...] = ()
 
     @cached_property
     def aspects(self) -> dict[str, str]:
@@ -107,10 +154,11 @@ class Spec:
                 for mount in self.mounts
             },
             **{f"host:{name}": address for name, address in self.hosts.items()},
-            **{f"label:{key}": value for key, value in self.labels.items() if key in BRAIN_LABELS and value},
+            **{f"label:{key}": value for key, value in self.labels.items() if key in _COMPARED_LABELS and value},
             "ports": ", ".join(f"{binding.address or '*'}:{binding.port}" for binding in sorted(self.ports)),
             "stop_timeout": str(self.stop_timeout or "unset"),
             "limits": f"{self.limits.memory} {round(self.limits.cpus * 1e9)}",
+            "confinement": json.dumps(vars(self.confinement)),
             "init": str(self.init),
             "logging": json.dumps(self.logging, sort_keys=True),
             "network": ", ".join(self.networks),
@@ -131,7 +179,13 @@ class Spec:
             "Image": self.image,
             "Cmd": list(self.command) or None,
             "Env": [f"{key}={value}" for key, value in self.env.items()],
-            "Labels": {**self.labels, PREFIX_LABEL: prefix, INSTANCE_LABEL: instance, FORMAT_LABEL: LABEL_FORMAT},
+            "Labels": {
+                **self.labels,
+                PREFIX_LABEL: prefix,
+                INSTANCE_LABEL: instance,
+                FORMAT_LABEL: LABEL_FORMAT,
+                PROCESS_LIMIT_LABEL: str(self.confinement.process_limit),
+            },
             "ExposedPorts": {port: {} for port in published},
             "StopTimeout": self.stop_timeout,
             "HostConfig": {
@@ -145,6 +199,8 @@ class Spec:
                 "Memory": self.limits.memory,
                 "NanoCpus": round(self.limits.cpus * 1e9),
                 "NetworkMode": network,
+                "GroupAdd": [str(group) for group in self.groups],
+                **self.confinement.host_config(),
             },
             **({"NetworkingConfig": {"EndpointsConfig": {network: {"Aliases": self.aliases}}}} if self.aliases else {}),
         }
@@ -209,6 +265,7 @@ class Container:
             logging=host_config.get("LogConfig") or {},
             networks=tuple(sorted(data["NetworkSettings"].get("Networks") or ["bridge"])),
             command=tuple(config.get("Cmd") or ()),
+            confinement=Confinement.from_inspect(data),
         )
         return cls(
             id=data["Id"],

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import pwd
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,6 +33,14 @@ def find_account(name: str | None) -> Account:
     """Raises KeyError for an account that does not exist."""
     entry = pwd.getpwnam(name or connecting_user())
     return Account(entry.pw_name, entry.pw_uid, entry.pw_gid, Path(entry.pw_dir))
+
+
+def _folder_name(customer: str) -> str:
+    """A customer's name is any text. One that is not a plain word gets a digest, so no two share a folder."""
+    if re.fullmatch(r"[A-Za-z0-9][\w-]{0,62}", customer, re.ASCII):
+        return customer
+    readable = "-".join(re.findall(r"[A-Za-z0-9]+", customer))[:40] or "customer"
+    return f"{readable}.{hashlib.sha256(customer.encode()).hexdigest()[:16]}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +95,14 @@ class Layout:
         return self.shared / "recoveries"
 
     @cached_property
+    def customers(self) -> Path:
+        return self.shared / "customers"
+
+    @cached_property
+    def prompts(self) -> Path:
+        return self.root / "prompts"
+
+    @cached_property
     def state(self) -> Path:
         return self.shared / "state" / self.host.prefix
 
@@ -101,16 +119,26 @@ class Layout:
             self.env_file.parent,
             self.robots,
             self.shared,
-            self.brain_data,
             self.pricing,
             self.recoveries,
         )
-        return {**dict.fromkeys(public, 0o755), self.secrets: 0o700, self.state: 0o700}
+        return {**dict.fromkeys(public, 0o755), self.brain_data: 0o700, self.secrets: 0o700, self.state: 0o700}
 
     def data_directory(self, name: str) -> Path:
         if name == MEMORY:
             return self.resolve(self.host.memory.data) if self.host.memory.data else self.shared / MEMORY
         return self.brain_data / name
+
+    def customer_directory(self, customer: str) -> Path:
+        """What one customer's brains share with each other and with nobody else."""
+        return self.customers / _folder_name(customer)
+
+    def recoveries_of(self, customer: str | None) -> Path:
+        return self.customer_directory(customer) / "recoveries" if customer else self.recoveries
+
+    def customer_prompts(self, customer: str | None) -> Path:
+        """Holds the prompt directories that are put together for a customer's brains, or for the operator's."""
+        return self.state / "prompts" / (_folder_name(customer) if customer else "_operator")
 
     def secrets_file(self, instance: Instance) -> Path:
         return self.resolve(instance.secrets_file) if instance.secrets_file else self.secrets / f"{instance.name}.env"

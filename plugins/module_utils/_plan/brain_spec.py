@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from .._base.errors import Fault
 from .._docker.spec import VOLUME, Binding, Spec
 from .._files.yamlfile import dump_yaml
 from .._settings import contract as fixed
-from .._settings.environment import DERIVED, KEY_PATH, MEMORY_KEYS, TENANT_KEYS, is_secret, robot_tokens
+from .._settings.environment import (
+    DERIVED,
+    HOST_ONLY_KEYS,
+    IGNORED_IN_FILES,
+    KEY_PATH,
+    RETIRED,
+    TENANT_KEYS,
+    all_robot_tokens,
+    is_secret,
+    tokens_in,
+)
 from .._settings.fields import Invalid, faults_of
 from .._settings.instance import Instance, Mount, robot_id_of
 from .._settings.manifest import VARIABLE, robot_of
-from .._settings.overrides import overrides_of, profiles_target
+from .._settings.overrides import OVERRIDE_SETTINGS, merged_override_words, override_words, reasoner_variables
 from .._settings.values import is_ip_address
+from .customers import isolate, shared_env_for
+from .drift import confine
 from .env_files import EnvDraft
 from .manifests import Manifest, Manifests, canonical
 from .model import DesiredContainer, Plan
+from .prompts import Prompts
 
 MAX_ENVIRONMENT_BYTES = 2**20
+_NOT_PASSED_ON = IGNORED_IN_FILES | set(HOST_ONLY_KEYS)
+_STANDARD_MOUNTS = ("data directory", "pricing folder", "recoveries folder")
+_SHARE_REMEDY = "give it its own in brain_instance_secrets, or name it in `share`"
 
 
 def extra_mounts(plan: Plan, subject: str, mounts: tuple[Mount, ...]) -> list[Mount]:
@@ -45,14 +61,12 @@ def _exists(plan: Plan, path: Path) -> bool:
 class DesiredBrains:
     """Builds each brain's desired container from what all brains on the host share."""
 
-    def __init__(self, plan: Plan, shared: EnvDraft, manifests: Manifests) -> None:
+    def __init__(self, plan: Plan, shared: EnvDraft, manifests: Manifests, prompts: Prompts | None = None) -> None:
         self.plan, self.shared, self.manifests = plan, shared, manifests
-        self.env = {key: value for key, value in shared.values.items() if key not in DERIVED and key not in MEMORY_KEYS}
+        self.prompts = prompts or Prompts(plan)
+        self.env = {key: value for key, value in shared.values.items() if key not in _NOT_PASSED_ON}
         self.hand_written = {key for key in shared.values if not shared.ledger.is_declared(key)}
-        try:
-            self.tokens = robot_tokens(shared.values.get("MEMORY_ROBOT_TOKENS", ""))
-        except Invalid:
-            self.tokens = {}  # Reported with brain.env.
+        self.tokens = all_robot_tokens(shared.values)
         plan.secrets.update(self.tokens.values())
         if shared.values.get("MEMORY_TOKEN") in self.tokens.values():
             plan.refuse(Fault("", "MEMORY_ROBOT_TOKENS", "gives a robot the admin token; give it one of its own"))
@@ -69,20 +83,29 @@ class _Builder:
         self.host_wide, self.instance, self.plan = host_wide, instance, host_wide.plan
         self.layout, self.contract = self.plan.layout, self.plan.host.contract
         self.record = self.plan.record_of(instance.name)
+        self.live = self.plan.observed.fleet.containers.get(instance.name)
         # A blank left in a template must not hide the host's operator key.
         own_values = {key: value for key, value in own.values.items() if value or key != "OPERATOR_KEY"}
-        own_env = {
-            key: value
-            for key, value in {**instance.env, **own_values}.items()
-            if key not in DERIVED and key not in MEMORY_KEYS
-        }
-        self.env = {**host_wide.env, **own_env}
+        own_env = {key: value for key, value in {**instance.env, **own_values}.items() if key not in _NOT_PASSED_ON}
+        self.own, self.host_secrets, from_host = own, list[str](), host_wide.env
+        if instance.customer:
+            from_host, self.host_secrets = shared_env_for(self.plan, instance, host_wide.env, own_env)
+        self.env = {**from_host, **own_env}
         if self.env.get("BINABIK_SECRETS_BACKEND") == "":
             del self.env["BINABIK_SECRETS_BACKEND"]  # A brain takes it unset, and exits on a blank.
         self.external_aspects = {f"env:{key}" for key in host_wide.hand_written - own_env.keys() - DERIVED.keys()} | {
             "image"
         }
         self.reselected: set[str] = set()
+        self.unasked: set[str] = set()
+        by_hand = {f"env:{key}" for key in own_values if not own.ledger.is_declared(key)}
+        self.external_aspects |= by_hand
+        if self._unchanged("secrets_file"):
+            self.unasked |= by_hand
+        else:
+            self.reselected |= by_hand | {f"env:{key}" for key in self.live.spec.env} if self.live else set()
+        self.unasked.update(f"env:{key}" for key in RETIRED)
+        self._follows(["limits"], "limits")
         self.hosts: dict[str, str] = {}
         self.mounts: list[Mount] = []
         self.copies: dict[Path, bytes] = {}
@@ -90,6 +113,7 @@ class _Builder:
         self.titles: dict[str, str] = {}
         self.address: str | None = None
         self.faults: list[Fault] = []
+        self.obstacles: list[Fault] = []
 
     def build(self, port: int) -> DesiredContainer | None:
         instance, layout = self.instance, self.layout
@@ -100,7 +124,7 @@ class _Builder:
         if self.faults:
             self.plan.refuse(*self.faults)
             return None
-        labels = {"brain.robot": self.env["ROBOT_HOST"], "brain.robot_id": self.env["ROBOT_ID"]}
+        labels = {"brain.robot": self.env["ROBOT_HOST"], "brain.robot_id": self.env.get("ROBOT_ID", "")}
         spec = Spec(
             image=layout.host.image_of(instance),
             env=self.env,
@@ -111,9 +135,21 @@ class _Builder:
             labels={**labels, "brain.memory_scope": instance.memory},
             limits=instance.limits,
         )
-        return DesiredContainer(
-            spec, self.external_aspects, self.reselected, self.copies, self.servers, self.titles, self.address
+        desired = DesiredContainer(
+            spec,
+            self.external_aspects,
+            self.reselected,
+            self.copies,
+            self.servers,
+            self.titles,
+            self.address,
+            unasked=self.unasked,
+            host_secrets=self.host_secrets,
+            obstacles=self.obstacles,
         )
+        confine(self.plan, instance.name, desired)
+        isolate(self.plan, instance, desired, self.host_wide.shared, self.own)
+        return desired
 
     def _collect_faults(self, key: str, part: Callable[[], None]) -> None:
         try:
@@ -132,6 +168,9 @@ class _Builder:
             return
         self.env.update(BRAIN_NAME=f"brain-{instance.name}", ROBOT_ID=robot_id, ROBOT_PROFILE=instance.profile)
         self.env["ROBOT_HOST"] = self._robot_host(robot) if robot else ""
+        if not (robot or instance.robot_id or instance.memory == "scoped"):
+            del self.env["ROBOT_ID"]  # It has servers alone, and no robot whose spend or lessons it could claim.
+            self._follows(["env:ROBOT_ID", "label:brain.robot_id"], "robot_id", "memory")
         if not instance.robot and not manifest.declared and self._unchanged("manifest", "robot", "robot_id"):
             from_robot = ("env:ROBOT_HOST", "env:ROBOT_ID", "label:brain.robot", "label:brain.robot_id")
             live = self.plan.observed.fleet.containers.get(instance.name)
@@ -140,15 +179,30 @@ class _Builder:
             self.external_aspects.update(from_robot)
         if instance.servers:
             self.env["EXTRA_MCP_SERVERS"] = self.contract.servers_separator.join(instance.servers)
-        if overrides := overrides_of(instance, self.contract):
-            pairs = (key if key.startswith("~") and not value else f"{key}={value}" for key, value in overrides.items())
-            self.env["RVC_OVERRIDES"] = self.contract.overrides_separator.join(pairs)
+            self._warn_if_withheld("EXTRA_MCP_HEADER", "each of its `servers`")
+        self._add_overrides()
         self._add_memory(robot_id)
         self._add_manifest(manifest, has_robot=bool(robot))
+
+    def _add_overrides(self) -> None:
+        instance, contract, aspect = self.instance, self.contract, "env:RVC_OVERRIDES"
+        words, switches = merged_override_words(instance, contract, self.env), reasoner_variables(instance, contract)
+        self.env.pop("RVC_OVERRIDES", None)
+        self.env.update({"RVC_OVERRIDES": contract.overrides_separator.join(words)} if words else {}, **switches)
+        self.external_aspects -= {aspect, *(f"env:{key}" for key in switches)}
+        # The rest of a difference comes from an env file, or from how an earlier release spelt the same settings.
+        self._follows([aspect, *(f"env:{key}" for key in switches)], *OVERRIDE_SETTINGS)
+        running = self.live.spec.env.get("RVC_OVERRIDES", "") if self.live else ""
+        if not self.record.adopted and not all(word in running for word in override_words(instance, contract)):
+            self.reselected.add(aspect)
 
     def _unchanged(self, *settings: str) -> bool:
         """Whether these settings are as they were when the live container was created."""
         return all(self.record.settings.get(key) == self.instance.declared.get(key) for key in settings)
+
+    def _follows(self, aspects: Iterable[str], *settings: str) -> None:
+        """Say that a difference in these aspects is asked for exactly when one of these settings has changed."""
+        (self.unasked if self._unchanged(*settings) else self.reselected).update(aspects)
 
     def _robot_host(self, robot: str) -> str:
         """Containers have no MagicDNS, so the robot's address goes into their hosts file. Returns ROBOT_HOST."""
@@ -190,7 +244,14 @@ class _Builder:
         source, token = ("MEMORY_TOKEN", admin_token)
         if instance.memory == "scoped":
             source, token = "MEMORY_ROBOT_TOKENS", self.host_wide.tokens.get(robot_id, "")
-            if not token and shared.readable:
+            if robot_id not in tokens_in(shared.values.get(source, "")):
+                source = ""  # It was generated.
+            if not token and instance.customer and not admin_token:
+                problem = (
+                    "is open, so this customer could read everyone's; set brain_memory.auth: token, or memory: none"
+                )
+                self.obstacles.append(Fault(instance.name, "memory", problem))
+            elif not token and shared.readable:
                 problem = (
                     f"is scoped, and MEMORY_ROBOT_TOKENS has no token for robot id {robot_id}; add {robot_id}:<token>"
                 )
@@ -203,7 +264,7 @@ class _Builder:
         if token:
             self.env["MEMORY_AUTH_TOKEN"] = token
             self.titles["env:MEMORY_AUTH_TOKEN"] = "memory token"
-        if source in self.host_wide.hand_written:
+        if not source or source in self.host_wide.hand_written:
             self.external_aspects.add("env:MEMORY_AUTH_TOKEN")
 
     def _add_manifest(self, manifest: Manifest, *, has_robot: bool) -> None:
@@ -233,29 +294,48 @@ class _Builder:
         self.env[self.contract.manifest_variable] = target
         self.external_aspects.discard(f"env:{self.contract.manifest_variable}")
         if manifest.path is None:
-            self.plan.notes.add(
+            self.plan.standing_notes.add(
                 instance.name,
                 "on the built-in r1 manifest, which marks no tool as blocking; robots/r1.yaml replaces it.",
             )
 
     def _add_server(self, entry: Mapping[str, str]) -> None:
         for variable in VARIABLE.findall(entry["url"]):
-            if not self.env.get(variable):
+            if self._is_withheld(variable):
+                problem = f"the url of {entry['name']} uses ${{{variable}}}, a secret of the host's; {_SHARE_REMEDY}"
+                self.obstacles.append(Fault(self.instance.name, "manifest", problem))
+            elif not self.env.get(variable):
                 problem = f"the url of {entry['name']} uses ${{{variable}}}, which has no value; set it in brain_env"
                 self.faults.append(Fault(self.instance.name, "manifest", problem))
+        for variable in VARIABLE.findall(f"{entry.get('header')} {entry.get('event_secret')}"):
+            self._warn_if_withheld(variable, entry["name"])
         self.servers[entry["name"]] = VARIABLE.sub(lambda match: self.env.get(match[1], ""), entry["url"])
         literals = (str(entry.get(key) or "") for key in ("header", "event_secret"))
         self.plan.secrets.update(literal for literal in literals if not VARIABLE.search(literal))
 
-    def _add_profiles(self) -> None:
-        chosen = self.instance.profiles_file
-        source = self.layout.resolve(chosen or f"prompts/{fixed.DEFAULT_PROFILES}")
-        if (content := self.plan.observed.disk.read(source)) is not None:
-            self._mount_copy(
-                content, content, profiles_target(str(source), self.contract), "profiles_file", declared=False
+    def _is_withheld(self, key: str) -> bool:
+        return key not in self.env and bool(self.host_wide.env.get(key))
+
+    def _warn_if_withheld(self, key: str, needed_by: str) -> None:
+        if self._is_withheld(key):
+            self.plan.warnings.add(
+                self.instance.name, f"{needed_by} needs {key}, a secret of the host's; {_SHARE_REMEDY}"
             )
-        elif chosen:
-            raise Invalid(f"{source} does not exist on the host")
+
+    def _add_profiles(self) -> None:
+        prompts, directory = self.host_wide.prompts, self.contract.profiles_directory
+        files = prompts.files_for(self.instance, self.env)
+        if any(Path(mount.target).is_relative_to(directory) for mount in self.instance.mounts):
+            # The instance has mounts of its own there, which a directory of ours would collide with.
+            if files and (self.instance.profiles_file or files.keys() == {fixed.DEFAULT_PROFILES}):
+                name, source = files.popitem()
+                content = prompts.read(source) or b""
+                self._mount_copy(content, content, f"{directory}/{name}", "profiles_file", declared=False)
+        elif files:
+            self.mounts.append(Mount(str(prompts.directory_for(self.instance, files)), directory, read_only=True))
+            self.titles[f"mount:{directory}"] = "prompts folder"
+            self.external_aspects.add(f"mount:{directory}")
+            self._follows([f"mount:{directory}"], "profiles_file", "overrides")
 
     def _mount_copy(self, named_by: bytes, content: bytes, target: str, setting: str, declared: bool) -> None:
         """A held or restored container must not meet a replaced file at its next start, so it mounts a copy."""
@@ -282,10 +362,12 @@ class _Builder:
         layout = self.layout
         standard = [
             Mount(str(layout.data_directory(self.instance.name)), fixed.DATA_MOUNT),
-            Mount(str(layout.pricing), fixed.PRICING_MOUNT),
-            Mount(str(layout.recoveries), fixed.RECOVERIES_MOUNT),
+            Mount(str(layout.pricing), fixed.PRICING_MOUNT, read_only=bool(self.instance.customer)),
+            Mount(str(layout.recoveries_of(self.instance.customer)), fixed.RECOVERIES_MOUNT),
         ]
-        self.titles[f"mount:{fixed.DATA_MOUNT}"] = "data directory"
+        self.titles.update(
+            {f"mount:{mount.target}": title for mount, title in zip(standard, _STANDARD_MOUNTS, strict=True)}
+        )
         extra = extra_mounts(self.plan, self.instance.name, self.instance.mounts)
         self.mounts = [*standard, *self.mounts, *extra]
         self.plan.secrets.update(

@@ -7,7 +7,16 @@ from dataclasses import replace
 
 from .._base.errors import Fault
 from .._docker.run_options import extras_of
-from .._docker.spec import PREFIX_LABEL, RESTART_POLICY, Container, Image, Spec
+from .._docker.spec import (
+    CUSTOMER_LABEL,
+    CUSTOMER_NETWORK,
+    PREFIX_LABEL,
+    RESTART_POLICY,
+    Confinement,
+    Container,
+    Image,
+    Spec,
+)
 from .._files.claims import fingerprint
 from .._state.records import InstanceRecord
 from . import model
@@ -24,9 +33,12 @@ _TITLES = {
     "label:brain.robot": "robot",
     "label:brain.robot_id": "robot_id",
     "label:brain.memory_scope": "memory setting",
+    f"label:{CUSTOMER_LABEL}": "customer",
     "init": "init process",
     "logging": "log limits",
 }
+# The engine's own configuration, `docker update` or a new default of ours can change these behind the inventory's back.
+_UNASKED_BY_DEFAULT = frozenset({"limits", "logging", "init", "confinement"})
 _MEMORY_TOKENS = frozenset({"env:MEMORY_AUTH_TOKEN", "env:MEMORY_TOKEN", "env:MEMORY_ROBOT_TOKENS"})
 
 
@@ -44,15 +56,29 @@ def compare(
     been given, which matters only when its image is gone.
     """
     wanted, found = _expected_aspects(spec, live, live_image, set_earlier), dict(live.spec.aspects)
-    if spec.networks[0] in live.spec.networks:
-        found["network"] = wanted["network"]  # Someone may have connected it to a further network.
+    # Someone may have connected it to a further network, which matters only for a customer's brain.
+    if spec.networks[0] in live.spec.networks and spec.networks[0] != CUSTOMER_NETWORK:
+        found["network"] = wanted["network"]
     if not spec.command:
         found.pop("command", None)
+    if _has_logging(live.spec, spec):
+        found["logging"] = wanted["logging"]
     return [
-        Difference(aspect, _describe(aspect, titles or {}, found.get(aspect), wanted.get(aspect)))
+        Difference(
+            aspect,
+            _describe(aspect, titles or {}, found.get(aspect), wanted.get(aspect)),
+            asked=aspect not in _UNASKED_BY_DEFAULT,
+            isolation=aspect == "confinement",
+        )
         for aspect in sorted(wanted.keys() | found.keys())
         if wanted.get(aspect) != found.get(aspect)
     ]
+
+
+def _has_logging(live: Spec, wanted: Spec) -> bool:
+    """The engine adds the `log-opts` of its own configuration to ours."""
+    options: Mapping[str, str] = live.logging.get("Config") or {}
+    return live.logging.get("Type") == wanted.logging["Type"] and options == {**options, **wanted.logging["Config"]}
 
 
 def _expected_aspects(spec: Spec, live: Container, image: Image | None, set_earlier: Collection[str]) -> dict[str, str]:
@@ -90,14 +116,37 @@ def causes_of(found: Iterable[Difference]) -> list[str]:
 def differences(plan: Plan, name: str, desired: DesiredContainer, live: Container) -> list[Difference]:
     """How a brain or memory differs from the desired container, and whether the inventory asked for each difference."""
     record, image = plan.record_of(name), plan.observed.fleet.images.get(live.image_id)
-    declared = (desired.spec.aspects.keys() - desired.external_aspects) | {*record.declared, *desired.reselected}
+    declared = (desired.spec.aspects.keys() - desired.external_aspects) | set(record.declared)
     found = _image_differences(plan, name, desired, live)
     for each in compare(desired.spec, live, image, titles=desired.titles, set_earlier=record.declared):
+        if each.aspect == "limits" and "limits" not in desired.reselected and discarded_limit(desired.spec, live):
+            continue
         wanted = _expected_aspects(desired.spec, live, image, record.declared).get(each.aspect)
         mark = fingerprint(plan.observed.state.secret, repr(wanted))
-        asked = each.aspect in declared and record.baseline.get(each.aspect) != mark
-        found.append(replace(each, asked=asked, mark=mark))
+        asked = each.asked and each.aspect in declared and each.aspect not in desired.unasked
+        asked = (asked or each.aspect in desired.reselected) and record.baseline.get(each.aspect) != mark
+        found.append(
+            replace(each, asked=asked, mark=mark, isolation=each.isolation or each.aspect in desired.isolating)
+        )
     return found
+
+
+def confine(plan: Plan, name: str, desired: DesiredContainer) -> None:
+    """Give the container its confinement. Only one that brain_contract relaxes, or did relax, is asked for."""
+    contract = plan.host.contract
+    wanted = Confinement(contract.raw_sockets, contract.device_nodes, contract.new_privileges, contract.process_limit)
+    if wanted == Confinement():
+        desired.external_aspects.add("confinement")
+    else:
+        desired.spec = replace(desired.spec, confinement=wanted)
+    if wanted != Confinement() or "confinement" in plan.record_of(name).declared:
+        desired.reselected.add("confinement")
+
+
+def discarded_limit(spec: Spec, live: Container) -> bool:
+    """An engine whose kernel cannot limit memory drops that limit, which no `docker update` can do."""
+    ours = PREFIX_LABEL in live.spec.labels
+    return ours and spec.limits.memory > 0 and live.spec.limits == replace(spec.limits, memory=0)
 
 
 def target_image(plan: Plan, name: str, desired: DesiredContainer) -> str | None:
@@ -152,6 +201,7 @@ def decide(plan: Plan, name: str, desired: DesiredContainer, *, held: bool = Fal
     drift = differences(plan, name, desired, live)
     forced = [request.restart[name]] if name in request.restart else []
     forced += ["credential changed"] if name in request.pending_identities else []
+    forced += ["its network was removed"] if name in plan.observed.fleet.without_network else []
     # A stopped container has no mission to lose, but a new token would cost the running ones theirs.
     stopped = not live.is_up and _MEMORY_TOKENS.isdisjoint(difference.aspect for difference in drift)
     any_difference_counts = name in plan.host.only or name in request.refresh or stopped

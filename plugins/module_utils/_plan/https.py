@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Mapping
 
 from .._base.errors import Fault
@@ -47,6 +48,26 @@ def urls_of(
             https = f"https://{tailnet.name}{'' if port == 443 else f':{port}'}/"
             urls[name] = f"http://{tailnet.name}:{port}/sse" if name == MEMORY else https
     return urls
+
+
+def callback_url(spec: Spec, url: str) -> str:
+    """Where a brain's robot has to post its spend and events, given the brain's URL. Empty if it can reach none."""
+    binding = front_binding(spec)
+    if url.startswith("https://"):
+        return f"{url}api/agent"
+    if binding is None:
+        return ""
+    if binding.address in WILDCARDS:
+        return f"http://<this host>:{binding.port}/api/agent"
+    is_on_this_host = spec.hosts.get(spec.env.get("ROBOT_HOST", "")) == "host-gateway"
+    if ipaddress.ip_address(binding.address).is_loopback and not is_on_this_host:
+        return ""
+    return f"http://{binding.local_authority}/api/agent"
+
+
+def collides_with_serve(binding: Binding, tailnet: Tailnet | None) -> bool:
+    """tailscaled listens on each served port at the node's own addresses, so a container cannot have both."""
+    return binding.address in WILDCARDS or (tailnet is not None and binding.address in tailnet.own_addresses)
 
 
 def plan_serve(plan: Plan, specs: Mapping[str, Spec]) -> ServePlan:
@@ -103,8 +124,8 @@ class _PortAssignment:
         if holder and self._take(holder, 443):
             automatic.remove(holder)
         for name in automatic + displaced:
-            # tailscaled listens on what it serves, which collides with a port published on every address.
-            if self.bindings[name].address not in WILDCARDS and not self._take(name, self.bindings[name].port):
+            binding = self.bindings[name]
+            if not collides_with_serve(binding, self.tailnet) and not self._take(name, binding.port):
                 self.plan.warnings.add(name, "its port number is taken in Tailscale Serve; set https_port")
         self._forward_memory()
         return self.wanted
@@ -126,11 +147,13 @@ class _PortAssignment:
     def _take_or_refuse(self, instance: Instance, port: int) -> None:
         key = "primary" if instance.primary else "https_port"
         clash = [
-            name for name, binding in self.bindings.items() if binding.port == port and binding.address in WILDCARDS
+            name
+            for name, binding in self.bindings.items()
+            if binding.port == port and collides_with_serve(binding, self.tailnet)
         ]
         if clash:
             self.plan.refuse(
-                Fault(instance.name, key, f"{clash[0]} is published on {port} on every address; pick another")
+                Fault(instance.name, key, f"{clash[0]} is published on {port} at the tailnet address; pick another")
             )
         elif not self._take(instance.name, port):
             problem = (

@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from .._base.errors import Fault
 from .._docker.spec import PREFIX_LABEL, WILDCARDS, Binding, Spec
+from .._files.claims import fingerprint
 from .._settings.contract import MEMORY, MEMORY_PORT
-from .._settings.environment import MEMORY_KEYS, robot_tokens
-from .._settings.fields import Invalid
+from .._settings.environment import (
+    GENERATED_TOKENS,
+    HOST_ONLY_KEYS,
+    MEMORY_KEYS,
+    all_robot_tokens,
+    token_map,
+    tokens_in,
+)
 from .._settings.instance import Mount
 from .brain_spec import extra_mounts
-from .drift import decide, is_free_to_change, is_managed, swap_step
+from .drift import confine, decide, is_free_to_change, is_managed, swap_step
 from .env_files import EnvDraft, close_draft, open_draft
 from .model import RECREATE, REMOVE, SKIPPED, START, SWAPS, UNCHANGED, ContainerStep, DesiredContainer, Plan
 
 _OPEN_WARNING = "is open to anyone who can reach it; set brain_memory.auth: token, or supply MEMORY_TOKEN"
+_STILL_OPEN_WARNING = "is open to anyone who can reach it until it is recreated with its token, along with its brains"
 _RELAUNCH_NOTE = "Memory's tokens change: update MEMORY_TOKEN in each affected robot's r1.env, and relaunch its stack."
 
 
 def accepted_tokens(memory: Spec) -> set[str]:
     """The bearer tokens that a memory container accepts. Empty if it needs none."""
-    tokens = {memory.env.get("MEMORY_TOKEN", "")}
-    with suppress(Invalid):
-        tokens.update(robot_tokens(memory.env.get("MEMORY_ROBOT_TOKENS", "")).values())
-    return tokens - {""}
+    return {memory.env.get("MEMORY_TOKEN", ""), *all_robot_tokens(memory.env).values()} - {""}
 
 
 def uses_memory(brain: Spec | None) -> bool:
@@ -53,13 +56,16 @@ def desired_memory(plan: Plan, shared: EnvDraft) -> DesiredContainer:
         addresses = ["0.0.0.0"]
     own = open_draft(plan, plan.layout.memory_secrets, MEMORY)
     close_draft(plan, own)
-    extra = {key: value for key, value in {**settings.env, **own.values}.items() if key not in MEMORY_KEYS}
+    extra = {key: value for key, value in {**settings.env, **own.values}.items() if key not in HOST_ONLY_KEYS}
+    tokens = {key: shared.values[key] for key in MEMORY_KEYS if shared.values.get(key)}
+    if shared.values.get(GENERATED_TOKENS) and "MEMORY_TOKEN" in tokens:
+        tokens["MEMORY_ROBOT_TOKENS"] = token_map(all_robot_tokens(shared.values))
     live = plan.observed.fleet.containers.get(MEMORY)
     # BRAIN_STOP_TIMEOUT is for one command, and no reason to drop every brain's stream.
     kept_timeout = live.spec.stop_timeout if live and not plan.request.from_inventory else None
     spec = Spec(
         image=settings.image,
-        env={**extra, **{key: shared.values[key] for key in MEMORY_KEYS if shared.values.get(key)}},
+        env={**extra, **tokens},
         mounts=(
             Mount(str(plan.layout.data_directory(MEMORY)), contract.memory_data_mount),
             *extra_mounts(plan, MEMORY, settings.mounts),
@@ -72,7 +78,22 @@ def desired_memory(plan: Plan, shared: EnvDraft) -> DesiredContainer:
     )
     if live and settings.auth == ("none" if live.spec.env.get("MEMORY_TOKEN") else "token"):
         desired.reselected.add("env:MEMORY_TOKEN")
+    if live:
+        _judge_robot_tokens(plan, desired, shared, all_robot_tokens(live.spec.env))
+    desired.unasked.update(f"env:{key}" for key in own.values)  # Only people write that file.
+    confine(plan, MEMORY, desired)
     return desired
+
+
+def _judge_robot_tokens(plan: Plan, desired: DesiredContainer, shared: EnvDraft, accepted: dict[str, str]) -> None:
+    """A newly generated token can wait for a brain that needs it. A revoked one has to stop working now."""
+    wanted, secret = all_robot_tokens(shared.values), plan.observed.state.secret
+    dropped = set(accepted.values()) - set(wanted.values())
+    replaced = (each for token in dropped for each in plan.secret_history.replaced.get(fingerprint(secret, token), ()))
+    if any(GENERATED_TOKENS in replacement.slot for replacement in replaced) and plan.request.from_inventory:
+        desired.reselected.add("env:MEMORY_ROBOT_TOKENS")
+    elif tokens_in(shared.values.get("MEMORY_ROBOT_TOKENS", "")).items() <= accepted.items() <= wanted.items():
+        desired.unasked.add("env:MEMORY_ROBOT_TOKENS")
 
 
 def plan_memory(plan: Plan, shared: EnvDraft) -> ContainerStep | None:
@@ -91,7 +112,7 @@ def plan_memory(plan: Plan, shared: EnvDraft) -> ContainerStep | None:
     step = _admit_starting_brains(plan, decide(plan, MEMORY, desired), desired, before)
     _protect_clients(plan, step, before, asked="env:MEMORY_TOKEN" in desired.reselected)
     if step.result and not accepted_tokens(step.result):
-        plan.warnings.add(MEMORY, _OPEN_WARNING)
+        plan.warnings.add(MEMORY, _STILL_OPEN_WARNING if accepted_tokens(desired.spec) else _OPEN_WARNING)
     if step.result and live and accepted_tokens(step.result) != accepted_tokens(live.spec):
         plan.notes.add("", _RELAUNCH_NOTE)
     return step
@@ -107,10 +128,19 @@ def _admit_starting_brains(
         return step
     if live is None:
         return swap_step(plan, MEMORY, desired)
-    if any(before.refuses(each.result) for each in starting if each.action in SWAPS):
+    new = [each.result for each in starting if each.action in SWAPS]
+    # A brain that is given a token must not leave memory open, as if the token protected anything.
+    closes = new and accepted_tokens(desired.spec) and not accepted_tokens(live.spec)
+    if closes or any(map(before.refuses, new)):
         if is_managed(plan, MEMORY, live):
             return swap_step(plan, MEMORY, desired)
-        plan.refuse(Fault(MEMORY, "", f"{live.name} would refuse this run's brains and is not ours; run adopt first"))
+        plan.refuse(
+            Fault(
+                MEMORY,
+                "",
+                f"{live.name} does not have the tokens of this run's brains, and is not ours; run adopt first",
+            )
+        )
     elif not live.is_up and is_managed(plan, MEMORY, live):
         step.action, step.causes = START, ["stopped"]
     return step

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._base.clock import now
 from .._base.errors import Fault
 from .._base.text import name_some
 from .._docker.fleet import Fleet
@@ -16,6 +18,7 @@ from .._files.disk import Disk, Location
 from .._files.layout import Layout
 from .._settings.host import Host
 from .._state.records import InstanceRecord, State
+from .._state.secrets import SecretHistory
 from .._tailscale.localapi import Tailnet
 from .request import Request
 
@@ -39,6 +42,8 @@ class Difference:
     asked: bool = True
     # The fingerprint of the desired value, as the baseline of an adopted container stores it.
     mark: str = ""
+    # Whether the container is less isolated than it should be. `audit` fails until it is recreated.
+    isolation: bool = False
 
 
 @dataclass
@@ -58,6 +63,7 @@ class Observed:
     blocked: Mapping[str, str] = field(default_factory=dict, kw_only=True)
     # By running container's id and mount source: the directory that it really has, even if that was renamed since.
     mounted: Callable[[], Mapping[str, Mapping[str, Location]]] = field(default=dict, kw_only=True)
+    time: str = field(default_factory=now, kw_only=True)
     # Randomness for generated secrets, so that planning itself has none.
     seed: str = field(default="", repr=False)
 
@@ -71,6 +77,14 @@ class DesiredContainer:
     external_aspects: set[str] = field(default_factory=set)
     # External aspects whose source the inventory has just changed, which does count as asking.
     reselected: set[str] = field(default_factory=set)
+    # Aspects whose difference the inventory is known not to have caused, whatever the record says.
+    unasked: set[str] = field(default_factory=set, kw_only=True)
+    # Aspects that keep it apart from others, and that the live container was made without.
+    isolating: set[str] = field(default_factory=set, kw_only=True)
+    # For a customer's brain: the secrets of brain.env that it gets, by key.
+    host_secrets: list[str] = field(default_factory=list, kw_only=True)
+    # Breaches of a customer's boundary. They refuse a new container, and only warn about one that stays.
+    obstacles: list[Fault] = field(default_factory=list, kw_only=True)
     # Files to mount, by the path of their immutable copy.
     copies: dict[Path, bytes] = field(default_factory=dict, repr=False)
     # The URL of each MCP server by name, as the container sees it.
@@ -114,6 +128,8 @@ class FileChange:
     # None removes the file.
     content: str | bytes | None = field(repr=False)
     mode: int = 0o600
+    # Make it a hard link to this file, which has the same content, so that edits in place show in both.
+    link_to: Path | None = None
 
 
 @dataclass
@@ -151,9 +167,16 @@ class Plan:
     # Memory's step, if there is one, comes first.
     steps: list[ContainerStep] = field(default_factory=list)
     directories: dict[Path, int] = field(default_factory=dict)
+    # Permissions to set, once the directories exist.
+    modes: dict[Path, int] = field(default_factory=dict)
     files: list[FileChange] = field(default_factory=list)
     claims: dict[str, Claims] = field(default_factory=dict)
+    secret_history: SecretHistory = field(init=False, repr=False)
     pulls: list[str] = field(default_factory=list)
+    # A customer's brain whose image has to write the first pricing.yaml.
+    pricing_from: Spec | None = None
+    # Whether the host lacks firewall rules that it needs.
+    firewall_missing: bool = False
     # Roles that have to run first, each with the reasons.
     missing_prerequisites: dict[str, list[str]] = field(default_factory=dict)
     serve: ServePlan = field(default_factory=ServePlan)
@@ -165,9 +188,20 @@ class Plan:
     # About a lasting state of the settings. A run shows one only when it is new, and status lists them.
     standing_notes: Remarks = field(default_factory=Remarks)
 
+    def __post_init__(self) -> None:
+        self.secret_history = copy.deepcopy(self.observed.state.secret_history)
+
+    def remember_files(self, state: State) -> None:
+        """Put into the state what has to be known later about the files, once they are written."""
+        state.claims, state.secret_history = self.claims, self.secret_history
+
     @property
     def host(self) -> Host:
         return self.layout.host
+
+    @property
+    def changes_files(self) -> bool:
+        return bool(self.files or self.directories or self.modes)
 
     def record_of(self, name: str) -> InstanceRecord:
         return self.observed.state.instances.get(name) or InstanceRecord()

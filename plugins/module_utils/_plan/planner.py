@@ -11,18 +11,28 @@ from .._settings.contract import MEMORY
 from .._settings.environment import is_secret
 from .._settings.fields import Invalid
 from .._settings.instance import Instance
-from .advice import advise, advise_on_memory
+from .advice import advise, advise_on_callbacks, advise_on_memory
 from .brain_spec import DesiredBrains
+from .customers import (
+    check_boundaries,
+    plan_customer_directories,
+    plan_own_secrets,
+    plan_robot_tokens,
+    revoke_own_secrets,
+)
 from .data_directories import plan_data_directories
 from .drift import decide, is_free_to_change, is_managed, leave_stale
 from .env_files import plan_instance_env, plan_shared_env, release_instance_env
+from .firewall import plan_firewall
 from .https import plan_serve
 from .identities import plan_identities
 from .images import plan_images
 from .manifests import Manifests
 from .memory import plan_memory
 from .model import ABSENT, REMOVE, SKIPPED, STALE, SWAPS, UNLISTED, ContainerStep, FileChange, Observed, Plan
+from .permissions import plan_permissions
 from .ports import assign_ports, check_bindings
+from .prompts import Prompts, shipped_path
 from .request import Request
 
 # These never reach the container, so they take effect even on a brain that is left running.
@@ -51,10 +61,12 @@ def _fill(plan: Plan) -> None:
     )
     plan_images(plan)
     _hide_live_secrets(plan)
-    shared = plan_shared_env(plan)
     manifests = Manifests(plan.layout, observed.disk)
+    shared = plan_shared_env(plan, lambda draft: plan_robot_tokens(plan, draft, manifests))
     manifests.plan(plan)
-    desired_brains, ports = DesiredBrains(plan, shared, manifests), assign_ports(plan)
+    prompts = Prompts(plan)
+    prompts.plan_shipped()
+    desired_brains, ports = DesiredBrains(plan, shared, manifests, prompts), assign_ports(plan)
     for instance in host.instances:
         plan.steps.append(
             _present_step(plan, instance, desired_brains, ports[instance.name])
@@ -72,10 +84,16 @@ def _fill(plan: Plan) -> None:
     advise_on_memory(plan, shared)
     check_bindings(plan)
     plan_data_directories(plan)
+    plan_customer_directories(plan)
+    prompts.plan_links()
+    plan_permissions(plan)
+    check_boundaries(plan)
+    plan_firewall(plan)
     plan_identities(plan)
     _check_names_and_images(plan)
     _keep_secrets_out_of_git(plan)
     plan.serve = plan_serve(plan, resulting_specs(plan))
+    advise_on_callbacks(plan, resulting_specs(plan))
     absent = {instance.name for instance in host.instances if not instance.present}
     if host.only and absent.issuperset(host.only) and not plan.request.from_inventory:
         _only_remove(plan)
@@ -85,7 +103,8 @@ def _only_remove(plan: Plan) -> None:
     """Turn faults into warnings and write no file: `brainctl down` stops a robot, so it has to work on any host."""
     for fault in plan.faults:
         plan.warnings.add("", str(fault))
-    plan.faults, plan.files, plan.claims = [], [], dict(plan.observed.state.claims)
+    plan.faults, plan.files, plan.modes, plan.claims = [], [], {}, dict(plan.observed.state.claims)
+    plan.secret_history = plan.observed.state.secret_history
 
 
 def _hide_live_secrets(plan: Plan) -> None:
@@ -99,7 +118,9 @@ def _hide_live_secrets(plan: Plan) -> None:
 
 def _present_step(plan: Plan, instance: Instance, desired_brains: DesiredBrains, port: int) -> ContainerStep:
     name = instance.name
-    own = plan_instance_env(plan, instance)
+    own = plan_instance_env(
+        plan, instance, lambda draft: plan_own_secrets(plan, instance, draft, desired_brains.shared)
+    )
     desired = desired_brains.desired(instance, own, port)
     if desired is None or not own.readable:
         return ContainerStep(name, SKIPPED, ["its settings have a fault"], plan.observed.fleet.containers.get(name))
@@ -115,7 +136,8 @@ def _absent_step(plan: Plan, instance: Instance) -> ContainerStep:
     name = instance.name
     live = plan.observed.fleet.containers.get(name)
     if live is None or is_free_to_change(plan, name, instance.hold):
-        release_instance_env(plan, instance)
+        was_a_customers = bool(plan.record_of(name).settings.get("customer"))
+        release_instance_env(plan, instance, lambda draft: revoke_own_secrets(draft) if was_a_customers else None)
     if live is None:
         return ContainerStep(name, ABSENT)
     if not is_free_to_change(plan, name, instance.hold):
@@ -148,7 +170,7 @@ def _remember_settings(plan: Plan) -> None:
 
 def _is_waiting(plan: Plan, instance: Instance, step: ContainerStep) -> bool:
     """Whether the inventory asks for something that the running container has not been given."""
-    return bool(step.causes) and not is_free_to_change(plan, instance.name, instance.hold)
+    return bool(step.differences) and not is_free_to_change(plan, instance.name, instance.hold)
 
 
 def _check_names_and_images(plan: Plan) -> None:
@@ -187,6 +209,7 @@ def _keep_secrets_out_of_git(plan: Plan) -> None:
         *(layout.secrets_file(each) for each in plan.host.present if each.secrets_file),
     ]
     private += [layout.manifest(key) for key in plan.host.manifests]
+    private += [shipped_path(layout, key) for key in plan.host.profiles]
     patterns = [
         ".*.tmp",
         *(f"/{each.relative_to(layout.root)}" for each in private if each.is_relative_to(layout.root)),

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from .._base.clock import unique_stamp
+
 
 def _no_progress(subject: str, message: str) -> None:
     """Ansible shows nothing of a module until it ends."""
@@ -18,6 +20,8 @@ class Request:
     command: str = "site"
     # The inventory's git commit, for the journal.
     commit: str = ""
+    # Shared by every host and task of one command, so that a rollback can tell which changes belong together.
+    run: str = field(default_factory=unique_stamp)
     from_brainctl: bool = False
     # More hosts follow this one, so even a lone brain bakes a new image.
     more_hosts: bool = False

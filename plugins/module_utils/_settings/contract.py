@@ -14,6 +14,8 @@ MEMORY = "memory"
 DATA_MOUNT = "/app/data"
 PRICING_MOUNT = "/app/config/pricing"
 RECOVERIES_MOUNT = "/shared/recoveries"
+PRICING_FILE = "pricing.yaml"
+PROCESS_LIMIT = 4096
 GATEWAY_NAME = "host.docker.internal"
 DEFAULT_PROFILES = "system_prompts.default.yaml"
 
@@ -33,14 +35,20 @@ class Contract:
     overrides_separator: str = setting(_separator, "What joins the overrides in RVC_OVERRIDES.", " ")
     planner_key: str = setting(override_key, "The override that picks the planner.", "planner")
     planner_model_key: str = setting(override_key, "The override that picks its model.", "planner.model")
-    chat_llm_key: str = setting(override_key, "The override that switches chat.", "reasoners.chat_llm")
-    watchdog_observer_key: str = setting(
-        override_key, "The override that switches the observer.", "reasoners.watchdog_observer"
+    chat_llm_key: str = setting(
+        override_key, "The override for chat, as `overrides` or an adopted brain may have it.", "reasoners.chat_llm"
     )
-    watchdog_body_key: str = setting(override_key, "The override that switches body checks.", "reasoners.watchdog_body")
+    watchdog_observer_key: str = setting(override_key, "The same for the observer.", "reasoners.watchdog_observer")
+    watchdog_body_key: str = setting(override_key, "The same for body checks.", "reasoners.watchdog_body")
     metrics_folder: str = setting(_folder, "Where an older host's metrics go in the data directory.", "metrics")
     missions_folder: str = setting(_folder, "Where an older host's missions go in the data directory.", "missions")
     memory_data_mount: str = setting(_target, "Where memory keeps its data.", "/data")
+    raw_sockets: bool = setting(values.boolean, "Let brains and memory open raw sockets, as ping does.", False)
+    device_nodes: bool = setting(values.boolean, "Let them create device nodes.", False)
+    new_privileges: bool = setting(values.boolean, "Let their processes gain privileges, as sudo does.", False)
+    process_limit: int = setting(
+        values.integer(0, 2**22), "How many processes and threads each may have. 0 is no limit.", PROCESS_LIMIT
+    )
     mission_query: str | None = setting(
         values.text, "SQL that returns a row for each mission under way, in place of the built-in reading of brain.db."
     )

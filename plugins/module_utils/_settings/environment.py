@@ -11,6 +11,11 @@ from .fields import MAX_ITEMS, Invalid, Problems
 MAX_VALUE_BYTES = 60_000
 SHORTEST_OPERATOR_KEY = 16
 MEMORY_KEYS = ("MEMORY_TOKEN", "MEMORY_ROBOT_TOKENS")
+# The robot tokens that the collection generates. They have a key of their own, since the inventory may own the map.
+GENERATED_TOKENS = "MEMORY_GENERATED_TOKENS"
+TOKEN_MAPS = (GENERATED_TOKENS, "MEMORY_ROBOT_TOKENS")
+# Keys of brain.env that no brain gets.
+HOST_ONLY_KEYS = (*MEMORY_KEYS, GENERATED_TOKENS)
 STORE_BACKENDS = ("google", "infisical")
 KEY_PATH = "GOOGLE_APPLICATION_CREDENTIALS"
 # By the setting that gives each.
@@ -27,6 +32,12 @@ DERIVED = {
     "EXTRA_MCP_SERVERS": "servers",
     "RVC_OVERRIDES": "overrides",
 }
+# The brain no longer reads these, and the old brainctl keeps them from it.
+RETIRED = ("PERCEPTION_URL", "EPISODIC_URL")
+# No env file can give a brain one of these. A file's RVC_OVERRIDES goes beneath the instance's own.
+IGNORED_IN_FILES = frozenset({*DERIVED, *RETIRED} - {"RVC_OVERRIDES"})
+# A name with one of these endings is a secret beyond doubt.
+SECRET_ENDINGS = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_HASH")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET(?!S_)|PASS|HEADER|HASH|AUTH|DSN")
 _PUBLIC_NAME = re.compile(
     r"REASONER_\w+|SKILL_LIBRARY_VISIBLE|ROBOT_(CUSTOMER|FACTORY)|BINABIK_SECRETS_BACKEND|GOOGLE_SECRETS_PROJECT"
@@ -74,6 +85,23 @@ def robot_tokens(text: str) -> dict[str, str]:
     return tokens
 
 
+def tokens_in(text: str) -> dict[str, str]:
+    """Like `robot_tokens`, but empty for a faulty map, which `check_value` reports."""
+    try:
+        return robot_tokens(text)
+    except Invalid:
+        return {}
+
+
+def all_robot_tokens(host_values: Mapping[str, str]) -> dict[str, str]:
+    """Every robot's token in brain.env, by robot id. One that was given wins over one that was generated."""
+    return {robot_id: token for key in TOKEN_MAPS for robot_id, token in tokens_in(host_values.get(key, "")).items()}
+
+
+def token_map(tokens: Mapping[str, str]) -> str:
+    return ",".join(f"{robot_id}:{token}" for robot_id, token in tokens.items())
+
+
 def check_value(key: str, value: str) -> None:
     """Raise `Invalid` for a value that the engine, the brain or memory would reject."""
     if re.search(r"[\x00\ud800-\udfff]", value):
@@ -90,7 +118,7 @@ def check_value(key: str, value: str) -> None:
         values.one_of("env", *STORE_BACKENDS)(value)
     if key == "MEMORY_TOKEN" and not _BEARER.fullmatch(value):
         raise Invalid("is sent as a bearer token, so it can hold only visible ASCII characters")
-    if key == "MEMORY_ROBOT_TOKENS":
+    if key in TOKEN_MAPS:
         robot_tokens(value)
 
 
@@ -121,6 +149,11 @@ def _value(raw: object) -> str:
 def _variable_problems(key: str, value: str, for_one_brain: bool) -> Problems:
     if key in DERIVED:
         return [(key, f"is derived for each brain; use the instance's {DERIVED[key]} setting")]
+    # Hosts have stored instances' `env`, which has to stay readable. The planner drops these from it.
+    if key in RETIRED and not for_one_brain:
+        return [(key, "is retired, and no brain gets it; remove it")]
+    if key == GENERATED_TOKENS:
+        return [(key, "is written by the collection; put your own tokens in MEMORY_ROBOT_TOKENS")]
     if for_one_brain and key in MEMORY_KEYS:
         return [(key, "belongs to the whole host; move it to brain_secret_env")]
     if key in ("OPERATOR_KEY", "MEMORY_TOKEN") and not value:

@@ -16,6 +16,15 @@ MAX_INSTANCES = 1000
 _manifest_key = values.matching(r"\w[\w-]*", "letters, digits, - and _")
 
 
+_profiles_key = values.matching(r"\w[\w.-]*", "letters, digits, dots, - and _")
+
+
+def _profiles_content(raw: object) -> object:
+    if not raw or not isinstance(raw, str | Mapping):
+        raise Invalid("must be the file's text, as lookup('file', ...) gives it, or a mapping of profiles")
+    return raw
+
+
 def _instance_list(raw: object) -> list[object]:
     if not isinstance(raw, list):
         raise Invalid("must be a list of instances, each starting with `- name: ...`")
@@ -60,13 +69,23 @@ class Host:
     manifests: Mapping[str, Any] = setting(
         values.mapping_of(_manifest_key, lambda raw: raw), "Manifests to write as robots/<key>.yaml.", dict
     )
+    profiles: Mapping[str, Any] = setting(
+        values.mapping_of(_profiles_key, _profiles_content),
+        "Files of chat profiles to write as prompts/<key>.yaml, each as text or as a mapping.",
+        dict,
+    )
     only: tuple[str, ...] = setting(
         values.names, "Act on these instances alone, held and stale ones too. `memory` names memory.", tuple
     )
     allow_cutoff: bool = setting(values.boolean, "Change memory even if that cuts off brains left running.", False)
     interrupt: bool = setting(values.boolean, "Stop brains even in mid-mission.", False)
     overwrite: tuple[str, ...] = setting(
-        values.names, "Keys or manifests whose hand-changed value the inventory may replace.", tuple
+        values.names,
+        "Keys or files whose hand-changed value the inventory may replace, and replaced secrets that may come back.",
+        tuple,
+    )
+    claim: tuple[str, ...] = setting(
+        values.names, "Instances that may take over the data or robot id of another customer's earlier brain.", tuple
     )
     user: str | None = setting(
         values.matching(r"\w[\w.@-]*", "an account name"),
@@ -103,6 +122,9 @@ class Host:
     keep: int = setting(values.integer(1, 100), "How many earlier images and snapshots each brain keeps.", 3)
     tailscale_socket: str = setting(
         values.text, "tailscaled's socket. Empty leaves Tailscale alone.", "/var/run/tailscale/tailscaled.sock"
+    )
+    firewall: bool = setting(
+        values.boolean, "Install the firewall rules that ufw or the separation of customers calls for.", True
     )
     contract: Contract = setting(section_of(Contract), "Overrides for what is assumed about the images.", Contract)
     # The settings that describe the host itself, as the user wrote them. They hold no secret, and go into its state.

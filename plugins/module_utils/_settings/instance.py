@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field
 from typing import Any
@@ -16,11 +17,21 @@ from .identity import Identity, IdentitySettings
 REASONERS = ("chat_llm", "planner", "watchdog_observer", "watchdog_body")
 
 
+def hydra_string(text: str) -> str:
+    """Quote text for Hydra, where a backslash escapes only before a quote."""
+    return '"' + re.sub(r'(?<!\\)(\\*)("|$)', lambda match: match[1] * 2 + (match[2] and '\\"'), text) + '"'
+
+
+def _list_item(raw: object) -> str:
+    value = _override_value(raw)
+    return hydra_string(value) if isinstance(raw, str) and " " in value and value[0] not in "\"'" else value
+
+
 def _override_value(raw: object) -> str:
     if isinstance(raw, str):
         return values.text(raw)
     if isinstance(raw, list):
-        return f"[{','.join(values.list_of(_override_value)(raw))}]"
+        return f"[{','.join(values.list_of(_list_item)(raw))}]"
     if raw is None or word_of(raw):
         return json.dumps(raw)
     raise Invalid("must be text, a number, a boolean or a list; write nested keys with dots")
@@ -34,6 +45,12 @@ def _reasoner(raw: object) -> str:
     if raw not in REASONERS:
         raise Invalid(f"unknown reasoner; {suggestion(shown_key(raw), REASONERS)}")
     return str(raw)
+
+
+def _shared_key(raw: object) -> str:
+    if (key := environment.variable_name(raw)) in ("OPERATOR_KEY", *environment.HOST_ONLY_KEYS):
+        raise Invalid(f"is {key}, which would open other customers' brains or memory; remove it")
+    return key
 
 
 @dataclass(frozen=True)
@@ -69,7 +86,7 @@ class Instance:
     )
     secrets_file: str | None = setting(values.path, "This brain's own env file. Default: secrets/<name>.env.")
     profile: str = setting(values.text, "The robot's capability tag. Changing it retires the old tag's lessons.", "")
-    profiles_file: str | None = setting(values.path, "A file of chat profiles on the host.")
+    profiles_file: str | None = setting(values.path, "A file of chat profiles on the host, such as prompts/acme.yaml.")
     planner: str | None = setting(values.one_of("anthropic", "groq"), "The planner: anthropic or groq.")
     planner_model: str | None = setting(values.text, "The planner's model.")
     overrides: Mapping[str, str] = setting(values.mapping_of(override_key, _override_value), "Hydra overrides.", dict)
@@ -82,10 +99,15 @@ class Instance:
     )
     memory: str = setting(
         values.one_of("admin", "scoped", "none"),
-        "admin sees every robot, scoped only its own, none has no memory.",
+        "admin sees every robot, scoped only its own, none has no memory. A customer's brain defaults to scoped.",
         "admin",
     )
-    customer: str | None = setting(values.text, "ROBOT_CUSTOMER, with memory. Default: the one in brain.env.")
+    customer: str | None = setting(
+        values.text, "Whose brain it is. That keeps it apart from everyone else's, and sets ROBOT_CUSTOMER."
+    )
+    share: tuple[str, ...] = setting(
+        values.list_of(_shared_key), "The secrets of brain.env that a customer's brain gets all the same.", tuple
+    )
     factory: str | None = setting(values.text, "ROBOT_FACTORY, with memory. Default: the one in brain.env.")
     primary: bool = setting(values.boolean, "Serve it at `https://<host>/`. One per host.", False)
     https: bool = setting(values.boolean, "False keeps it off Tailscale Serve.", True)
@@ -102,6 +124,9 @@ class Instance:
     hold: bool = setting(values.boolean, "Never restart or remove it unless a run names it.", False)
     identity: Identity | None = setting(
         accepts(section=IdentitySettings)(lambda raw: raw), "Its own account in a secret store."
+    )
+    renamed_from: str | None = setting(
+        values.instance_name, "Its earlier name. It keeps that brain's data, port, URL, keys and identity."
     )
     state: str = setting(
         values.one_of("present", "absent"), "absent removes the container and keeps its data.", "present"

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 import posixpath
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from .contract import Contract
 from .fields import Invalid, Problems
-from .instance import Instance
+from .instance import REASONERS, Instance, hydra_string
 
 SHUTDOWN_BUDGET_KEY = "observability.shutdown_budget_s"
 DEFAULT_SHUTDOWN_BUDGET = 20
 SHUTDOWN_MARGIN = 3
+PROFILES_KEY = "scenarios_file"
+# The instance settings that end up in RVC_OVERRIDES or a REASONER_ variable.
+OVERRIDE_SETTINGS = ("overrides", "planner", "planner_model", "models", "reasoners", "profiles_file")
+_QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 
 
 def profiles_target(profiles_file: str, contract: Contract) -> str:
@@ -39,7 +44,7 @@ def _requested_overrides(instance: Instance, contract: Contract) -> Iterator[tup
     if instance.planner_model:
         yield "planner_model", contract.planner_model_key, instance.planner_model
     if instance.profiles_file:
-        yield "profiles_file", "scenarios_file", profiles_target(instance.profiles_file, contract)
+        yield "profiles_file", PROFILES_KEY, profiles_target(instance.profiles_file, contract)
 
 
 def overrides_of(instance: Instance, contract: Contract) -> dict[str, str]:
@@ -50,8 +55,6 @@ def overrides_of(instance: Instance, contract: Contract) -> dict[str, str]:
         first_source, _, first_value = chosen.setdefault(key.lstrip("+"), (source, key, value))
         if first_value != value:
             problems.append((first_source, f"contradicts {source}; remove one of them"))
-        if contract.overrides_separator in value:
-            problems.append((source, f"cannot hold {contract.overrides_separator!r}, which separates overrides"))
     if problems:
         raise Invalid(list(dict(problems).items()))
     # Leaving a reasoner on is the default, and saying so must not restart a brain.
@@ -69,3 +72,75 @@ def shutdown_seconds(instance: Instance) -> float:
         if math.isfinite(budget := float(budgets[0] if budgets else DEFAULT_SHUTDOWN_BUDGET)):
             return budget + SHUTDOWN_MARGIN
     raise Invalid([(f"overrides.{SHUTDOWN_BUDGET_KEY}", "must be a number of seconds")])
+
+
+def reasoner_variables(instance: Instance, contract: Contract) -> dict[str, str]:
+    """The variables that switch reasoners off. Their names are known, unlike most of their override keys."""
+    overrides = overrides_of(instance, contract)
+    keys = contract.reasoner_keys.items()
+    return {f"REASONER_{reasoner.upper()}": "false" for reasoner, key in keys if overrides.get(key) == "false"}
+
+
+def override_words(instance: Instance, contract: Contract) -> list[str]:
+    """The instance's overrides as Hydra reads them. An unknown key stops a brain, so we send none that we guessed."""
+    guessed = {key for reasoner, key in contract.reasoner_keys.items() if reasoner != "planner"}
+    return [
+        key if key.startswith("~") and not value else f"{key}={_quoted(value, contract.overrides_separator)}"
+        for key, value in overrides_of(instance, contract).items()
+        if key not in guessed or key in instance.overrides
+    ]
+
+
+def _quoted(value: str, separator: str) -> str:
+    if separator not in re.sub(_QUOTED, "", value) and (separator not in value or value[0] in "\"'[{"):
+        return value
+    if value[0] + value[-1] in ("[]", "{}") and separator.isspace():
+        # A list or a mapping that was typed as text. Hydra ignores blanks around its commas and colons.
+        compact = re.sub(rf"({_QUOTED})|(?<=[\[{{,:]) +| (?=[\]}},:])", lambda match: match[1] or "", value)
+        if separator not in re.sub(_QUOTED, "", compact):
+            return compact
+    return hydra_string(value)
+
+
+def _key_of(word: str) -> str:
+    return word.partition("=")[0].lstrip("+~")
+
+
+def merged_override_words(instance: Instance, contract: Contract, env: Mapping[str, str]) -> list[str]:
+    """The RVC_OVERRIDES of an env file, beneath the instance's own overrides."""
+    own = override_words(instance, contract)
+    decided = {*map(_key_of, own), *(contract.reasoner_keys[reasoner] for reasoner in instance.reasoners)}
+    separator = re.escape(contract.overrides_separator)
+    words = re.finditer(rf"{separator}|((?:{_QUOTED}|(?!{separator}).)+)", env.get("RVC_OVERRIDES", ""))
+    return [*(match[1] for match in words if match[1] and _key_of(match[1]) not in decided), *own]
+
+
+def effective_overrides(instance: Instance, contract: Contract, env: Mapping[str, str]) -> dict[str, str]:
+    """Each override's value by its bare key, for a brain with this environment."""
+    from_file = {_key_of(word): word.partition("=")[2] for word in merged_override_words(instance, contract, env)}
+    own = {_key_of(key): value for key, value in overrides_of(instance, contract).items()}
+    return {key: value.strip("\"'") for key, value in {**from_file, **own}.items()}
+
+
+def reasoners_off(instance: Instance, contract: Contract, env: Mapping[str, str]) -> set[str]:
+    """Those that the instance's settings or its environment switch off."""
+    overrides = effective_overrides(instance, contract, env)
+    off = {
+        reasoner
+        for reasoner, key in contract.reasoner_keys.items()
+        if overrides.get(key, env.get(f"REASONER_{reasoner.upper()}", "")).lower() == "false"
+    }
+    return set(REASONERS) if "planner" in off else off
+
+
+def provider_keys_needed(instance: Instance, contract: Contract, env: Mapping[str, str]) -> dict[str, str]:
+    """The API keys that the brain's models use, each with what happens without it."""
+    overrides = effective_overrides(instance, contract, env)
+    off, needed = reasoners_off(instance, contract, env), {}
+    if "planner" not in off:
+        needed[f"{overrides.get(contract.planner_key, 'anthropic').upper()}_API_KEY"] = (
+            "the planner will refuse missions"
+        )
+    if "chat_llm" not in off:
+        needed.setdefault("GROQ_API_KEY", "chat has no model")
+    return needed

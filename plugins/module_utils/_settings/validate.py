@@ -9,6 +9,7 @@ from typing import Any
 
 from .._base.errors import Fault, Refused, suggestion
 from .contract import MEMORY
+from .environment import SECRET_ENDINGS
 from .fields import Invalid, faults_of, read_settings
 from .host import Host
 from .identity import identity_conflicts, parse_identity
@@ -16,8 +17,7 @@ from .instance import Instance, robot_id_of
 from .manifest import DEFAULT_MANIFEST, check_manifest, robot_of
 from .overrides import DEFAULT_SHUTDOWN_BUDGET, SHUTDOWN_BUDGET_KEY, SHUTDOWN_MARGIN, overrides_of, shutdown_seconds
 
-# The settings of an instance and of memory are kept in the host's state and shown by `export`.
-_SECRET_ENDINGS = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD", "_HASH")
+# The other settings are kept in the host's state and shown by `export`, so they must hold no secret.
 _NOT_STORED = {
     "instances",
     "sources",
@@ -25,10 +25,12 @@ _NOT_STORED = {
     "secret_env",
     "instance_secrets",
     "manifests",
+    "profiles",
     "only",
     "allow_cutoff",
     "interrupt",
     "overwrite",
+    "claim",
 }
 
 
@@ -48,7 +50,7 @@ def instance_faults(instance: Instance, host: Host) -> tuple[Instance, list[Faul
         identity, identity_faults = parse_identity(instance.declared["identity"], name=name, robot_id=robot_id)
         instance = replace(instance, identity=identity)
         faults += identity_faults
-        if instance.present and "memory" not in instance.declared:
+        if instance.present and "memory" not in instance.declared and not instance.customer:
             faults.append(Fault(name, "memory", "must be stated beside an identity, since admin sees every customer"))
         if instance.present and not (robot or instance.robot_id or "robot" in instance.declared):
             faults.append(Fault(name, "robot_id", "is needed for the identity's grant; set it, or robot"))
@@ -71,12 +73,16 @@ def _contradictions(instance: Instance, host: Host) -> Iterator[tuple[str, str]]
         yield "primary", "is served on 443; remove it, or https_port"
     if instance.https_port and not instance.https:
         yield "https_port", "contradicts https: false; remove one of them"
+    if instance.share and not instance.customer:
+        yield "share", "is for a customer's brain, and this one gets all of brain.env; remove it, or set customer"
+    if instance.customer and instance.customer != instance.customer.strip():
+        yield "customer", "starts or ends with a space, so it would be a customer of its own; remove the space"
     if any(host.contract.servers_separator in url for url in instance.servers):
         yield "servers", f"a URL cannot hold {host.contract.servers_separator!r}, which separates them"
     for key in instance.env:
         if key in host.instance_secrets.get(instance.name, {}):
             yield f"env.{key}", "is in brain_instance_secrets too; keep one"
-        elif key.endswith(_SECRET_ENDINGS):
+        elif key.endswith(SECRET_ENDINGS):
             yield f"env.{key}", "looks like a secret, and env is not kept as one; move it to brain_instance_secrets"
     try:
         overrides_of(instance, host.contract)
@@ -105,11 +111,13 @@ def host_faults(host: Host, *, complete: bool) -> Iterator[Fault]:
     yield from identity_conflicts({instance.name: instance.identity for instance in present if instance.identity})
     for key in sorted(host.env.keys() & host.secret_env.keys()):
         yield Fault("", f"brain_env.{key}", "is in brain_secret_env too; keep one")
-    for key in (key for key in host.memory.env if key.endswith(_SECRET_ENDINGS)):
+    for key in (key for key in host.memory.env if key.endswith(SECRET_ENDINGS)):
         yield Fault("", f"brain_memory.env.{key}", "looks like a secret; move it to secrets/memory.env on the host")
     known = [instance.name for instance in host.instances]
     for name in sorted(host.instance_secrets.keys() - known) if complete else ():
         yield Fault("", f"brain_instance_secrets.{name}", f"is not an instance; {suggestion(name, known)}")
+    for name in sorted(set(host.claim) - set(known)) if complete else ():
+        yield Fault("", "brain_claim", f"{name} is not an instance; {suggestion(name, known)}")
     for key, manifest in host.manifests.items():
         try:
             check_manifest(manifest, host.contract.manifest_list_key, strict=True)
@@ -177,6 +185,8 @@ def _parse_instance(raw: object, position: str, host: Host) -> tuple[Instance | 
     if "name" not in found:
         return None, faults
     found.pop("identity", None)
+    if found.get("customer"):
+        found.setdefault("memory", "scoped")
     # Those who read the stored settings must not take the text "false" for true.
     switches = {key: value for key, value in found.items() if isinstance(value, bool)}
     instance = Instance(**found, declared={key: value for key, value in raw.items() if value is not None} | switches)

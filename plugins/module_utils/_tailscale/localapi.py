@@ -100,7 +100,12 @@ class LocalApi:
         """Read, change and write the Serve config, again if another writer came between. Returns it as read back."""
         for attempt in range(_ATTEMPTS):
             config, etag = self.get("serve-config")
-            status, text, _ = self.call("POST", "serve-config", change(config), etag)
+            changed = change(config)
+            if cleared := _without_retyped_ports(config, changed):
+                self.call("POST", "serve-config", cleared, etag)
+                config, etag = self.get("serve-config")
+                changed = change(config)
+            status, text, _ = self.call("POST", "serve-config", changed, etag)
             if status == 200:
                 return self.get("serve-config")[0]
             if status != 412 and "netMap is nil" not in text:
@@ -108,6 +113,16 @@ class LocalApi:
             time.sleep(0.05 * 2**attempt)
         remedy = "; run with become, or as Tailscale's operator" if status in (401, 403) else ""
         raise BrainError(f"tailscaled refused to change Serve: {one_line(text.strip())}{remedy}")
+
+
+def _without_retyped_ports(before: Config, after: Config) -> Config | None:
+    """One write cannot turn a TCP port into an HTTPS one, or back. This is the write that has to come first."""
+    old, new = before.get("TCP") or {}, after.get("TCP") or {}
+    retyped = {port for port in old.keys() & new.keys() if old[port].get("HTTPS") != new[port].get("HTTPS")}
+    if not retyped:
+        return None
+    sites = {site: entry for site, entry in (before.get("Web") or {}).items() if site.rpartition(":")[2] not in retyped}
+    return {**before, "TCP": {port: entry for port, entry in old.items() if port not in retyped}, "Web": sites}
 
 
 def _addresses(nodes: list[Config], tailnet: str) -> dict[str, str]:

@@ -21,7 +21,7 @@ def sim(tmp_path):
 
 
 def remarks(plan):
-    return "\n".join(plan.notes.lines() + plan.warnings.lines())
+    return "\n".join(plan.notes.lines() + plan.standing_notes.lines() + plan.warnings.lines())
 
 
 instance_settings = st.fixed_dictionaries(
@@ -40,6 +40,7 @@ inventories = st.builds(
         "instances": [{"name": name, **settings} for name, settings in instances.items()],
         "secret_env": {**env, "MEMORY_TOKEN": admin, "MEMORY_ROBOT_TOKENS": "rap-1:canary-one,rap-2:canary-two"},
         "allow_cutoff": True,
+        "overwrite": ["MEMORY_TOKEN", "GROQ_API_KEY"],
     },
     st.dictionaries(st.sampled_from("abcd"), instance_settings, min_size=1),
     st.dictionaries(st.sampled_from(["X", "GROQ_API_KEY"]), st.sampled_from(["canary-x", "canary-y"])),
@@ -80,6 +81,7 @@ def test_the_derived_environment(sim):
         "name": "a",
         "robot": "rap-1.example.ts.net",
         "customer": "acme",
+        "memory": "admin",
         "profile": "r1pro",
         "planner": "groq",
         "planner_model": "m",
@@ -101,8 +103,8 @@ def test_the_derived_environment(sim):
         "MEMORY_URL": "http://host.docker.internal:9103/sse",
         "MEMORY_AUTH_TOKEN": "admin",
         "EXTRA_MCP_SERVERS": "http://localhost:1/sse,http://localhost:2/sse",
-        "RVC_OVERRIDES": "agent.max_llm_steps=30 planner=groq planner.model=m reasoners.chat_llm=false "
-        "scenarios_file=/opt/prompts/acme.yaml",
+        "RVC_OVERRIDES": "agent.max_llm_steps=30 planner=groq planner.model=m scenarios_file=/opt/prompts/acme.yaml",
+        "REASONER_CHAT_LLM": "false",
     }
     assert sim.env("b")["LAYER"] == "host"
     assert not {"MEMORY_URL", "MEMORY_AUTH_TOKEN", "MEMORY_TOKEN", "ROBOT_CUSTOMER"} & sim.env("b").keys()
@@ -300,7 +302,7 @@ def test_the_plan_says_what_people_would_not_expect(sim):
     assert "body checks are off" in no_models and "API_KEY" not in no_models
     assert "body checks are off" in remarks(sim.plan(instances=[A], env={"REASONER_PLANNER": False}))
     tokens = {"MEMORY_ROBOT_TOKENS": "rap-1:x"}
-    assert "a: admin memory only by default" in remarks(sim.plan(instances=[A], secret_env=tokens))
+    assert "a: can read every robot's memory" in remarks(sim.plan(instances=[A], secret_env=tokens))
     assert "No brain here has admin" in remarks(sim.plan(instances=[{**A, "memory": "scoped"}], secret_env=tokens))
 
 

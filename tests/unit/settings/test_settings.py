@@ -48,7 +48,6 @@ def only_fault(raw):
         ({"reasoners": {"chat": False}}, "did you mean chat_llm?"),
         ({"reasoners": {"planner": False}, "overrides": {"reasoners.planner": True}}, "contradicts"),
         ({"models": False, "reasoners": {"chat_llm": True}}, "reasoners.chat_llm: contradicts models: false"),
-        ({"overrides": {"agent.name": "two words"}}, "separates overrides"),
         ({"overrides": {"agent": {"steps": 1}}}, "write nested keys with dots"),
         ({"overrides": {"observability.shutdown_budget_s": 28}}, "a stop may take 31 s"),
         ({"servers": ["http://rap-1:9240/sse"]}, "a: servers.1: is the world service"),
