@@ -34,6 +34,7 @@ _TICK_NS = 10**9
 _MOST_SYNCED_SINGLY = 64
 # What a running writer can cause. The pass after it has stopped puts these files right.
 _RACES = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO)
+_UNREADABLE = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 
 class Mirror:
@@ -271,14 +272,14 @@ def clear(path: str) -> None:
         os.fsync(directory)
 
 
-def measure(*paths: str) -> list[tuple[int, int]]:
-    """For each directory: the bytes that it takes on the disk, and how many entries it has."""
-    return [_measure(path, None, set()) for path in paths]
+def measure(path: str) -> tuple[int, int]:
+    """The bytes that a directory takes on the disk, and how many entries it has, as far as this account can read."""
+    return _measure(path, None, set())
 
 
 def _measure(name: str, parent: int | None, linked: set[tuple[int, int]]) -> tuple[int, int]:
     size = count = 0
-    with suppress(FileNotFoundError, NotADirectoryError), _opened(name, parent, os.O_DIRECTORY) as directory:
+    with suppress(*_UNREADABLE), _opened(name, parent, os.O_DIRECTORY) as directory:
         for entry, status in _entries(directory):
             if (status.st_dev, status.st_ino) not in linked:
                 size, count = size + status.st_blocks * 512, count + 1

@@ -13,6 +13,7 @@ from .._files.temp_files import build_note, partial_copies
 from .._session.session import Session
 from .._state.pins import pins_in_force
 from . import snapshots
+from .data_renames import remove_old_links
 
 
 def prune(session: Session) -> None:
@@ -27,6 +28,7 @@ def prune(session: Session) -> None:
         _prune_snapshots(session, mounted)
     finally:
         prune_images(session)
+    remove_old_links(session, mounted)
     # A copy stays for as long as any container, running or not, mounts it.
     for copy in session.layout.copies.glob("*.yaml"):
         if str(copy) not in mounted:

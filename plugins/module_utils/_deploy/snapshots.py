@@ -55,7 +55,7 @@ class DataDirectory:
 
     def require_room(self, copies: int = 1) -> tuple[int, int]:
         """Refuse unless a snapshot fits, with `copies` of them under way at once. Returns its bytes and entries."""
-        size, count = self.run(data_copy, "measure", self.path)[0]
+        size, count = self.run(data_copy, "measure", self.path)
         # A directory that cannot be renamed is copied once more by an undo.
         needed = size * (2 if mounts_within(self.path) else 1) + _SPARE_BYTES * copies
         space.require_room(needed, self.path.parent, "a snapshot")
