@@ -28,8 +28,6 @@ from .snapshots import BEFORE_RESTORE, FAILED, NEWER
 from .swap import Swap
 from .undo import OldStaysDown, compare
 
-_FINISHED = "an interrupted deploy was finished"
-
 
 def clear_leftovers(session: Session) -> None:
     """Remove the helper containers and temporary files of an interrupted run. No brain is touched."""
@@ -147,8 +145,7 @@ def _settle(swap: Swap) -> str:
             raise BrainError(
                 f"{old.name} was replaced and then started by hand; `docker stop {old.name}`, and run again"
             )
-        swap.commit()
-        return _FINISHED
+        return _finish(swap)
     if not (new and new.is_up):
         _require_data(swap)
     if record.phase == STARTING and new and new.has_run and not (old and old.is_up):
@@ -159,12 +156,17 @@ def _settle(swap: Swap) -> str:
             return _undo(swap, new_failed=False)
         started = _start_new(swap)
         if started and _passes_gate(swap):
-            swap.commit()
-            return _FINISHED
+            return _finish(swap)
         if not (started and is_same_start(started, swap.engine.inspect(new.id))):
             return _undo(swap, new_failed=True)
         _require_nothing_to_lose(swap, new)
     return _undo(swap, new_failed=record.phase == UNDOING)
+
+
+def _finish(swap: Swap) -> str:
+    swap.commit()
+    aside = swap.outcome.set_aside
+    return "an interrupted deploy was finished" + (f"; the data that it replaced is in {aside}" if aside else "")
 
 
 def _require_data(swap: Swap) -> None:
@@ -202,8 +204,8 @@ def _undo(swap: Swap, *, new_failed: bool) -> str:
     if undo.still_starting:
         message += ", and the old container is still starting"
     message = ". ".join(filter(None, [message, undo.describe_data()]))
-    swap.session.clear_swap(swap.name)
     swap.session.journal.add(swap.name, "undone", message)
+    swap.close()
     return message
 
 
@@ -273,4 +275,4 @@ def resume(swap: Swap) -> None:
         swap.undo(f"it does not run on the restored data: {error}")
         return
     outcome.result, outcome.set_aside = DONE, str(swap.data.keep_snapshot_as(BEFORE_RESTORE) or "")
-    session.clear_swap(swap.name)
+    swap.close()

@@ -156,7 +156,9 @@ class Swap:
         give_name(session, self.new, session.layout.container(self.name))
         session.save_record(self.name, record)
         session.journal.add(self.name, "recreated" if self.old else "created", self.swap_record.why)
-        session.clear_swap(self.name)
+        if self.swap_record.seed:
+            self.outcome.set_aside = str(self.swap_record.beside_data(NEWER))
+        self.close()
         self.outcome.result = DONE
         self._progress("ready")
 
@@ -168,18 +170,26 @@ class Swap:
         try:
             undo.run()
         except (BrainError, OSError) as error:
-            outcome.result, outcome.error = DOWN, f"{reason}; then the undo failed: {error}"
+            is_settled, outcome.result, outcome.error = False, DOWN, f"{reason}; then the undo failed: {error}"
         else:
-            outcome.result = FAILED
+            is_settled, outcome.result = True, FAILED
             if self.old:
                 outcome.result = UNDONE if self.swap_record.revive_old else DOWN
-            self.session.clear_swap(self.name)
         state = {UNDONE: "Its old container is back, and stale.", DOWN: "IT IS DOWN."}.get(outcome.result, "")
         if undo.still_starting:
             state = "Its old container is still starting; see `brainctl status`."
         outcome.aftermath = f"{state} {undo.describe_data()}".strip()
         with suppress(OSError):
             self.session.journal.add(self.name, outcome.result, f"{outcome.error}. {outcome.aftermath}".strip())
+        if is_settled:
+            self.close()
+
+    def close(self) -> None:
+        """Drop the swap record. The journal comes first, so that no kill leaves data aside that nothing names."""
+        if self.outcome.set_aside:
+            with suppress(OSError):
+                self.session.journal.add(self.name, "data set aside", self.outcome.set_aside)
+        self.session.clear_swap(self.name)
 
     def undoing(self) -> Undo:
         return Undo(self.swap_record, self.data, self.outcome, self._stop_timeout)
