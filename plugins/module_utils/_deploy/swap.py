@@ -88,6 +88,7 @@ class Swap:
             image_id=step.live.image_id if step.live else before.image_id,
             snapshot=str(self.data.snapshot),
             replaced=now(),
+            run=self.session.request.run,
         )
         self.swap_record.record = replace(record, history=[*record.history, entry])
 

@@ -28,7 +28,10 @@ def test_clean_lists_what_is_unused_and_deletes_only_what_is_selected(host, robo
         (image,) = (name for name, item in listed.items() if "kept for a rollback" in item["what"])
         assert {name: item["kind"] for name, item in listed.items() if item["kind"] != "image"} == {
             **dict.fromkeys((old.name, recent.name), "set-aside"),
-            snapshot.name: "snapshot", "b": "removed-brain", archive.name: "archive", volume.name: "volume",
+            snapshot.name: "snapshot",
+            "b": "removed-brain",
+            archive.name: "archive",
+            volume.name: "volume",
         }
         assert 3e6 < listed[snapshot.name]["bytes"] < 4e6 and listed[old.name]["days_old"] > 365
 
