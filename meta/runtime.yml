@@ -8,6 +8,7 @@ action_groups:
     - brain_adopt
     - brain_audit_info
     - brain_backup
+    - brain_clean
     - brain_commands
     - brain_host
     - brain_host_info
@@ -26,6 +27,8 @@ plugin_routing:
   modules:
     agentibrain:
       action_plugin: binabik.brain.companion
+    brain_clean:
+      action_plugin: binabik.brain.host_module
     brain_host_info:
       action_plugin: binabik.brain.host_module
     brain_rollback:

@@ -29,6 +29,9 @@ argument_specs:
       brain_manifests:
         description: Manifests to write as robots/<key>.yaml.
         type: raw
+      brain_profiles:
+        description: Files of chat profiles to write as prompts/<key>.yaml, each as text or as a mapping.
+        type: raw
       brain_only:
         description: Act on these instances alone, held and stale ones too. C(memory) names memory.
         type: raw
@@ -39,7 +42,11 @@ argument_specs:
         description: Stop brains even in mid-mission.
         type: raw
       brain_overwrite:
-        description: Keys or manifests whose hand-changed value the inventory may replace.
+        description: Keys or files whose hand-changed value the inventory may replace, and replaced secrets that
+          may come back.
+        type: raw
+      brain_claim:
+        description: Instances that may take over the data or robot id of another customer's earlier brain.
         type: raw
       brain_user:
         description: 'The account that owns the files. Default: the connecting one.'
@@ -91,6 +98,9 @@ argument_specs:
         type: raw
       brain_tailscale_socket:
         description: tailscaled's socket. Empty leaves Tailscale alone.
+        type: raw
+      brain_firewall:
+        description: Install the firewall rules that ufw or the separation of customers calls for.
         type: raw
       brain_contract:
         description: Overrides for what is assumed about the images.
