@@ -27,6 +27,7 @@ HOME = ROOT / ".demo"
 MACHINE = HOME / "machine.yml"
 # Two checkouts on one engine each get a demo of their own.
 PREFIX = f"demo-{hashlib.sha256(bytes(ROOT)).hexdigest()[:4]}-"
+MISSION_SECONDS = 20
 HELPER_LABEL = "binabik.demo"
 INVENTORY = ["-i", "demo/inventory.yml", "-i", str(MACHINE.relative_to(ROOT))]
 SITE = ["binabik.brain.site", *INVENTORY]
@@ -43,11 +44,13 @@ def up() -> None:
         sys.exit("The demo needs a Docker engine, and none could be started.")
     client = docker.from_env(timeout=300)
     print("Building the stand-in images and starting the stand-in robot and the Google emulator", flush=True)
-    images = build(client)
+    images, is_new = build(client), not MACHINE.exists()
     write_machine(images, demo_robot=start_robot(client, images), **start_cloud(HOME))
     print(f"$ .venv/bin/ansible-playbook {shlex.join(SITE)}", flush=True)
     if not playbook(*SITE):
         sys.exit("The playbook failed. `make demo-down` removes what it made.")
+    if is_new:
+        deploy_during_a_mission(client)
     print("The brains, memory and robot here are stand-ins for the private images. Each brain now answers:\n")
     for container in sorted(containers(client, "binabik.prefix"), key=lambda found: str(found.name)):
         if bindings := container.ports.get("8000/tcp"):
@@ -59,8 +62,26 @@ def up() -> None:
     print()
     for purpose, words in TO_TRY.items():
         print(f"{purpose}:\n  .venv/bin/ansible-playbook {shlex.join(INVENTORY)} binabik.brain.{words}")
-    print(f"Use the host's own command line:\n  {HOME.name}/shared/brainctl/{PREFIX}/bin/brainctl ls")
+    brainctl = f"{HOME.name}/shared/brainctl/{PREFIX}/bin/brainctl"
+    print(f"Use the host's own command line:\n  {brainctl} ls\n  {brainctl} hold main --for 10m --reason 'my turn'")
     print("\n`make demo-down` removes the demo.")
+
+
+def deploy_during_a_mission(client: docker.DockerClient) -> None:
+    """Start a mission on lab, and change its settings. The playbook waits, and the mission is completed."""
+    lab = client.containers.get(f"{PREFIX}lab")
+    port = int(lab.ports["8000/tcp"][0]["HostPort"])
+    key = dict(entry.split("=", 1) for entry in lab.attrs["Config"]["Env"])["OPERATOR_KEY"]
+    machine = yaml.safe_load(MACHINE.read_text())
+    machine["all"]["vars"]["demo_lab_model"] = "a-newer-model"
+    MACHINE.write_text(yaml.safe_dump(machine))
+    mission = call(port, "/api/missions", {"seconds": MISSION_SECONDS}, {"X-Operator-Key": key}).body["mission"]
+    print(f"lab's robot has begun a {MISSION_SECONDS} s mission, {mission}. Now lab gets another planner model:")
+    print(f"$ .venv/bin/ansible-playbook {shlex.join(SITE)}", flush=True)
+    if not playbook(*SITE):
+        sys.exit("The playbook failed. `make demo-down` removes what it made.")
+    outcome = (HOME / "shared/brain/lab/missions.log").read_text().splitlines()[-1].split()[1]
+    print(f"By lab's own record, the mission was {outcome}.\n")
 
 
 def down() -> None:
@@ -107,8 +128,9 @@ def start_robot(client: docker.DockerClient, images: Images) -> str:
 
 def write_machine(images: Images, **more: Any) -> None:
     """Write what differs from machine to machine. Ports are picked once, so that a second run changes nothing."""
-    if MACHINE.exists():
-        memory_port = yaml.safe_load(MACHINE.read_text())["all"]["vars"]["brain_memory"]["port"]
+    earlier = yaml.safe_load(MACHINE.read_text())["all"]["vars"] if MACHINE.exists() else {}
+    if earlier:
+        memory_port = earlier["brain_memory"]["port"]
     else:
         with private_ports() as ports:
             memory_port = ports[0]
@@ -123,6 +145,7 @@ def write_machine(images: Images, **more: Any) -> None:
         "brain_memory": {"image": images.memory, "port": memory_port},
         "brain_port_base": memory_port + 1,
         "brain_tailscale_socket": "",
+        "demo_lab_model": earlier.get("demo_lab_model", "a-model"),
         **more,
     }
     HOME.mkdir(exist_ok=True)

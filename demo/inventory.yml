@@ -4,6 +4,7 @@
 brain_hosts:
   hosts:
     demo:
+      brain_bake_time: 5
       brain_env:
         SKILL_LIBRARY_VISIBLE: grasp,place
       brain_secret_env:
@@ -32,3 +33,4 @@ brain_hosts:
           robot: "{{ demo_robot }}"
           robot_id: rap-1
           planner: groq
+          planner_model: "{{ demo_lab_model }}"

@@ -76,6 +76,9 @@ class Sandbox:
             "port_base": self.port_base,
             "tailscale_socket": "",
             "settle_time": 0.2,
+            # A test of the bake or the rehearsal turns it on. Most others need a bad image to reach the swap.
+            "bake_time": 0,
+            "rehearse": False,
             **more,
             "memory": {"image": self.images.memory, "port": self.memory_port, **more.get("memory", {})},
         }

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Hashable
 from dataclasses import replace
 
 from .._base.errors import BrainError
 from .._docker.spec import WILDCARDS, Spec
 from .._files.atomic import make_directory, write_file
 from .._plan.https import plan_serve, targets
-from .._plan.model import SWAPS, Plan, ServePlan
-from .._session.report import DONE, DOWN, Outcome
+from .._plan.model import ABSENT, CHANGES, SWAPS, ContainerStep, Plan, ServePlan
+from .._plan.planner import make_plan
+from .._session.observe import observe
+from .._session.report import DEFERRED, DONE, DOWN, Outcome
 from .._session.session import Session
 from .._tailscale import serve
 from .._tailscale.localapi import LocalApi
+from .guard import Guard
+from .recovery import recover
 from .retention import prune
 from .rollout import Rollout
 
@@ -39,15 +45,75 @@ def check_serve_access(session: Session, plan: Plan) -> None:
         LocalApi(session.host.tailscale_socket).edit(lambda config: config)
 
 
-def change_containers(session: Session, plan: Plan) -> dict[str, Outcome]:
+def roll_out(session: Session, plan: Plan, errors: list[str]) -> dict[str, Outcome]:
+    """Change the containers and Serve, and then each busy brain as its mission ends."""
+
+    def follow_with_serve(current: Plan, outcomes: dict[str, Outcome]) -> None:
+        earlier = [] if current is plan else plan.serve.causes
+        try:
+            _change_serve(session, current, specs_after(current, outcomes))
+        except BrainError as error:
+            errors.append(str(error))
+        plan.serve = replace(current.serve, causes=[*earlier, *current.serve.causes])
+        plan.observed.tailnet = current.observed.tailnet
+
+    rehearsed: set[Hashable] = set()
+    rollout = Rollout(session, plan, rehearsed)
+    outcomes = _change_containers(rollout)
+    follow_with_serve(plan, outcomes)
+    while (busy := rollout.deferrals.busy) and not any(outcome.error for outcome in outcomes.values()):
+        remaining = Guard(session).wait_for(busy, any_one=True)
+        if len(remaining) == len(busy) or session.interrupted.is_set():
+            break
+        later, names = _plan_again(session, plan, outcomes)
+        rollout = Rollout(session, later, rehearsed, only=names)
+        results = _change_containers(rollout)
+        outcomes.update({name: results[name] for name in names})
+        if any(_changes_ports(step) and results[step.name].result == DONE for step in rollout.steps):
+            follow_with_serve(later, results)
+        if time.monotonic() >= (session.mission_deadline or 0):
+            break
+    for name, outcome in outcomes.items():
+        if outcome.result == DEFERRED:
+            session.journal.add(name, DEFERRED, outcome.waiting_for)
+    return outcomes
+
+
+def _plan_again(session: Session, first: Plan, outcomes: dict[str, Outcome]) -> tuple[Plan, set[str]]:
+    """A new plan after a wait, and the deferred steps that it may carry out. It never undoes another run's work."""
+    recover(session)
+    plan = make_plan(session.layout, session.request, observe(session))
+    session.redactor.add(*plan.secrets)
+    steps, names = {step.name: step for step in plan.steps}, set()
+    for position, before in enumerate(first.steps):
+        if before.name not in outcomes or outcomes[before.name].result != DEFERRED:
+            continue
+        step = steps.get(before.name) or ContainerStep(before.name, ABSENT)
+        same_container = (step.live and step.live.id) == (before.live and before.live.id)
+        if plan.faults or plan.files or (step.action in CHANGES and not same_container):
+            outcomes[step.name].waiting_for = "another run changed the host while this one waited"
+        elif step.action in CHANGES:
+            names.add(step.name)
+        else:
+            first.steps[position] = replace(step, causes=["another run changed it while this one waited"])
+            del outcomes[step.name]
+    return plan, names
+
+
+def _changes_ports(step: ContainerStep) -> bool:
+    return not (step.live and step.result and set(step.live.spec.ports) == set(step.result.ports))
+
+
+def _change_containers(rollout: Rollout) -> dict[str, Outcome]:
+    session, plan = rollout.session, rollout.plan
     _write_mounted_copies(session, plan)
     _free_served_ports(session, plan)
-    outcomes = Rollout(session, plan).run()
-    if outcomes:
+    outcomes = rollout.run()
+    if any(outcome.result != DEFERRED for outcome in outcomes.values()):
         try:
             prune(session)
         except (BrainError, OSError) as error:
-            plan.warnings.add("", f"old snapshots and copies were not pruned: {error}")
+            session.notices.warnings.append(f"old snapshots and copies were not pruned: {error}")
     return outcomes
 
 
@@ -65,7 +131,7 @@ def specs_after(plan: Plan, outcomes: dict[str, Outcome]) -> dict[str, Spec]:
     return specs
 
 
-def change_serve(session: Session, plan: Plan, specs: dict[str, Spec]) -> None:
+def _change_serve(session: Session, plan: Plan, specs: dict[str, Spec]) -> None:
     """Point Serve at the containers that really came up, and update the plan's `serve` and `tailnet` to match."""
     if plan.observed.tailnet:
         plan.serve = plan_serve(plan, specs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +15,9 @@ from .._plan.model import CHANGES, SWAPS, Observed, Plan
 from .._plan.planner import make_plan, resulting_specs
 from .._plan.request import Request
 from .._session.observe import observe
-from .._session.plan_report import build_report
+from .._session.plan_report import build_report, standing_notes_after
 from .._session.prerequisites import layout_of
-from .._session.report import NOT_BEGUN, Report
+from .._session.report import DEFERRED, NOT_BEGUN, Outcome, Report
 from .._session.session import Session
 from .._settings.host import Host
 from .._state.records import State
@@ -50,11 +51,11 @@ def converge_in(session: Session) -> Report:
     if session.needs_recovery():
         from .recovery import recover
 
-        _refuse_before_recovery(session)
+        refuse_before_recovery(session)
         recover(session)
     plan = plan_for(session)
     if session.request.check:
-        report = build_report(plan, resulting_specs(plan), {})
+        report = _predict(session, plan)
     elif plan.missing_prerequisites:
         report = Report(missing_prerequisites=plan.missing_prerequisites)
     elif session.request.wait_for_batch and (names := _running_with_new_image(plan)):
@@ -65,7 +66,7 @@ def converge_in(session: Session) -> Report:
     return report
 
 
-def _refuse_before_recovery(session: Session) -> None:
+def refuse_before_recovery(session: Session) -> None:
     """A run with a mistake in it changes nothing. A fault of an interrupted brain may be one that recovery mends."""
     plan = make_plan(session.layout, session.request, observe(session))
     _, candidates = leftovers(plan.observed.fleet.everything, session.host.prefix)
@@ -79,12 +80,29 @@ def _running_with_new_image(plan: Plan) -> list[str]:
     return [step.name for step in plan.steps if step.new_image and step.live and step.live.is_up]
 
 
+def _predict(session: Session, plan: Plan) -> Report:
+    steps = [step for step in plan.steps if step.action in CHANGES]
+    if not any(step.live for step in steps):
+        return build_report(plan, resulting_specs(plan), {})
+    from .deferral import Deferrals
+    from .guard import Guard
+
+    outcomes = {step.name: Outcome() for step in steps}
+    missions = Deferrals(Guard(session), steps, outcomes).predict()
+    report = build_report(plan, resulting_specs(plan), {name: it for name, it in outcomes.items() if it.waiting_for})
+    for name, mission in missions.items():
+        report.row(name).mission = mission
+    return report
+
+
 def _apply(session: Session, plan: Plan) -> Report:
     if not (plan.files or plan.directories or plan.serve.causes or any(step.action in CHANGES for step in plan.steps)):
+        report = build_report(plan, resulting_specs(plan), {})
         _record_settings(session, plan)
         session.state.serve = {str(port): list(entry) for port, entry in plan.serve.wanted.items()}
+        session.state.standing_notes = standing_notes_after(plan)
         session.save()
-        return build_report(plan, resulting_specs(plan), {})
+        return report
     from . import apply
 
     apply.check_serve_access(session, plan)
@@ -102,16 +120,15 @@ def _apply(session: Session, plan: Plan) -> Report:
     apply.write_files(session, plan)
     _record_settings(session, plan)
     session.save()
-    outcomes = apply.change_containers(session, plan)
-    specs, errors = apply.specs_after(plan, outcomes), []
-    try:
-        apply.change_serve(session, plan, specs)
-    except BrainError as error:
-        errors.append(str(error))
-    report = build_report(plan, specs, outcomes)
-    if session.interrupted.is_set() and any(row.result == NOT_BEGUN for row in report.rows):
+    errors: list[str] = []
+    outcomes = apply.roll_out(session, plan, errors)
+    report = build_report(plan, apply.specs_after(plan, outcomes), outcomes)
+    if session.interrupted.is_set() and any(row.result in (NOT_BEGUN, DEFERRED) for row in report.rows):
         errors.append("Interrupted. The brains that had not begun were left as they were.")
     report.errors += errors
+    session.state.standing_notes = standing_notes_after(plan)
+    with suppress(BrainError):  # On a full disk, the next run shows the notes again.
+        session.save()
     return report
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import re
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,21 +12,48 @@ from contextlib import suppress
 from .._base.errors import BrainError
 from .._docker.engine import Engine
 from .._docker.spec import Container
-from .._plan.memory import accepted_tokens
-from .._settings.contract import MEMORY
+from .._plan.memory import accepted_tokens, uses_memory
+from .._plan.model import ContainerStep
+from .._settings.contract import MEMORY, Contract
 from .._settings.environment import uses_store
 from .._settings.host import Host
 from . import probe
 
 PERMANENT_STORE_FAULTS = ("IDENTITY REFUSED", "STORE MISCONFIGURED")
+_TOKEN_REFUSED = re.compile(r"\bmemory\b.*\b401\b|\b401\b.*\bmemory\b")
 
 
 class NotReady(BrainError):
     """The container exited, looped, timed out, or cannot do its work."""
 
 
+def servers_to_attach(step: ContainerStep, contract: Contract) -> dict[str, list[str]]:
+    """A swap's `must_attach`: what the old container has attached, and memory if it is new to the brain."""
+    if step.desired is None or step.name == MEMORY:
+        return {}
+    spec, servers, live = step.desired.spec, step.desired.servers, step.live
+    found: dict[str, list[str]] = {}
+    if live and live.status == "running":
+        extra = spec.env.get("EXTRA_MCP_SERVERS", "")
+        same_manifest = spec.source_of(contract.manifest_mount) == live.spec.source_of(contract.manifest_mount)
+        with suppress(probe.NoAnswer):
+            for name in probe.readiness(live.spec).attached:
+                if name in servers:
+                    found[name] = [servers[name]]
+                elif extra and same_manifest and extra == live.spec.env.get("EXTRA_MCP_SERVERS"):
+                    # The brain picks its own names for extra servers, so any of their URLs may be the one.
+                    found[name] = extra.split(contract.servers_separator)
+    if uses_memory(spec) and not (live and uses_memory(live.spec)):
+        found.update({name: [] for name, url in servers.items() if url == spec.env["MEMORY_URL"]})
+    return found
+
+
 class Gate:
-    """Create it just after the start. `must_attach` maps the servers that the brain had before to their URLs."""
+    """Create it just after the start.
+
+    `must_attach` maps the servers that the brain has to attach to their URLs. One that does not answer at them is let
+    off, so that a robot that is switched off fails no deploy. Memory, when new to the brain, has none and never is.
+    """
 
     def __init__(
         self, engine: Engine, host: Host, name: str, container: str, must_attach: Mapping[str, list[str]] | None = None
@@ -50,6 +79,7 @@ class Gate:
         self._ready_at = time.monotonic()
         if not any_identity:
             self._require_working_identity()
+            self._require_accepted_token()
 
     def settle(self) -> None:
         """After `wait`, let the settling time pass, and check that it has not restarted and is still ready."""
@@ -57,6 +87,14 @@ class Gate:
         if self._problem() is not None:
             self.wait()
         self._require_same_start()
+
+    def watch(self, seconds: float, interrupted: threading.Event) -> None:
+        """Check that it stays up and ready for this long. An interruption ends the watch early."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and not interrupted.wait(min(left, 0.5)):
+            self._require_same_start()
+            if self._problem() is not None:
+                self.wait(any_identity=True)
 
     def pass_through(self) -> None:
         self.wait()
@@ -92,11 +130,17 @@ class Gate:
 
     def _brain_problem(self) -> str | None:
         servers = probe.readiness(self._started.spec).servers
-        for name, urls in list(self._must_attach.items()):
-            # A robot that is switched off fails no deploy, so only a server that still answers counts.
-            if servers.get(name) is False and not (urls and all(map(self._answers, urls))):
+        missing = [name for name in self._must_attach if not servers.get(name)]
+        unlisted = [name for name in missing if name not in servers and self._must_attach[name]]
+        if len(unlisted) <= sum(attached for name, attached in servers.items() if name not in self._must_attach):
+            # This image has other names for them.
+            missing = [name for name in missing if name not in unlisted]
+        for name in missing:
+            if not self._must_attach[name]:
+                return f"it has not reached {name}; a firewall may keep containers from the host's memory port"
+            if not all(map(self._answers, self._must_attach[name])):
                 del self._must_attach[name]
-        answering = [name for name in self._must_attach if servers.get(name) is False]
+        answering = [name for name in missing if name in self._must_attach]
         return f"{', '.join(answering)} was attached, still answers, and has not attached again" if answering else None
 
     def _answers(self, url: str) -> bool:
@@ -110,6 +154,14 @@ class Gate:
         line = credentials_line(self._engine.logs(self._started))
         if fault := next((fault for fault in PERMANENT_STORE_FAULTS if fault in line), None):
             raise NotReady(f"its boot line says {fault}")
+
+    def _require_accepted_token(self) -> None:
+        """Readiness shows memory as attached even when it has refused the brain. Only the log tells."""
+        if [] in self._must_attach.values():
+            log = self._engine.logs(self._started)
+            connected = any("mcp_server_connected" in line and "memory" in line for line in log)
+            if not connected and any(map(_TOKEN_REFUSED.search, log)):
+                raise NotReady("memory refuses it with 401; check the Authorization header in its manifest")
 
 
 def credentials_line(log: list[str]) -> str:

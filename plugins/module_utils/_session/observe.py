@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from .._base.parallel import in_parallel
+from .._docker.data_mounts import mounted_directories
 from .._docker.fleet import survey
 from .._docker.spec import Binding
 from .._files.disk import Disk
@@ -50,6 +51,7 @@ def observe(session: Session) -> Observed:
         cache(listeners),
         secrets.token_hex(32),
         blocked=session.blocked,
+        mounted=cache(lambda: mounted_directories(session.engine, fleet)),
         has_address=has_address,
         has_git=lambda: bool(shutil.which("git")),
     )

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 
+from .._base.clock import epoch
 from .._docker.spec import Spec
 from .._plan.https import urls_of
-from .._plan.model import CREATE, STALE, ContainerStep, Plan
+from .._plan.model import CREATE, STALE, UNCHANGED, ContainerStep, Plan, Remarks
 from .._plan.ports import front_binding
 from .._settings.contract import MEMORY
-from .report import DOWN, UNDONE, Outcome, Report, Row
+from .report import DEFERRED, DOWN, UNDONE, Outcome, Report, Row
+
+LOOPING, UNSTABLE = "looping", "unstable"
 
 
 def build_report(plan: Plan, specs: Mapping[str, Spec], outcomes: Mapping[str, Outcome]) -> Report:
@@ -26,8 +30,10 @@ def build_report(plan: Plan, specs: Mapping[str, Spec], outcomes: Mapping[str, O
     urls = urls_of(specs, plan.observed.tailnet, plan.serve.wanted, predicted=report.check)
     report.rows = [_row(step, specs.get(step.name), urls, outcomes.get(step.name)) for step in plan.steps]
     report.warnings = plan.warnings.lines()
-    report.notes = plan.notes.lines() + _notes_on_rows(plan, report.rows, specs)
-    for row in report.rows:
+    report.notes = [*plan.notes.lines(), *_new_standing_notes(plan), *_notes_on_rows(plan, report.rows, specs)]
+    _report_deferred(plan, report)
+    for step, row in zip(plan.steps, report.rows, strict=True):
+        _report_crashes(plan, step, row, report)
         if row.killed:
             report.warnings.append(f"{row.name}: had to be killed and may have lost data; raise its stop_timeout")
         if row.error:
@@ -42,6 +48,57 @@ def _row(step: ContainerStep, spec: Spec | None, urls: Mapping[str, str], outcom
         row.port = binding.port if binding else None
         row.robot_id = spec.env.get("ROBOT_ID", "")
     return row
+
+
+def _report_deferred(plan: Plan, report: Report) -> None:
+    """A run fails for a brain that it named and could not change."""
+    request = plan.request
+    named = plan.host.only if request.user_only is None else request.user_only
+    for row in (row for row in report.rows if row.result == DEFERRED):
+        interrupt = request.phrase(f"-e brain_only={row.name} -e brain_interrupt=true", "--interrupt")
+        text = f"{row.name}: not changed yet: {row.waiting_for}. Run again later, or go ahead anyway with {interrupt}"
+        (report.errors if row.name in named and not request.check else report.warnings).append(text)
+
+
+def _report_crashes(plan: Plan, step: ContainerStep, row: Row, report: Report) -> None:
+    """Between two crashes a looping container is running, and only Docker's count of its restarts shows it."""
+    live = step.live
+    if step.action not in (UNCHANGED, STALE) or not (live and live.restart_count):
+        return
+    uptime = time.time() - epoch(live.started_at) if live.is_up else 0
+    repeatedly = live.restart_count > 1
+    if uptime > (600 if repeatedly else 60):
+        return
+    is_looping = repeatedly and uptime < 60
+    crashes = f"it crashed {f'{live.restart_count} times, last' if repeatedly else 'once,'} {uptime:.0f} s ago"
+    row.causes = [crashes, *row.causes]
+    if step.action == UNCHANGED:
+        row.action = LOOPING if is_looping else UNSTABLE
+    # Other operations go on, since one brain's trouble must not block their work on the rest.
+    fails = is_looping and plan.request.command == "site" and plan.host.selects(step.name) and not report.check
+    (report.errors if fails else report.warnings).append(f"{step.name}: {crashes}; see `brainctl logs {step.name}`")
+
+
+def _new_standing_notes(plan: Plan) -> list[str]:
+    new, shown = Remarks(), plan.observed.state.standing_notes
+    for subject, text in plan.standing_notes.pairs():
+        if text not in shown.get(subject, ()):
+            new.add(subject, text)
+    return new.lines()
+
+
+def standing_notes_after(plan: Plan) -> dict[str, list[str]]:
+    """The standing notes for the host's state: this plan's, and the earlier ones on what it did not look at."""
+    listed = {step.name for step in plan.steps}
+    notes = {
+        subject: list(texts)
+        for subject, texts in plan.observed.state.standing_notes.items()
+        if not plan.host.selects(subject) and subject in {"", *listed}
+    }
+    for subject, text in plan.standing_notes.pairs():
+        if text not in notes.setdefault(subject, []):
+            notes[subject].append(text)
+    return notes
 
 
 def _state_after_failure(row: Row) -> str:

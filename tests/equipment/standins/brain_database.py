@@ -46,7 +46,7 @@ class Database:
 
     def execute(self, statement, values=()):
         with self._lock, self._db:
-            self._db.execute(statement, values)
+            return self._db.execute(statement, values).fetchall()
 
     def counts(self):
         with self._lock:

@@ -7,7 +7,7 @@ import time
 
 from .wire import background, log
 
-# What became of each mission, for tests to check against: lines of "<id> started|completed|halted <time>".
+# What became of each mission, for tests to check against: lines of "<id> started|completed|halted|closed <time>".
 LEDGER = "/app/data/missions.log"
 # By name: the tables, the statement that adds a mission, and the one that adds an event.
 LAYOUTS = {
@@ -73,12 +73,10 @@ class Missions:
         *tables, self._add_mission, self._add_event = LAYOUTS[os.environ.get("STANDIN_MISSION_LAYOUT", "plain")]
         for table in tables:
             database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        if os.access(LEDGER, os.F_OK):
-            with open(LEDGER) as ledger:  # noqa: PTH123 (pathlib is slow to import)
-                mission, last_word, _ = ledger.readlines()[-1].split()
-            if last_word == "started":
-                self.current = mission
-                self.finish("halted")
+        database.execute("CREATE TABLE IF NOT EXISTS under_way (id TEXT)")
+        for (mission,) in list(database.execute("SELECT id FROM under_way")):
+            self.current = mission
+            self.finish("closed")
 
     def handle(self, seconds=None, planner=False, finish=False):
         """Start a mission, which lasts `seconds` or until told to finish. Without `planner` it logs nothing."""
@@ -87,6 +85,7 @@ class Missions:
             if finish:
                 return
             mission = self.current = f"m-{os.urandom(4).hex()}"
+            self._write("under_way VALUES (:id)", "")
             self._write(self._add_mission, "")
             self._write(self._add_event, "started")
             self._write(self._add_event, "step")
@@ -102,6 +101,7 @@ class Missions:
         with self._lock:
             if self.current:
                 self._write(self._add_event, "finished")
+                self._database.execute("DELETE FROM under_way")
                 self._note(how)
                 self.current = None
 
