@@ -145,6 +145,7 @@ def write_machine(images: Images, **more: Any) -> None:
         "brain_memory": {"image": images.memory, "port": memory_port},
         "brain_port_base": memory_port + 1,
         "brain_tailscale_socket": "",
+        "brain_firewall": False,
         "demo_lab_model": earlier.get("demo_lab_model", "a-model"),
         **more,
     }

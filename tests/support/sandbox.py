@@ -26,7 +26,8 @@ print(database.execute("SELECT count(*) FROM rows").fetchone()[0])
 
 def address_of(container):
     container.reload()
-    return container.attrs["NetworkSettings"]["Networks"]["bridge"]["IPAddress"]
+    networks = container.attrs["NetworkSettings"]["Networks"]
+    return (networks.get("bridge") or next(iter(networks.values())))["IPAddress"]
 
 
 class Sandbox:
@@ -75,6 +76,7 @@ class Sandbox:
             "image": self.images.brain,
             "port_base": self.port_base,
             "tailscale_socket": "",
+            "firewall": False,
             "settle_time": 0.2,
             # A test of the bake or the rehearsal turns it on. Most others need a bad image to reach the swap.
             "bake_time": 0,

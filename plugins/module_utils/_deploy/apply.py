@@ -7,12 +7,13 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from .._base.errors import BrainError
-from .._docker.spec import WILDCARDS, Spec
+from .._docker.pricing import seed_pricing
+from .._docker.spec import Spec
 from .._files.atomic import make_directory, write_file
-from .._plan.https import plan_serve, targets
+from .._files.links import link_file
+from .._plan.https import collides_with_serve, plan_serve, targets
 from .._plan.model import ABSENT, CHANGES, SWAPS, ContainerStep, Plan, ServePlan
-from .._plan.planner import make_plan
-from .._session.observe import observe
+from .._session.observe import current_plan
 from .._session.report import DEFERRED, DONE, DOWN, Outcome
 from .._session.session import Session
 from .._tailscale import serve
@@ -27,16 +28,21 @@ def write_files(session: Session, plan: Plan) -> None:
     account = session.layout.account
     for path, mode in plan.directories.items():
         make_directory(path, account, mode)
+    for path, mode in plan.modes.items():
+        path.chmod(mode)
     for change in plan.files:
         if change.content is None:
             change.path.unlink(missing_ok=True)
         else:
             make_directory(change.path.parent, account, 0o700 if change.mode == 0o600 else 0o755)
-            write_file(change.path, change.content, account, change.mode)
+            if change.link_to:
+                link_file(change.path, change.link_to)
+            else:
+                write_file(change.path, change.content, account, change.mode)
         session.journal.add(
             str(change.path), "removed" if change.content is None else "written", ", ".join(change.causes)
         )
-    session.state.claims = plan.claims
+    plan.remember_files(session.state)
 
 
 def check_serve_access(session: Session, plan: Plan) -> None:
@@ -82,8 +88,7 @@ def roll_out(session: Session, plan: Plan, errors: list[str]) -> dict[str, Outco
 def _plan_again(session: Session, first: Plan, outcomes: dict[str, Outcome]) -> tuple[Plan, set[str]]:
     """A new plan after a wait, and the deferred steps that it may carry out. It never undoes another run's work."""
     recover(session)
-    plan = make_plan(session.layout, session.request, observe(session))
-    session.redactor.add(*plan.secrets)
+    plan = current_plan(session)
     steps, names = {step.name: step for step in plan.steps}, set()
     for position, before in enumerate(first.steps):
         if before.name not in outcomes or outcomes[before.name].result != DEFERRED:
@@ -107,6 +112,10 @@ def _changes_ports(step: ContainerStep) -> bool:
 def _change_containers(rollout: Rollout) -> dict[str, Outcome]:
     session, plan = rollout.session, rollout.plan
     _write_mounted_copies(session, plan)
+    if plan.pricing_from and not seed_pricing(session.engine, plan.host.prefix, plan.pricing_from, plan.layout.pricing):
+        plan.warnings.add(
+            "", f"the image wrote no pricing.yaml for customers' brains; put one in {plan.layout.pricing}"
+        )
     _free_served_ports(session, plan)
     outcomes = rollout.run()
     if any(outcome.result != DEFERRED for outcome in outcomes.values()):
@@ -164,13 +173,15 @@ def _write_mounted_copies(session: Session, plan: Plan) -> None:
     for path, content in copies.items():
         if str(path) in mounted and not path.is_file():
             make_directory(path.parent, session.layout.account, 0o700)
-            write_file(path, content, session.layout.account)
+            write_file(path, content, session.layout.account, 0o644)
 
 
 def _free_served_ports(session: Session, plan: Plan) -> None:
     """tailscaled listens on what it serves, so an entry has to go before a brain takes its port on every address."""
     swaps = (step.result for step in plan.steps if step.action in SWAPS and step.result)
-    needed = {binding.port for spec in swaps for binding in spec.ports if binding.address in WILDCARDS}
+    needed = {
+        binding.port for spec in swaps for binding in spec.ports if collides_with_serve(binding, plan.observed.tailnet)
+    }
     if blocking := sorted(needed & plan.serve.owned.keys()):
         kept = {port: entry for port, entry in plan.serve.owned.items() if port not in blocking}
         _edit_serve(session, plan, ServePlan(plan.serve.owned, kept, [f"free port {port}" for port in blocking]))

@@ -14,13 +14,14 @@ from .._files.layout import Account, Layout
 from .._plan.model import CHANGES, SWAPS, Observed, Plan
 from .._plan.planner import make_plan, resulting_specs
 from .._plan.request import Request
-from .._session.observe import observe
+from .._session.observe import current_plan
 from .._session.plan_report import build_report, standing_notes_after
 from .._session.prerequisites import layout_of
 from .._session.report import DEFERRED, NOT_BEGUN, Outcome, Report
 from .._session.session import Session
 from .._settings.host import Host
 from .._state.records import State
+from .data_renames import apply_renames
 
 
 def converge(host: Host, request: Request) -> Report:
@@ -36,8 +37,7 @@ def converge(host: Host, request: Request) -> Report:
 
 def plan_for(session: Session) -> Plan:
     """The plan for the session's settings and request. Raises `Refused`."""
-    plan = make_plan(session.layout, session.request, observe(session))
-    session.redactor.add(*plan.secrets)
+    plan = current_plan(session)
     if plan.faults:
         raise Refused(plan.faults)
     return plan
@@ -54,6 +54,8 @@ def converge_in(session: Session) -> Report:
         refuse_before_recovery(session)
         recover(session)
     plan = plan_for(session)
+    if apply_renames(session):
+        plan = plan_for(session)
     if session.request.check:
         report = _predict(session, plan)
     elif plan.missing_prerequisites:
@@ -68,7 +70,7 @@ def converge_in(session: Session) -> Report:
 
 def refuse_before_recovery(session: Session) -> None:
     """A run with a mistake in it changes nothing. A fault of an interrupted brain may be one that recovery mends."""
-    plan = make_plan(session.layout, session.request, observe(session))
+    plan = current_plan(session)
     _, candidates = leftovers(plan.observed.fleet.everything, session.host.prefix)
     interrupted = {each.labels.get(INSTANCE_LABEL) for each in candidates}
     interrupted.update(session.unfinished, session.damaged_swaps)
@@ -96,7 +98,7 @@ def _predict(session: Session, plan: Plan) -> Report:
 
 
 def _apply(session: Session, plan: Plan) -> Report:
-    if not (plan.files or plan.directories or plan.serve.causes or any(step.action in CHANGES for step in plan.steps)):
+    if not (plan.changes_files or plan.serve.causes or any(step.action in CHANGES for step in plan.steps)):
         report = build_report(plan, resulting_specs(plan), {})
         _record_settings(session, plan)
         session.state.serve = {str(port): list(entry) for port, entry in plan.serve.wanted.items()}
@@ -135,7 +137,7 @@ def _apply(session: Session, plan: Plan) -> Report:
 def _record_settings(session: Session, plan: Plan) -> None:
     """Store the settings in force. A swap stores its own when it commits, so a failed deploy's are never stored."""
     state = session.state
-    state.claims = plan.claims
+    plan.remember_files(state)
     state.instances.update({step.name: step.record for step in plan.steps if step.record and step.action not in SWAPS})
     if session.request.from_inventory:
         listed = {instance.name: instance for instance in session.host.instances}

@@ -18,12 +18,21 @@ from .._docker.fleet import survey
 from .._docker.spec import Binding
 from .._files.disk import Disk
 from .._plan.manifests import Manifests
-from .._plan.model import Observed
+from .._plan.model import Observed, Plan
+from .._plan.planner import make_plan
+from .._plan.renames import as_renamed
 from .._settings.values import is_ip_address
 from .._tailscale.localapi import LocalApi, Tailnet
 from .session import Session
 
 _LISTENING = "0A"
+
+
+def current_plan(session: Session) -> Plan:
+    """The plan for the host as it is now. It may have faults."""
+    plan = make_plan(session.layout, session.request, as_renamed(session.layout, session.request, observe(session)))
+    session.redactor.add(*plan.secrets)
+    return plan
 
 
 def observe(session: Session) -> Observed:

@@ -23,6 +23,10 @@ def build_report(plan: Plan, specs: Mapping[str, Spec], outcomes: Mapping[str, O
         report.add_change(f"pull {reference}", "not on this host")
     if plan.directories:
         report.add_change("create directories", *map(str, plan.directories))
+    for path in plan.modes.keys() - plan.directories.keys():
+        report.add_change("set permissions", f"{path} becomes {plan.modes[path]:04o}")
+    if plan.pricing_from:
+        report.add_change(f"seed {plan.layout.pricing}", "a customer's brain may only read it")
     for file in plan.files:
         report.add_change(f"{'remove' if file.content is None else 'write'} {file.path}", *file.causes)
     if plan.serve.causes:

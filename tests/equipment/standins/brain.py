@@ -97,7 +97,8 @@ def _seed_pricing():
     except FileExistsError:
         return
     owner = os.stat(_PRICING)  # noqa: PTH116 (pathlib is slow to import)
-    os.fchown(descriptor, owner.st_uid, owner.st_gid)
+    if os.geteuid() == 0:
+        os.fchown(descriptor, owner.st_uid, owner.st_gid)
     os.write(descriptor, b"models: {}\n")
     os.close(descriptor)
 
