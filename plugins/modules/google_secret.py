@@ -38,11 +38,12 @@ replaced:
   elements: str
 """
 
-from ..module_utils._ansible.options import Options
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._ansible.secret_store_module import GOOGLE_OPTIONS, SECRET_OPTIONS, run_on_store
 from ..module_utils._operations.identity.standalone import converge_secrets
 
-OPTIONS = Options(**GOOGLE_OPTIONS, **SECRET_OPTIONS)
+REGIONS = option("list", "Where new secrets are kept, if policy forbids global replication.", elements="str")
+OPTIONS = Options(**GOOGLE_OPTIONS, **SECRET_OPTIONS, regions=REGIONS)
 
 
 def main() -> None:

@@ -86,7 +86,7 @@ INFISICAL_OPTIONS = {
         aliases=["universal_auth_client_secret"],
     ),
 }
-_LOCATION = ("project", "url", "quota_project", "environment")
+_LOCATION = ("project", "url", "quota_project", "environment", "regions")
 _LOGIN = ("token", "client_id", "client_secret")
 # Takes the location, the operator's login, the module's parameters, and whether this is check mode.
 Converge = Callable[[Mapping[str, Any], Mapping[str, str], Mapping[str, Any], bool], Report]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._base.errors import Fault
+from .._docker.spec import Container, Spec
 from .._settings.identity import Identity
 from .._state.identities import CredentialRecord
 from .model import SWAPS, Plan
@@ -50,3 +51,15 @@ def edited_keys(identity: Identity, provisioned: Identity) -> list[str]:
     """How a declared identity differs from the one on record, in what decides its account and its grant."""
     keys = ("store", "project", "account", "robot_id", "site_id") if provisioned else ()
     return [key for key in keys if getattr(provisioned, key) != getattr(identity, key)]
+
+
+def restart_causes(plan: Plan, name: str, desired: Spec, live: Container) -> list[str]:
+    """Why a container has to be recreated although only generated values differ, which otherwise leave it stale."""
+    if not plan.request.from_inventory:
+        return []
+    features = plan.observed.state.features
+    if features.rekey.deferred.get(name) == live.id:
+        return ["its rotation was deferred"]
+    was_switched = features.identities.records.get(name, CredentialRecord()).switched
+    differs = live.spec.env.get("INFISICAL_CLIENT_SECRET") != desired.env.get("INFISICAL_CLIENT_SECRET")
+    return ["credential changed"] if name in plan.request.pending_identities or (was_switched and differs) else []

@@ -77,6 +77,8 @@ class Account:
     changes: Sequence[str] = ()
     # What is wrong with it and was not put right: grants beyond its own, a missing grant, a disabled account.
     problems: Sequence[str] = ()
+    # Whether this run created it, so that no credential from before can be one of its own.
+    is_new: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class Probe:
     target: str
     allowed: bool | None
     detail: str = ""
+    # There was nothing to try it on, which is no fault.
+    skipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,14 @@ class SecretResult:
     id: str
     changes: Sequence[str] = ()
     replaced: bool = False  # An earlier value existed, and should be revoked at its provider.
+
+
+@dataclass(frozen=True)
+class SecretVersions:
+    # It changes whenever the value is written. Empty if there is no value to read.
+    current: str
+    # Replaced versions that a brain can still read.
+    old: Sequence[str] = ()
 
 
 def owner_of(identity: Identity, host: str) -> str:
@@ -159,6 +171,15 @@ class SecretStore(Protocol):
     def delete(self, account: Account, credential_id: str) -> None:
         """Remove the credential for good. One that is already gone is no error."""
 
+    def suspend(self, account: Account) -> None:
+        """Cut off an account that has no credential to revoke. Its tokens stop working too."""
+
+    def secret_versions(self, wanted: Callable[[str], bool]) -> dict[str, SecretVersions]:
+        """By id, the stored secrets that `wanted` accepts. No value is read."""
+
+    def disable_versions(self, secret_id: str, versions: Sequence[str]) -> None:
+        """Stop replaced versions from being read."""
+
     def probe(self, account: Account, credential: Credential, others: Sequence[Identity]) -> list[Probe]:
         """Find out what the credential can really do, without changing anything."""
 
@@ -181,10 +202,13 @@ class Location:
     url: str = ""
     environment: str = "prod"
     quota_project: str = field(default="", compare=False)
+    regions: str = field(default="", compare=False)
 
 
 def location_of(identity: Identity) -> Location:
-    return Location(identity.store, identity.project, identity.url, identity.environment, identity.quota_project)
+    return Location(
+        identity.store, identity.project, identity.url, identity.environment, identity.quota_project, identity.regions
+    )
 
 
 def parse_location(place: Mapping[str, object]) -> Location:

@@ -14,13 +14,17 @@ from .fields import Invalid, accepts, names_of, read_settings, section_of, setti
 DEFAULT_GRACE_DAYS = 7
 MOST_SECRETS = 5000
 # By secret store: the keys of `identity` that the other store does not have.
-_OWN_KEYS = {"google": ("credential", "impersonator", "quota_project"), "infisical": ("environment", "isolation")}
+_OWN_KEYS = {
+    "google": ("credential", "impersonator", "quota_project", "regions"),
+    "infisical": ("environment", "isolation"),
+}
 _LOOPBACK = r"(localhost|127(\.\d{1,3}){3}|\[::1\])"
 _PROJECT_ID = (r"([a-z0-9.-]+:)?[a-z][-a-z0-9]{4,28}[a-z0-9]", "a project id such as acme-dev, not its number or name")
 _SHAPES = {
     "google": {
         "project": _PROJECT_ID,
         "quota_project": _PROJECT_ID,
+        "regions": (r"([a-z]+(-[a-z]+)+\d+(,|$))*", "a list of regions such as europe-west3"),
         "account": (r"[a-z][-a-z0-9]{4,28}[a-z0-9]", "6 to 30 lower-case letters, digits and inner hyphens"),
         "url": (rf"(https://[A-Za-z0-9.-]+|http://{_LOOPBACK})(:\d+)?", "https://HOST[:PORT], or http on loopback"),
         "impersonator": (
@@ -87,6 +91,9 @@ class IdentitySettings:
     credential: str = setting(values.one_of("key", "vm"), "Google: a key file, or the VM's own account.", "key")
     impersonator: str | None = setting(values.text, "Google: who may act as the account where keys are forbidden.")
     quota_project: str | None = setting(values.text, "Google: the project to charge the operator's calls to.")
+    regions: tuple[str, ...] = setting(
+        values.names, "Google: where new provider keys are kept, if policy forbids global replication.", tuple
+    )
     environment: str = setting(values.text, "Infisical: the environment. Secrets are in its root folder.", "prod")
     isolation: str = setting(
         values.one_of("auto", "privilege", "role", "project"), "Infisical: how access is confined.", "auto"
@@ -140,6 +147,13 @@ class SecretStoreOptions:
 class Identity:
     """One account in a secret store: a brain's or, with kind `robot`, its robot's. An empty one is false."""
 
+    # A host's state has either none of these or all.
+    MAY_BE_EMPTY = True
+    ALWAYS_STORED = (
+        *("name", "robot_id", "store", "project", "account", "kind", "url", "site_id", "shared", "robot_account"),
+        *("credential", "impersonator", "quota_project", "environment", "isolation"),
+    )
+
     name: str = ""
     robot_id: str = ""
     store: str = ""
@@ -153,8 +167,14 @@ class Identity:
     credential: str = "key"
     impersonator: str = ""
     quota_project: str = ""
+    # Separated by commas.
+    regions: str = ""
     environment: str = "prod"
     isolation: str = "auto"
+
+    def damaged_fields(self) -> Iterator[str]:
+        if self.store not in _OWN_KEYS and self != Identity():
+            yield "store"
 
     def __bool__(self) -> bool:
         return bool(self.store)
@@ -193,6 +213,8 @@ def parse_identity(raw: object, *, name: str, robot_id: str) -> tuple[Identity |
     found.setdefault("account", f"brain-{name}")
     if found.pop("robot", False):
         found.setdefault("robot_account", f"robot-{robot_id}")
+    if "regions" in found:
+        found["regions"] = ",".join(found["regions"])
     if "url" in found:
         found["url"] = found["url"].rstrip("/")
     faults = [Fault(name, f"identity.{key}", problem) for key, problem in (*problems, *_shape_problems(found, store))]

@@ -29,6 +29,11 @@ class FormerAccount:
 class CredentialRecord:
     """What a host remembers of one instance's credentials. Google's keys carry no label, so nothing else knows."""
 
+    ALWAYS_STORED = (
+        *("revision", "identity", "issued", "files", "leases"),
+        *("switched", "owed_a_container", "keys_forbidden", "former"),
+    )
+
     # Each write names the revision that it read, so that two runs cannot interleave.
     revision: int = 0
     # As it was provisioned. Empty, and so false, until then.
@@ -43,10 +48,14 @@ class CredentialRecord:
     owed_a_container: bool = False
     keys_forbidden: bool = False
     former: list[FormerAccount] = field(default_factory=list)
+    # By id: the version of each secret that the brain could read when it was compromised, until that is replaced.
+    exposed: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class IdentityRecords:
+    ALWAYS_STORED = ("owner", "records")
+
     # The name under which this host owns accounts in the secret stores. Empty until it has provisioned one.
     owner: str = ""
     # By instance name.

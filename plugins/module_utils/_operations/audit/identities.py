@@ -15,7 +15,6 @@ from ..._secret_backends.interface import (
     Credential,
     CredentialInfo,
     Location,
-    Probe,
     SecretStore,
     by_location,
     owner_of,
@@ -79,7 +78,7 @@ class Auditor:
                 entry.proofs = store.probe(account, credential, self.host_identities)
             except BrainError as error:
                 entry.flag("proof", f"the credential on the host could not be tried: {error}")
-            _judge_proofs(entry, credential)
+            _judge_proofs(entry)
 
     def _judge_keys(self, instance: InstanceCredential, entry: AuditedIdentity) -> None:
         for info in instance.listed.values():
@@ -131,10 +130,10 @@ class Auditor:
         return credential
 
 
-def _judge_proofs(entry: AuditedIdentity, credential: Credential) -> None:
+def _judge_proofs(entry: AuditedIdentity) -> None:
     for proof in entry.proofs:
         what = " ".join(filter(None, [proof.target or "secrets", proof.detail and f"({proof.detail})"]))
-        if proof.allowed is None and (credential.keyless or _had_nothing_to_try(proof)):
+        if proof.allowed is None and proof.skipped:
             entry.notes.append(f"{proof.action} was not tried: {proof.detail}")
         elif proof.allowed is None:
             entry.flag("proof", f"{proof.action} is unproven: {proof.detail}")
@@ -142,7 +141,3 @@ def _judge_proofs(entry: AuditedIdentity, credential: Credential) -> None:
             entry.flag("proof", f"cannot read its own {what}")
         elif proof.action != "read own" and proof.allowed:
             entry.flag("proof", f"{_BREACHES[proof.action]} {what}")
-
-
-def _had_nothing_to_try(proof: Probe) -> bool:
-    return proof.action in ("read other", "write") and not proof.target

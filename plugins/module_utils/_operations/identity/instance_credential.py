@@ -26,10 +26,8 @@ from .job import IdentityReport
 # For this long a credential may be missing from the store's list, and absence proves nothing.
 LISTING_LAG = 900
 _CLOCK_SKEW = 300
-_LINGERING_TOKENS = {
-    "google": "access tokens already obtained with a revoked key work for up to an hour more",
-    "infisical": "an older server honours a revoked secret's tokens for up to 30 days, unless the identity is deleted",
-}
+# In place of the time at which a credential was issued.
+_DEAD = 0.0
 
 
 def is_plain_id(text: str) -> bool:
@@ -54,6 +52,8 @@ class InstanceCredential:
         self.delivered = False
         self._journalled = 0
         self._follow_identity()
+        if account.is_new:
+            self._give_up_credentials()
         if self.current and self.current.id:
             self.record.issued.setdefault(self.current.id, time.time())
             self.record.files[self.current.id] = stored.entries.get(KEY_PATH, "")
@@ -135,11 +135,9 @@ class InstanceCredential:
         unjournalled, self._journalled = self.changes[self._journalled :], len(self.changes)
         return Update(self.record, self.pending, deliver, changes=unjournalled)
 
-    def add_to(self, report: IdentityReport, *, emergency: bool) -> None:
+    def add_to(self, report: IdentityReport) -> None:
         if foreign := ", ".join(self.foreign):
             self.warnings.append(f"{self.identity.account} has credentials that this host did not make: {foreign}")
-        if emergency:
-            self.warnings.append(_LINGERING_TOKENS[self.identity.store])
         if self.identity.credential == "vm" and self.delivered:
             self.steps.append(f"Attach {self.account.details['email']} to this VM, with the cloud-platform scope.")
         report.add_changes(self.name, self.changes)
@@ -154,6 +152,18 @@ class InstanceCredential:
             "credential": self.current.id if self.current else "",
             "secrets_file": self.stored.secrets_file,
         }
+
+    def move_to(self, account: Account) -> None:
+        """Go on with the account that has replaced its earlier one."""
+        self.account, self.listed = account, {}
+        self._give_up_credentials()
+
+    def _give_up_credentials(self) -> None:
+        """They died with an earlier account of this name. Each stays on record only while a container has it."""
+        self.record.issued = dict.fromkeys(self.record.issued, _DEAD)
+        self.record.leases = []
+        if not (self.current and self.current.keyless and self.identity.credential == "vm"):
+            self.current = self.pending = None
 
     def _follow_identity(self) -> None:
         record = self.record
@@ -221,7 +231,9 @@ def delete_disabled(instance: InstanceCredential, on_host: HostCredentials, chec
 def disable_unneeded(instance: InstanceCredential, on_host: HostCredentials, check: bool) -> None:
     in_use = {credential_id: instance.users(on_host, credential_id) for credential_id in instance.unneeded}
     for credential_id, users in in_use.items():
-        if not users:
+        if not users and instance.record.issued[credential_id] == _DEAD:
+            instance.forget(credential_id)
+        elif not users:
             _disable(instance, credential_id, check)
     if not any(in_use.values()):
         instance.record.switched = 0

@@ -60,6 +60,8 @@ class Job:
     rotate: bool = False
     older_than: float = 0
     emergency: bool = False
+    # In an emergency, also replace each account. Nothing less ends the tokens that it has been issued.
+    end_tokens: bool = False
     # Recreate the brains whose credential changed. Otherwise the caller does, and the next job retires the old one.
     deploy: bool = False
 

@@ -17,7 +17,7 @@ from .job import OperatorAuth
 
 _SCOPES = ("robot", "site", "company")
 _MOST_BYTES = 65536
-_PLACE_KEYS = ("store", "project", "url", "environment", "quota_project")
+_PLACE_KEYS = ("store", "project", "url", "environment", "quota_project", "regions")
 Placed = dict[tuple[Location, str], Secret]
 _KEYS = ("key", "value", "state", *_SCOPES)
 

@@ -133,6 +133,8 @@ class _Run:
                 instance.record.owed_a_container |= instance.name in self._on_host.containers
             self._save(due)
             self._for_each(due, lambda instance: instance_credential.revoke_all(instance, job.check))
+            if job.end_tokens:
+                self._replace_accounts([instance for instance in due if not instance.failure])
         if job.check:
             self._for_each(due, lambda instance: _predict(instance, causes[instance.name]))
         else:
@@ -166,7 +168,7 @@ class _Run:
             instance.store.prove(instance.account, instance.current, fresh=True)
         if instance.current and instance.current.keyless:
             return _examine_keyless(instance, instance.current, job)
-        if job.emergency and instance.current and instance.current.id not in instance.listed:
+        if job.emergency and not job.end_tokens and instance.current and instance.current.id not in instance.listed:
             raise BrainError("was not revoked: its credential is too new for the store to show; run again in a minute")
         if job.emergency:
             return "emergency rotation"
@@ -175,6 +177,24 @@ class _Run:
         resumed = job.deploy and time.time() - instance.record.switched < DAY
         due = job.rotate and not resumed and (not job.older_than or instance.age > job.older_than * DAY)
         return "rotation" if due else ""
+
+    def _replace_accounts(self, instances: Sequence[InstanceCredential]) -> None:
+        """That also ends the keys and grants that whoever had the credential may have added."""
+        owner, by_name = self._on_host.owner, {instance.name: instance for instance in instances}
+        for identities in by_location(instance.identity for instance in instances).values():
+            store, group = by_name[identities[0].name].store, [by_name[identity.name] for identity in identities]
+            try:
+                if not self._job.check:
+                    store.remove(identities, owner=owner, check=False)
+                    accounts = store.ensure(identities, owner=owner, check=False, take_over=list(self._job.absent))
+                    for instance, account in zip(group, accounts, strict=True):
+                        instance.move_to(account)
+            except BrainError as error:
+                for instance in group:
+                    instance.failure = f"its credentials were revoked, but its account was not replaced: {error}"
+            else:
+                for instance in group:
+                    instance.changes.append(f"replace the account {instance.identity.account}, which ends its tokens")
 
     def _issue(self, due: Sequence[InstanceCredential], causes: Mapping[str, str]) -> None:
         empty = [instance for instance in due if instance.pending is None and not instance.failure]
@@ -274,7 +294,7 @@ class _Run:
     def _finish(self) -> IdentityReport:
         report = self._report
         for instance in self._instances:
-            instance.add_to(report, emergency=self._job.emergency)
+            instance.add_to(report)
             report.unfinished |= bool(
                 self._users_of_unneeded(instance) or (instance.delivered and instance.record.former)
             )
@@ -283,7 +303,13 @@ class _Run:
 
 def _examine_keyless(instance: InstanceCredential, current: Credential, job: Job) -> str:
     if job.emergency:
-        raise BrainError(f"has no key to revoke; disable the account {instance.account.id} to cut it off")
+        if not job.check:
+            instance.store.suspend(instance.account)
+        instance.changes.append(f"disable the account {instance.account.id}")
+        raise BrainError(
+            "has no key to replace, so its account was disabled; once the login or VM that acts as it is safe again: "
+            f"gcloud iam service-accounts enable {instance.account.id}"
+        )
     supplied = instance.supplied
     instance.pending = supplied if supplied and supplied.file != current.file else None
     if job.rotate and not instance.pending:

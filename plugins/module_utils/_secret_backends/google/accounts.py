@@ -18,6 +18,7 @@ from .project import Project
 
 _FORMAT = "binabik.brain"
 _VERSION = 1
+_MOST_CONDITIONS = 100
 _REMEDY = (
     "choose another with identity.account (--account), or take it over with brain_identity_take_over: [{name}] "
     "(--take-over)"
@@ -114,7 +115,14 @@ class Accounts:
         missing = {identity for identity in self._identities if self.found(identity) is None}
         in_parallel(lambda identity: self._claim(identity, host, check), self._identities)
         self._edit_policy(Bindings.add, check, awaited=emails)
-        return in_parallel(lambda identity: self.describe(identity, is_new=identity in missing), self._identities)
+        accounts = in_parallel(lambda identity: self.describe(identity, is_new=identity in missing), self._identities)
+        if missing and (count := self.bindings.conditional()) > _MOST_CONDITIONS:
+            problem = (
+                f"is in a project with {count} conditional bindings, and Google advises at most {_MOST_CONDITIONS}; "
+                "give further brains another project"
+            )
+            accounts = [replace(one, problems=[*one.problems, problem]) if one.is_new else one for one in accounts]
+        return accounts
 
     def remove(self, host: str, check: bool) -> list[Account]:
         # A young account can be missing from the list.
@@ -142,7 +150,7 @@ class Accounts:
             problems.append(details["disabled"])
         credentials = [] if is_new else keys.listed(self._project, identity)
         owner = claim.owner if claim else ""
-        return Account(identity, grant.email, owner, credentials, details, self._changes[identity], problems)
+        return Account(identity, grant.email, owner, credentials, details, self._changes[identity], problems, is_new)
 
     def _list(self) -> list[Any]:
         request = {"name": self._project.path, "page_size": 100}
@@ -245,14 +253,9 @@ def inspect(project: Project, identities: Sequence[Identity]) -> list[Account]:
 
 
 def _secret_bindings(project: Project) -> dict[str, Bindings]:
-    client, request = project.clients.secrets, {"parent": project.path, "page_size": 1000}
-    secrets = project.caller.pages(f"list the secrets of {project.id}", client.list_secrets, request, "secrets")
-    policies = in_parallel(lambda secret: Policy(project.caller, client, secret.name).read(), secrets)
-    return {
-        secret.name.rpartition("/")[2]: Bindings(policy)
-        for secret, policy in zip(secrets, policies, strict=True)
-        if policy.bindings
-    }
+    client, names = project.clients.secrets, project.secret_ids()
+    policies = in_parallel(lambda name: Policy(project.caller, client, project.secret_path(name)).read(), names)
+    return {name: Bindings(policy) for name, policy in zip(names, policies, strict=True) if policy.bindings}
 
 
 def _other_users(project: Project, identity: Identity) -> list[str]:

@@ -67,12 +67,27 @@ def mint(project: Project, identity: Identity, *, is_new: bool) -> Credential:
     return Credential(key.name.rpartition("/")[2], _entries(project), key.private_key_data.decode())
 
 
+def change(project: Project, identity: Identity, verb: str, key_id: str) -> None:
+    """Disable or delete a key. For one that is gone Google may answer 404 or 403, so the list has to tell."""
+    method = getattr(project.clients.iam, f"{verb}_service_account_key")
+    request = {"name": f"{project.account_path(identity.account)}/keys/{key_id}"}
+    try:
+        project.caller.find(f"{verb} key {key_id} of {identity.account}", method, request)
+    except GoogleError as error:
+        if error.code != "PERMISSION_DENIED" or any(key.id == key_id for key in listed(project, identity)):
+            raise
+
+
 def recognise(project: Project, identity: Identity, entries: Mapping[str, str], file: str) -> Credential | None:
     if identity.credential == "vm":
         in_place = _entries(project).items() <= entries.items() and not entries.get(KEY_PATH)
         return Credential("", _entries(project), keyless=True) if in_place else None
+    import cryptography
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+    # The full check of a key takes longer than a call to Google. Debian 12's release cannot skip it.
+    can_skip = int(cryptography.__version__.partition(".")[0]) >= 39
+    quick: dict[str, Any] = {"unsafe_skip_rsa_key_validation": True} if can_skip else {}
     email = project.email(identity.account)
     try:
         fields = json.loads(file)
@@ -81,8 +96,7 @@ def recognise(project: Project, identity: Identity, entries: Mapping[str, str], 
             return Credential("", _entries(project), file, keyless=True) if ours else None
         if fields["client_email"] != email or not fields["token_uri"] or not fields["private_key_id"].isalnum():
             return None
-        # This only looks for a damaged file. The full check takes longer than a call to Google.
-        load_pem_private_key(fields["private_key"].encode(), None, unsafe_skip_rsa_key_validation=True)
+        load_pem_private_key(fields["private_key"].encode(), None, **quick)
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
     return Credential(fields["private_key_id"], _entries(project), file)

@@ -59,6 +59,8 @@ class Bindings:
         self._policy = policy
         self._places: dict[str, list[tuple[Any, str]]] = {}
         self._ours = {}
+        # The conditions of another tool that `add` took from each grant's account, as (title, expression).
+        self.replaced: dict[Grant, list[tuple[str, str]]] = {}
         for binding in policy.bindings:
             if binding.role == ACCESSOR and binding.condition.title.startswith(_TITLE):
                 self._ours[binding.condition.expression] = binding
@@ -72,6 +74,9 @@ class Bindings:
 
     def add(self, grant: Grant) -> list[str]:
         changes = []
+        for condition in (binding.condition for binding in self.of(grant) if grant.replaces(binding)):
+            if not condition.title.startswith(_TITLE):
+                self.replaced.setdefault(grant, []).append((condition.title, condition.expression))
         if self._drop(
             grant, lambda binding, member: grant.replaces(binding) or _is_deleted_account(grant, binding, member)
         ):
@@ -83,6 +88,17 @@ class Bindings:
             self._ours[grant.condition].members.append(grant.member)
             changes.append(f"let {grant.email} read the secrets of robot {grant.robot_id}")
         return changes
+
+    def put_back(self, grant: Grant, conditions: Collection[tuple[str, str]]) -> bool:
+        """Undo `add`, and return whether that changed anything."""
+        held = {binding.condition.expression for binding in self.of(grant)}
+        missing = [{"title": title, "expression": text} for title, text in conditions if text not in held]
+        for condition in missing:
+            self._policy.bindings.add(role=ACCESSOR, condition=condition, members=[grant.member])
+        return self._drop(grant, lambda binding, member: grant.is_in(binding)) or bool(missing)
+
+    def conditional(self) -> int:
+        return sum(bool(binding.members and binding.condition.expression) for binding in self._policy.bindings)
 
     def remove(self, grant: Grant) -> list[str]:
         """Take the account out of every binding: it is about to be deleted, and would linger in them for 60 days."""

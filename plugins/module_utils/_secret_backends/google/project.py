@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -73,6 +73,7 @@ class Project:
     url: str
     clients: Clients
     caller: Caller
+    regions: Sequence[str] = ()
 
     @property
     def path(self) -> str:
@@ -83,6 +84,21 @@ class Project:
         """Always asked of Google: a condition with anything else in its place would match nothing."""
         project = self.caller.call(f"read project {self.id}", self.clients.projects.get_project, {"name": self.path})
         return str(project.name).removeprefix("projects/")
+
+    @cached_property
+    def known_secret_ids(self) -> list[str]:
+        """One listing for all the proofs of a run."""
+        return self.secret_ids()
+
+    def secret_ids(self) -> list[str]:
+        request = {"parent": self.path, "page_size": 1000}
+        secrets = self.caller.pages(
+            f"list the secrets of {self.id}", self.clients.secrets.list_secrets, request, "secrets"
+        )
+        return sorted(secret.name.rpartition("/")[2] for secret in secrets)
+
+    def secret_path(self, secret_id: str) -> str:
+        return f"{self.path}/secrets/{secret_id}"
 
     def email(self, account: str) -> str:
         domain, _, name = self.id.rpartition(":")

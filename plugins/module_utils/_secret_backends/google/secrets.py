@@ -8,9 +8,9 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from ..._base.errors import Fault, Refused
+from ..._base.errors import BrainError, Fault, Refused
 from ..._base.parallel import in_parallel
-from ..interface import ReplyLost, Secret, SecretResult
+from ..interface import ReplyLost, Secret, SecretResult, SecretVersions
 from .calls import GoogleError
 from .project import Project
 
@@ -33,11 +33,41 @@ def write_secrets(
     return in_parallel(lambda one: one.converge(check, grace), stored)
 
 
+def create_secret(project: Project, secret_id: str) -> Any:
+    """The new secret, or None if it exists already."""
+    replicas = [{"location": region} for region in project.regions]
+    replication: dict[str, Any] = {"user_managed": {"replicas": replicas}} if replicas else {"automatic": {}}
+    request = {"parent": project.path, "secret_id": secret_id, "secret": {"replication": replication}}
+    try:
+        return project.caller.call(f"write {secret_id}", project.clients.secrets.create_secret, request)
+    except GoogleError as error:
+        if "constraints/gcp.resourceLocations" in error.constraints:
+            raise BrainError(f"{error} Name regions that the policy allows in identity.regions.") from error
+        if error.code != "ALREADY_EXISTS":
+            raise
+    return None
+
+
+def versions_of(project: Project, secret_id: str) -> SecretVersions:
+    versions = _list_versions(project, secret_id)
+    enabled = [_number(version) for version in versions if version.state.name == "ENABLED"]
+    if versions and versions[0].state.name == "ENABLED":
+        # A secret that is deleted and made again starts at version 1 again.
+        return SecretVersions(f"{enabled[0]}@{versions[0].create_time.timestamp()}", enabled[1:])
+    return SecretVersions("", enabled)
+
+
+def _list_versions(project: Project, secret_id: str) -> list[Any]:
+    """Newest first."""
+    request = {"parent": project.secret_path(secret_id), "page_size": 1000}
+    return project.caller.pages(f"read {secret_id}", project.clients.secrets.list_secret_versions, request, "versions")
+
+
 class _Stored:
     def __init__(self, project: Project, wanted: Secret) -> None:
         self.wanted = wanted
         self._project, self._caller, self._client = project, project.caller, project.clients.secrets
-        self._path = f"{project.path}/secrets/{wanted.id}"
+        self._path = project.secret_path(wanted.id)
         self._read()
 
     @property
@@ -77,8 +107,7 @@ class _Stored:
         self._versions: list[Any] = []
         self._matches = False
         if self._secret and self.wanted.value is not None:
-            request = {"parent": self._path, "page_size": 1000}
-            self._versions = self._caller.pages(doing, self._client.list_secret_versions, request, "versions")
+            self._versions = _list_versions(self._project, self.wanted.id)
             if self._versions and self._versions[0].state.name == "ENABLED":
                 # By number, since `latest` may lag.
                 reply = self._caller.call(doing, self._client.access_secret_version, {"name": self._versions[0].name})
@@ -95,13 +124,8 @@ class _Stored:
     def _add(self, value: str) -> None:
         doing = f"write {self.wanted.id}"
         if not self._secret:
-            secret: dict[str, Any] = {"replication": {"automatic": {}}}
-            request = {"parent": self._project.path, "secret_id": self.wanted.id, "secret": secret}
-            try:
-                self._secret = self._caller.call(doing, self._client.create_secret, request)
-            except GoogleError as error:
-                if error.code != "ALREADY_EXISTS":
-                    raise
+            self._secret = create_secret(self._project, self.wanted.id)
+            if not self._secret:
                 self._read()
         with suppress(ReplyLost):
             return self._add_version(doing, value)

@@ -43,6 +43,7 @@ class Accounts:
             faults += neighbour_faults(self._client, project, identities, owner, list(take_over))
         if faults:
             raise Refused(faults)
+        are_new = [not grants.record for grants in observed]
         changes = [[step.summary for step in plan] for plan in plans]
         if not project.id:
             changes[0].insert(0, f"create project {self._name}")
@@ -51,9 +52,17 @@ class Accounts:
                 for grants in observed:
                     grants.project = project
         if not check:
-            in_parallel(lambda plan: [step.apply() for step in plan], plans)
-        accounts = in_parallel(self._account, observed)
-        return [replace(account, changes=done) for account, done in zip(accounts, changes, strict=True)]
+            in_parallel(lambda plan: [self._client.once_visible(step.apply) for step in plan], plans)
+
+        def finish(grants: Grants, done: list[str], is_new: bool) -> Account:
+            account = self._client.once_visible(lambda: self._account(grants))
+            if "long_tokens" in account.details:
+                done.append(f"make the tokens of {grants.identity.account} last an hour")
+                if not check:
+                    credentials.shorten_tokens(self._client, account.id)
+            return replace(account, changes=done, is_new=is_new)
+
+        return in_parallel(lambda each: finish(*each), zip(observed, changes, are_new, strict=True))
 
     def inspect(self, identities: Sequence[Identity]) -> list[Account]:
         project, observed = self._observe(identities)
@@ -68,6 +77,8 @@ class Accounts:
             drift = [
                 f"differs from the inventory: site would {step.summary}" for step in self._plan(grants, account.owner)
             ]
+            if "long_tokens" in account.details:
+                drift.append("gets tokens that last 30 days; run site with an operator token")
             return replace(account, problems=[*account.problems, *drift, *neighbours.get(grants.identity.name, ())])
 
         return in_parallel(inspect_one, observed)
@@ -82,6 +93,8 @@ class Accounts:
             if record and not check:
                 grants.leave(record.ownership.project)
                 self._client.discard(f"delete the identity {name}", "DELETE", f"/api/v1/identities/{record.id}")
+                # An emergency creates it again at once, and must not find this one.
+                self._client.once_visible(lambda: identity_ids(self._client, [name])[name], lambda ids: not ids)
             return Account(grants.identity, "", changes=[f"withdraw and delete identity {name}"] if record else [])
 
         return in_parallel(remove_one, observed)
@@ -130,18 +143,18 @@ class Accounts:
     def _create_project(self) -> Project:
         doing, body = f"create the project {self._name}", {"projectName": self._name, "slug": self._name}
         create(self._client, doing, "/api/v1/projects", body, lambda: find_project(self._client, self._name))
-        if project := find_project(self._client, self._name):
+        if project := self._client.once_visible(lambda: find_project(self._client, self._name), bool):
             return project
         raise BrainError(f"Infisical created the project {self._name} under another slug; name that in the inventory.")
 
     def _create(self, grants: Grants, owner: str) -> None:
         identity = grants.identity
         created = self._request_identity(grants, Ownership.of(identity, owner, grants.project.id))
-        ids = identity_ids(self._client, [identity.account])[identity.account]
+        ids = self._client.once_visible(lambda: identity_ids(self._client, [identity.account])[identity.account], bool)
         # Two hosts can claim one name at once. The older identity wins, and the other host takes its own back.
         if created and ids and ids[0] != created:
             self._client.discard("delete a duplicate identity", "DELETE", f"/api/v1/identities/{created}")
-        grants.record = read_identity(self._client, ids[0] if ids else created)
+        grants.record = self._client.once_visible(lambda: read_identity(self._client, ids[0] if ids else created), bool)
         if not grants.record:
             raise BrainError(f"The identity {identity.account} vanished as it was being created.")
         if not grants.record.ownership.belong_to(identity, owner):
@@ -155,7 +168,7 @@ class Accounts:
         try:
             reply = self._client.call(f"create the identity {name}", "POST", "/api/v1/identities", body, once=True)
         except ReplyLost:
-            if identity_ids(self._client, [name])[name]:
+            if self._client.once_visible(lambda: identity_ids(self._client, [name])[name], bool):
                 return ""
             if tries == 1:
                 raise
@@ -184,7 +197,7 @@ class Accounts:
         details, rows = {"project_id": grants.project.id}, []
         if credentials.UNIVERSAL_AUTH in record.auth_methods:
             rows = credentials.listed(self._client, record.id)
-            details |= {"client_id": credentials.client_id(self._client, record.id), **credentials.prefixes(rows)}
+            details |= credentials.auth_details(self._client, record.id) | credentials.prefixes(rows)
         problems = list(grants.excess())
         if record.organisation_role != NO_ACCESS:
             problems.append(f"has the organisation role {record.organisation_role}")

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from http.client import HTTPException
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 from urllib.error import HTTPError, URLError
 from urllib.parse import urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request, build_opener
@@ -20,11 +20,14 @@ from ..._base.errors import BrainError
 from ..._base.redact import Redactor
 from ..interface import ReplyLost, Waiter
 
+T = TypeVar("T")
 Json = dict[str, Any]
 TIMEOUT = 30.0
 RETRY_PAUSES = (0.2, 1.0, 3.0)
 # Rate limits are counted per minute and per source address, so other runs can use up several windows in a row.
 LONGEST_RATE_WAIT = 300.0
+# A read may go to a replica, which is usually less than a second behind.
+REPLICA_PAUSES = (0.1, 0.3, 0.6, 1.0, 3.0)
 LOGIN = "/api/v1/auth/universal-auth/login"
 _LARGEST_REPLY = 64 * 2**20
 
@@ -36,6 +39,10 @@ class ApiError(BrainError):
         advice = " Get a new operator token." if name == "TokenError" else ""
         super().__init__(f"Could not {doing}: Infisical answered {status} {name}: {reason.rstrip('.')}.{advice}")
         self.status, self.name, self.reason = status, name, reason
+
+
+class NoSuchRoute(BrainError):
+    """The server is too old for the request, or is not Infisical."""
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -76,6 +83,18 @@ class Client:
     def discard(self, doing: str, method: str, path: str) -> None:
         """Remove something that may be gone already."""
         self._unless_missing(doing, method, path)
+
+    def once_visible(self, attempt: Callable[[], T], is_visible: Callable[[T], object] = lambda _: True) -> T:
+        """Repeat a call that depends on a write which has just been made, while the server seems not to know of it."""
+        for pause in REPLICA_PAUSES:
+            try:
+                if is_visible(result := attempt()):
+                    return result
+            except ApiError as error:
+                if error.status != 404 and "does not have universal auth" not in error.reason:
+                    raise
+            self._waiter.wait(pause, "Infisical to show a change")
+        return attempt()
 
     def _unless_missing(self, doing: str, method: str, path: str, data: Json | None = None) -> Json | None:
         try:
@@ -174,7 +193,7 @@ class Client:
             message = "; ".join(f"{'.'.join(map(str, one.get('path', [])))}: {one.get('message')}" for one in message)
         reason = self.redactor.scrub(str(message))[:500]
         if status == 404 and reason.startswith("Route "):
-            return BrainError(f"Could not {doing}: {reason}. Check the url, or upgrade the server at {self.url}.")
+            return NoSuchRoute(f"Could not {doing}: {reason}. Check the url, or upgrade the server at {self.url}.")
         return ApiError(doing, status, self.redactor.scrub(str(reply.get("error", "error"))), reason)
 
 

@@ -16,6 +16,9 @@ CLIENT_ID = "INFISICAL_CLIENT_ID"
 CLIENT_SECRET = "INFISICAL_CLIENT_SECRET"
 # The server shows only four characters of a secret, which two secrets can share.
 _SECRET_ID = "INFISICAL_CLIENT_SECRET_ID"
+# An older server honours a token until it expires, even once its client secret is revoked.
+_LIFETIMES = {"accessTokenTTL": 3600, "accessTokenMaxTTL": 3600}
+_DEFAULT_TOKEN_SECONDS = 30 * 86400
 
 
 def _path(identity_id: str) -> str:
@@ -24,12 +27,19 @@ def _path(identity_id: str) -> str:
 
 def attach(client: Client, identity_id: str) -> None:
     # Lockout cannot help a 256-bit secret, and would let whoever holds a revoked one shut out the brain with the new.
-    doing, body = "turn on Universal Auth", {"lockoutEnabled": False}
+    doing, body = "turn on Universal Auth", {"lockoutEnabled": False, **_LIFETIMES}
     create(client, doing, _path(identity_id), body, lambda: client.find(doing, _path(identity_id)))
 
 
-def client_id(client: Client, identity_id: str) -> str:
-    return str(client.call("read Universal Auth", "GET", _path(identity_id))["identityUniversalAuth"]["clientId"])
+def auth_details(client: Client, identity_id: str) -> dict[str, str]:
+    """The client id and, if its tokens have the server's long default lifetime, `long_tokens`."""
+    auth = client.call("read Universal Auth", "GET", _path(identity_id))["identityUniversalAuth"]
+    is_default = int(auth.get("accessTokenTTL") or 0) == _DEFAULT_TOKEN_SECONDS
+    return {"client_id": str(auth["clientId"]), **({"long_tokens": "yes"} if is_default else {})}
+
+
+def shorten_tokens(client: Client, identity_id: str) -> None:
+    client.call("shorten the lifetime of tokens", "PATCH", _path(identity_id), _LIFETIMES)
 
 
 def listed(client: Client, identity_id: str) -> list[Json]:
@@ -54,7 +64,7 @@ def prefixes(rows: list[Json]) -> dict[str, str]:
 def mint(client: Client, account: Account) -> Credential:
     doing, path = f"create a client secret for {account.identity.account}", f"{_path(account.id)}/client-secrets"
     body = {"description": f"binabik.brain on {account.owner}", "numUsesLimit": 0, "ttl": 0}
-    reply = client.call(doing, "POST", path, body, once=True)
+    reply = client.once_visible(lambda: client.call(doing, "POST", path, body, once=True))
     return _credential(account, reply["clientSecretData"]["id"], reply["clientSecret"])
 
 
@@ -83,13 +93,17 @@ def _credential(account: Account, secret_id: str, secret: str) -> Credential:
     return Credential(secret_id, entries)
 
 
-def log_in(operator: Client, account: Account, credential: Credential, *, unlock: bool = False) -> Client | None:
+def log_in(operator: Client, account: Account, credential: Credential, *, fresh: bool = False) -> Client | None:
     """A session with the credential, or None if it is live but a login would use up one of its few uses.
 
     A secret that the server no longer lists is refused with no attempt, since failures count towards a lockout.
     """
     name = account.identity.account
-    row = next((row for row in listed(operator, account.id) if row["id"] == credential.id), None)
+
+    def find() -> Json | None:
+        return next((row for row in listed(operator, account.id) if row["id"] == credential.id), None)
+
+    row = operator.once_visible(find, bool) if fresh else find()
     if row is None or describe(row).disabled:
         raise CredentialRefused(f"The client secret of {name} was revoked, has expired, or is not one of its own.")
     if int(row.get("clientSecretNumUsesLimit") or 0):
@@ -99,7 +113,7 @@ def log_in(operator: Client, account: Account, credential: Credential, *, unlock
     try:
         session.log_in()
     except ApiError as error:
-        if "temporarily locked" in error.reason and unlock:
+        if "temporarily locked" in error.reason and fresh:
             operator.call(f"clear the lockout of {name}", "POST", f"{_path(account.id)}/clear-lockouts")
             return log_in(operator, account, credential)
         if "temporarily locked" in error.reason:

@@ -18,7 +18,8 @@ _FORMAT = "1"
 FOLDER = "/"
 SECRETS = "/api/v3/secrets/raw"
 _PAGE = 100
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# A UUID or, for a project from before Infisical left MongoDB, 24 hex digits.
+_PROJECT_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{24}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class MachineIdentity:
 
 
 def find_project(client: Client, name: str) -> Project | None:
-    path = name if _UUID.fullmatch(name) else f"slug/{name}"
+    path = name if _PROJECT_ID.fullmatch(name) else f"slug/{name}"
     try:
         reply = client.find(f"read the project {name}", f"/api/v1/projects/{path}")
     except ApiError as error:
@@ -116,7 +117,7 @@ def project_slugs(client: Client) -> dict[str, str]:
 
 
 def can_be_created(name: str) -> bool:
-    return bool(re.fullmatch(r"(?=.{5,36}$)[a-z0-9]+(-[a-z0-9]+)*", name)) and not _UUID.fullmatch(name)
+    return bool(re.fullmatch(r"(?=.{5,36}$)[a-z0-9]+(-[a-z0-9]+)*", name)) and not _PROJECT_ID.fullmatch(name)
 
 
 def identity_ids(client: Client, names: Sequence[str]) -> dict[str, list[str]]:
@@ -167,9 +168,14 @@ def _holds(membership: Json, role: str) -> bool:
 
 def secret_names(client: Client, project_id: str, environment: str) -> list[tuple[str, str]]:
     """The folder and name of each secret that the caller can see in an environment."""
+    return sorted(secret_versions(client, project_id, environment))
+
+
+def secret_versions(client: Client, project_id: str, environment: str) -> dict[tuple[str, str], str]:
+    """By folder and name, a text that changes whenever the secret is written."""
     query = {**folder_of(project_id, environment), "recursive": "true", "viewSecretValue": "false"}
-    reply = client.call("list secrets", "GET", SECRETS, {**query, "expandSecretReferences": "false"})
-    return sorted((secret.get("secretPath") or FOLDER, secret["secretKey"]) for secret in reply["secrets"])
+    rows = client.call("list secrets", "GET", SECRETS, {**query, "expandSecretReferences": "false"})["secrets"]
+    return {(row.get("secretPath") or FOLDER, row["secretKey"]): f"{row['version']}@{row['id']}" for row in rows}
 
 
 def folder_of(project_id: str, environment: str) -> Json:

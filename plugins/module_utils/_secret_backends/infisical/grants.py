@@ -13,9 +13,11 @@ from ..._settings.identity import Identity, own_prefixes
 from .client import ApiError, Client, Json, create
 from .directory import FOLDER, MachineIdentity, Project, role_slugs
 
-# Names with no double underscore. As a glob and not a deny rule, it grants nothing if a server misreads it, and the
-# order of the rules does not matter.
-_COMPANY_DEFAULTS = "!(*__*)"
+# Company defaults are the names with no double underscore. The Node backend reads the first pattern that way. To the Go
+# backend it matches nothing, so there they are the names that begin with a capital, less those that are denied.
+_COMPANY_DEFAULTS = ("!(*__*)", "[A-Z]*")
+# A denial wins over every other rule, so this must not match a robot's or a site's secret.
+_DENIED = "[A-Z]*__*"
 NO_ACCESS = "no-access"
 VIEWER = "viewer"
 _PRIVILEGES = "/api/v2/identity-project-additional-privilege"
@@ -28,18 +30,19 @@ OWN_PROJECT_ADVICE = (
 
 def rules_for(identity: Identity) -> list[Json]:
     """The rules that confine an identity to its own secrets in a project that others share."""
-    globs = [*(f"{prefix}*" for prefix in own_prefixes(identity.robot_id, identity.site_id)), _COMPANY_DEFAULTS]
+    globs = [*(f"{prefix}*" for prefix in own_prefixes(identity.robot_id, identity.site_id)), *_COMPANY_DEFAULTS]
     return [
         {
             "subject": "secrets",
             "action": ["describeSecret", "readValue"],
+            **({"inverted": True} if glob == _DENIED else {}),
             "conditions": {
                 "environment": {"$eq": identity.environment},
                 "secretPath": {"$eq": FOLDER},
                 "secretName": {"$glob": glob},
             },
         }
-        for glob in globs
+        for glob in (*globs, _DENIED)
     ]
 
 

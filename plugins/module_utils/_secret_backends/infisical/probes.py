@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import quote
 from uuid import uuid4
 
 from ..._settings.identity import Identity, may_read, prefix_of
 from ..interface import Probe
-from .client import ApiError, Client
+from .client import ApiError, Client, Json, NoSuchRoute
 from .directory import FOLDER, SECRETS, folder_of, secret_names
 
 _ABSENT_KEY = "AUDIT_PROBE"
@@ -23,6 +24,7 @@ def run_probes(
     readable = [name for name in stored if may_read(name, identity.robot_id, identity.site_id)]
     own = next((name for name in readable if name.startswith(own_prefix)), next(iter(readable), ""))
     yield _read(session, "read own", project_id, identity.environment, own or own_prefix + _ABSENT_KEY)
+    yield _read(session, "read own", project_id, identity.environment, _ABSENT_KEY)
 
     foreign = [name for name in stored if not may_read(name, identity.robot_id, identity.site_id)][:1]
     if identity.isolation != "project":
@@ -34,16 +36,25 @@ def run_probes(
             _read(session, "read other", other_id, identity.environment, _ABSENT_KEY), target=f"project {slug}"
         )
     if not foreign and not elsewhere:
-        yield Probe("read other", "", None, "there is no other project to try this on")
+        yield Probe("read other", "", None, "there is no other project to try this on", skipped=True)
 
     yield _list(session, identity, project_id)
     yield _write(session, project_id, identity.environment, own)
 
 
 def _read(session: Client, action: str, project_id: str, environment: str, name: str) -> Probe:
+    """A different backend may serve each version of the API, and the worse answer counts."""
     query = {**folder_of(project_id, environment), "expandSecretReferences": "false"}
+    found = _read_from(SECRETS, query, session, action, name)
+    if found.allowed is (action == "read own"):
+        with suppress(NoSuchRoute):
+            return _read_from("/api/v4/secrets", {**query, "projectId": project_id}, session, action, name)
+    return found
+
+
+def _read_from(route: str, query: Json, session: Client, action: str, name: str) -> Probe:
     try:
-        session.call(f"read {name}", "GET", f"{SECRETS}/{quote(name, safe='')}", query)
+        session.call(f"read {name}", "GET", f"{route}/{quote(name, safe='')}", query)
     except ApiError as error:
         # The server checks the right to a name before it looks for the secret, so a missing one proves as much.
         if error.status == 404 and error.name != "SecretPathNotFound":
@@ -75,7 +86,7 @@ def _write(session: Client, project_id: str, environment: str, name: str) -> Pro
     taken.
     """
     if not name:
-        return Probe("write", "", None, "it has no secret to try this on yet")
+        return Probe("write", "", None, "it has no secret to try this on yet", skipped=True)
     body = {**folder_of(project_id, environment), "newSecretName": name, "tagIds": [str(uuid4())]}
     try:
         session.call(f"test the right to edit {name}", "PATCH", f"{SECRETS}/{quote(name, safe='')}", body)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
 from ..._base.errors import BrainError
 from ..._settings.identity import Identity
-from ..interface import Account, Credential, Location, Probe, Secret, SecretResult
+from ..interface import Account, Credential, Location, Probe, Secret, SecretResult, SecretVersions
 from . import credentials
 from .accounts import Accounts
 from .client import Client
-from .directory import FOLDER, find_project, project_slugs, secret_names
+from .directory import FOLDER, find_project, project_slugs, secret_names, secret_versions
 from .probes import run_probes
 from .secrets import SecretWriter
 
@@ -54,7 +54,7 @@ class InfisicalStore:
         return credentials.recognise(account, entries)
 
     def prove(self, account: Account, credential: Credential, *, fresh: bool) -> None:
-        credentials.log_in(self._client, account, credential, unlock=fresh)
+        credentials.log_in(self._client, account, credential, fresh=fresh)
 
     def disable(self, account: Account, credential_id: str) -> None:
         """A client secret cannot be switched off for a while: it is revoked for good."""
@@ -63,6 +63,17 @@ class InfisicalStore:
             credentials.revoke(self._client, account, credential_id)
 
     delete = disable
+
+    def suspend(self, account: Account) -> None:
+        raise BrainError(f"Infisical cannot disable {account.identity.account}; delete it there")
+
+    def secret_versions(self, wanted: Callable[[str], bool]) -> dict[str, SecretVersions]:
+        project = find_project(self._client, self._location.project)
+        found = secret_versions(self._client, project.id, self._location.environment) if project else {}
+        return {name: SecretVersions(one) for (folder, name), one in found.items() if folder == FOLDER and wanted(name)}
+
+    def disable_versions(self, secret_id: str, versions: Sequence[str]) -> None:
+        """Infisical serves one value for each name, so `secret_versions` lists none to disable."""
 
     def probe(self, account: Account, credential: Credential, others: Sequence[Identity]) -> list[Probe]:
         identity, project_id = account.identity, account.details["project_id"]

@@ -14,7 +14,7 @@ from .policies import StoredPolicy
 from .secret_manager import Secret, SecretManager, Version
 
 LOSE_REPLY = "lose the reply"
-_READS = ("Get", "List", "Access")
+_READS = ("Get", "List", "Access", "Test")
 _PERMISSIONS = {
     "AccessSecretVersion": "versions.access",
     "AddSecretVersion": "versions.add",
@@ -52,6 +52,14 @@ class Cloud:
         self.most_accounts = self.accounts_per_minute = 1000
         self.key_lifetime = None
         self.hide_keys = False
+        # The regions that gcp.resourceLocations allows, or None where it is not enforced.
+        self.allowed_regions = None
+        # Sources differ on these two answers, or are silent, so tests try both.
+        self.missing_key_code = "NOT_FOUND"
+        self.conditions_cover_missing_secrets = True
+        # Whether Google takes a condition to hold where the CEL runtime does.
+        self.honours = lambda expression: True
+        self.access_tokens = {}
         # Lags count calls, not seconds, so that tests do not depend on the machine's speed.
         self.account_lag = self.key_lag = self.policy_lag = 0
         self.latency = 0
@@ -93,6 +101,12 @@ class Cloud:
     def add_key(self, name):
         """Make a key as someone else would, and return its file's text."""
         return self.iam.new_key(self.account(name))[1]
+
+    def access_token(self, name):
+        """What a key's holder can get from Google. It outlives the key, and not the account."""
+        token = f"ya29.{secrets.token_urlsafe(24)}"
+        self.access_tokens[token] = self.account(name)
+        return token
 
     def delete_account(self, email):
         account = self.accounts.pop(email)
@@ -137,13 +151,22 @@ class Cloud:
         if token == self.token:
             return
         email, permission = self.iam.authenticate(token), _PERMISSIONS.get(method)
+        if method == "TestIamPermissions":
+            asked = [one.removeprefix("secretmanager.") for one in request.permissions]
+            request.permissions[:] = [
+                f"secretmanager.{one}" for one in asked if self._allows(email, one, request.resource)
+            ]
+            return
         if permission is None:
             raise failures.denied(method)
-        path = self.within(getattr(request, "name", None) or request.parent)
-        secret = self.secrets.get(path.split("/")[1]) if path else None
-        # Conditions see the project's number, whatever the request called it.
-        name = f"projects/{self.number}/{path}".rstrip("/")
-        allowed = any(one.policy.allows(email, permission, name) for one in (self, secret) if one)
-        if self.policy_lag or not allowed:
+        if self.policy_lag or not self._allows(email, permission, getattr(request, "name", None) or request.parent):
             self.policy_lag = max(0, self.policy_lag - 1)
             raise failures.denied(f"secretmanager.{permission}")
+
+    def _allows(self, email, permission, resource):
+        path = self.within(resource)
+        secret = self.secrets.get(path.split("/")[1]) if path else None
+        honours = self.honours if secret or self.conditions_cover_missing_secrets else lambda expression: False
+        # Conditions see the project's number, whatever the request called it.
+        name = f"projects/{self.number}/{path}".rstrip("/")
+        return any(one.policy.allows(email, permission, name, honours) for one in (self, secret) if one)

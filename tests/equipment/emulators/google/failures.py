@@ -55,3 +55,10 @@ def banned(constraint, subject):
     subject = f"{subject}?configvalue={quote(subject.rpartition('/')[2])}"
     violation = {"type": constraint, "description": message, "subject": subject}
     return Failure("FAILED_PRECONDITION", message, details.PreconditionFailure(violations=[violation]))
+
+
+def wrong_location(project_number, region):
+    constraint, subject = "constraints/gcp.resourceLocations", f"orgpolicy:projects/{project_number}"
+    message = f"Constraint {constraint} violated for [{subject}] attempting to create a secret in [{region}]."
+    violation = {"type": constraint, "description": message, "subject": subject}
+    return Failure("FAILED_PRECONDITION", message, details.PreconditionFailure(violations=[violation]))

@@ -73,7 +73,10 @@ class Iam:
         return key, json.dumps({**fields, "client_email": account.email, "token_uri": f"{cloud.rest_url}/token"})
 
     def authenticate(self, token):
-        """The account whose working key signed this JWT."""
+        """The account whose working key signed this JWT, or that this access token was issued to."""
+        account = self._cloud.access_tokens.get(token)
+        if account and self._cloud.accounts.get(account.email) is account and not account.disabled:
+            return account.email
         try:
             header, claims, signature = (base64.urlsafe_b64decode(f"{part}==") for part in token.split("."))
             claims = json.loads(claims)
@@ -132,6 +135,10 @@ class Iam:
         self._cloud.delete_account(self._account(request.name).email)
         return Empty()
 
+    def DisableServiceAccount(self, request: types.DisableServiceAccountRequest):
+        self._account(request.name).disabled = True
+        return Empty()
+
     def ListServiceAccountKeys(self, request: types.ListServiceAccountKeysRequest):
         account = self._account(request.name)
         keys = [_key_message(request.name, key) for key in account.keys.values() if not key.hidden]
@@ -170,7 +177,7 @@ class Iam:
         path, _, key_id = name.partition("/keys/")
         account = self._account(path)
         if key_id not in account.keys or account.keys[key_id].hidden:
-            raise Failure("NOT_FOUND", f"Service account key {key_id} does not exist.")
+            raise Failure(self._cloud.missing_key_code, f"Service account key {key_id} does not exist.")
         return account, account.keys[key_id]
 
     def _message(self, account):

@@ -39,11 +39,14 @@ class StoredPolicy:
         """Every (role, member, expression)."""
         return {(one.role, who, one.condition.expression) for one in self.policy.bindings for who in one.members}
 
-    def allows(self, email, permission, resource_name):
+    def allows(self, email, permission, resource_name, honours):
+        def holds(expression):
+            return not expression or (honours(expression) and conditions.grants(expression, resource_name))
+
         return any(
             permission in _PERMISSIONS.get(binding.role, ())
             and {f"serviceAccount:{email}", "allAuthenticatedUsers", "allUsers"} & set(binding.members)
-            and (not binding.condition.expression or conditions.grants(binding.condition.expression, resource_name))
+            and holds(binding.condition.expression)
             for binding in self.policy.bindings
         )
 

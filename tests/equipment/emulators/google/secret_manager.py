@@ -5,9 +5,10 @@ import time
 from dataclasses import dataclass, field
 
 from google.cloud.secretmanager_v1 import types
+from google.iam.v1 import iam_policy_pb2
 from google.protobuf.empty_pb2 import Empty
 
-from .failures import Failure
+from .failures import Failure, wrong_location
 from .policies import StoredPolicy
 
 
@@ -21,6 +22,7 @@ class Version:
 @dataclass
 class Secret:
     versions: list = field(default_factory=list)
+    regions: list = field(default_factory=list)
     annotations: dict = field(default_factory=dict)
     policy: StoredPolicy = field(default_factory=StoredPolicy)
 
@@ -44,7 +46,12 @@ class SecretManager:
             raise Failure("INVALID_ARGUMENT", "A secret needs a valid id and a replication policy.")
         if request.secret_id in self._cloud.secrets:
             raise Failure("ALREADY_EXISTS", f"Secret [{self._name(request.secret_id)}] already exists.")
-        self._cloud.secrets[request.secret_id] = Secret(annotations=dict(request.secret.annotations))
+        regions = [replica.location for replica in request.secret.replication.user_managed.replicas]
+        allowed = self._cloud.allowed_regions
+        for region in (regions or ["global"]) if allowed else ():
+            if region not in allowed:
+                raise wrong_location(self._cloud.number, region)
+        self._cloud.secrets[request.secret_id] = Secret(regions=regions, annotations=dict(request.secret.annotations))
         return self._message(request.secret_id)
 
     def UpdateSecret(self, request: types.UpdateSecretRequest):
@@ -82,6 +89,10 @@ class SecretManager:
         secret_id, number, version = self._version(request.name)
         version.state = "DISABLED"
         return self._version_message(secret_id, number)
+
+    def TestIamPermissions(self, request: iam_policy_pb2.TestIamPermissionsRequest):
+        """Authorisation has left in the request only the permissions that the caller has."""
+        return iam_policy_pb2.TestIamPermissionsResponse(permissions=request.permissions)
 
     def policy_of(self, resource):
         return self._cloud.secrets[self._find(resource)].policy

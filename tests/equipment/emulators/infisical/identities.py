@@ -21,7 +21,7 @@ AUTH = "/api/v1/auth/universal-auth/identities/{id}"
 def _managed(call, identity_id=None):
     if call.caller.role != "admin":
         raise Failure(403, "You are not allowed to manage identities")
-    return identity_id and found(call.server.identities.get(identity_id), "Identity")
+    return identity_id and found(call.server.replicated(call.server.identities.get(identity_id)), "Identity")
 
 
 def _membership(identity):
@@ -49,7 +49,7 @@ def create_identity(call):
         raise Failure(400, "Failed to create identity due to identity limit reached. Upgrade plan to create more.")
     role, metadata = call.data.get("role", "no-access"), _metadata(call.data.get("metadata", []))
     identity = MachineIdentity(call.data["name"], role, metadata)
-    call.server.identities[identity.id] = identity
+    call.server.identities[identity.id] = call.server.lagging(identity)
     return {"identity": _membership(identity)["identity"]}
 
 
@@ -59,7 +59,8 @@ def search_identities(call):
     names, limit, offset = call.data["search"]["name"]["$in"], call.data.get("limit", 50), call.data.get("offset", 0)
     require(names and all(re.fullmatch(r"[A-Za-z0-9 _-]+", name) for name in names), "search", "Invalid characters")
     require(limit <= 100, "limit", "Too big")
-    rows = [_membership(one) for one in reversed(call.server.identities.values()) if one.name in names]
+    named = [one for one in reversed(call.server.identities.values()) if one.name in names]
+    rows = [_membership(one) for one in named if call.server.replicated(one)]
     return {"identities": rows[offset : offset + limit], "totalCount": len(rows)}
 
 
@@ -92,7 +93,7 @@ def delete_identity(call, identity_id):
 
 
 def _auth(call, identity_id, status=400):
-    auth = _managed(call, identity_id).auth
+    auth = call.server.replicated(_managed(call, identity_id).auth)
     if auth is None:
         raise Failure(status, "The identity does not have universal auth")
     return auth
@@ -103,14 +104,31 @@ def attach_auth(call, identity_id):
     identity = _managed(call, identity_id)
     if identity.auth:
         raise Failure(400, "Failed to add universal auth to already configured identity")
-    identity.auth = UniversalAuth(lockout=call.data.get("lockoutEnabled", True))
-    return get_auth(call, identity_id)
+    identity.auth = call.server.lagging(UniversalAuth(lockout=call.data.get("lockoutEnabled", True)))
+    return _with_lifetimes(call, identity.auth)
+
+
+@route("PATCH", AUTH)
+def update_auth(call, identity_id):
+    return _with_lifetimes(call, _auth(call, identity_id))
+
+
+def _with_lifetimes(call, auth):
+    ttl, longest = (
+        call.data.get("accessTokenTTL", auth.token_ttl),
+        call.data.get("accessTokenMaxTTL", auth.token_max_ttl),
+    )
+    if 0 < longest < ttl:
+        raise Failure(400, "Access token TTL cannot be greater than max TTL")
+    auth.token_ttl, auth.token_max_ttl = ttl, longest
+    lifetimes = {"accessTokenTTL": ttl, "accessTokenMaxTTL": longest}
+    return {"identityUniversalAuth": {"clientId": auth.client_id, "lockoutEnabled": auth.lockout, **lifetimes}}
 
 
 @route("GET", AUTH)
 def get_auth(call, identity_id):
     auth = _auth(call, identity_id, 404 if call.server.generation == "new" else 400)
-    return {"identityUniversalAuth": {"clientId": auth.client_id, "lockoutEnabled": auth.lockout}}
+    return _with_lifetimes(call, auth)
 
 
 def _secret_data(secret):
@@ -130,13 +148,13 @@ def _secret_data(secret):
 def create_client_secret(call, identity_id):
     terms = call.data.get("description", ""), call.data.get("ttl", 0), call.data.get("numUsesLimit", 0)
     secret = ClientSecret(secrets.token_hex(32), *terms)
-    _auth(call, identity_id).secrets.append(secret)
+    _auth(call, identity_id).secrets.append(call.server.lagging(secret))
     return {"clientSecret": secret.value, "clientSecretData": _secret_data(secret)}
 
 
 @route("GET", AUTH + "/client-secrets")
 def list_client_secrets(call, identity_id):
-    return {"clientSecretData": [_secret_data(secret) for secret in _auth(call, identity_id).live]}
+    return {"clientSecretData": [*map(_secret_data, filter(call.server.replicated, _auth(call, identity_id).live))]}
 
 
 @route("POST", AUTH + "/client-secrets/{secret}/revoke")
@@ -170,7 +188,8 @@ def log_in(call):
     secret.uses += 1
     identity.auth.failures = 0
     token = call.server.issue_token(identity, secret)
-    return {"accessToken": token, "expiresIn": 2592000, "accessTokenMaxTTL": 2592000, "tokenType": "Bearer"}
+    lifetimes = {"expiresIn": identity.auth.token_ttl, "accessTokenMaxTTL": identity.auth.token_max_ttl}
+    return {"accessToken": token, **lifetimes, "tokenType": "Bearer"}
 
 
 def _accepted(auth, value):

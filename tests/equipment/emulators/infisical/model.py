@@ -61,6 +61,8 @@ class ClientSecret:
 @dataclass
 class UniversalAuth:
     lockout: bool = True
+    token_ttl: int = 2592000
+    token_max_ttl: int = 2592000
     failures: int = 0
     last_failure: float = 0
     locked_until: float = 0
@@ -120,33 +122,38 @@ class Project:
             raise Failure(403, "You are not allowed to manage this project")
 
 
-def permits(rules, action, **subject):
-    """The last rule that matches decides."""
-    for rule in reversed(rules):
+def permits(rules, action, backend="node", **subject):
+    """The last rule that matches decides, and the server sorts denials last."""
+    for rule in sorted(rules, key=lambda rule: bool(rule.get("inverted")))[::-1]:
         actions = [*rule["action"], *(READ if "read" in rule["action"] else [])]
         conditions = rule.get("conditions", {})
-        if action in actions and all(_holds(test, subject[key]) for key, test in conditions.items()):
+        if action in actions and all(_holds(test, subject[key], backend) for key, test in conditions.items()):
             return not rule.get("inverted")
     return False
 
 
-def _holds(test, value):
+def _holds(test, value, backend):
     operators = {
         "$eq": lambda wanted: value == wanted,
         "$ne": lambda wanted: value != wanted,
         "$in": lambda wanted: value in wanted,
-        "$glob": lambda wanted: re.fullmatch(_glob(wanted), value),
+        "$glob": lambda wanted: re.fullmatch(_glob(wanted, backend), value),
     }
     return all(operators[operator](wanted) for operator, wanted in test.items())
 
 
-def _glob(pattern):
-    """The part of picomatch that rules use: `*`, `**` and one `!(...)` around the whole pattern."""
-    if negated := re.fullmatch(r"!\((.*)\)", pattern):
-        return rf"(?!(?:{_glob(negated[1])})\Z)[^/]+"
-    if not re.fullmatch(r"[\w*/.-]+", pattern):
+def _glob(pattern, backend):
+    """The part of globbing that rules use: `*`, `**`, a range, and one `!(...)` around the whole pattern.
+
+    The Node backend uses picomatch. The Go backend uses doublestar, to which `!`, `(` and `)` are plain characters.
+    """
+    if backend == "node" and (negated := re.fullmatch(r"!\((.*)\)", pattern)):
+        return rf"(?!(?:{_glob(negated[1], backend)})\Z)[^/]+"
+    parts = re.split(r"(\*\*?|\[\w-\w\])", pattern)
+    if not all(re.fullmatch(r"[\w/.!()-]*", part) for part in parts[::2]):
         raise NotImplementedError(f"the emulator does not model the glob {pattern}")
-    return "".join({"**": ".*", "*": "[^/]*"}.get(part, re.escape(part)) for part in re.split(r"(\*\*?)", pattern))
+    wildcards = {"**": ".*", "*": "[^/]*"}
+    return "".join(wildcards.get(part, part) if odd % 2 else re.escape(part) for odd, part in enumerate(parts))
 
 
 def checked_rules(rules):

@@ -9,7 +9,8 @@ SECRETS = "/api/v3/secrets/raw"
 
 
 class Folder:
-    def __init__(self, call, missing="SecretPathNotFound"):
+    def __init__(self, call, missing="SecretPathNotFound", backend="node"):
+        self.backend = backend
         require(call.data.get("workspaceId"), "workspaceId")
         self.call, self.environment = call, call.data.get("environment")
         self.path = call.data.get("secretPath", "/")
@@ -26,7 +27,14 @@ class Folder:
         return self.project.secrets.get(self.key(name))
 
     def allows(self, action, name, path=None):
-        return permits(self.rules, action, environment=self.environment, secretPath=path or self.path, secretName=name)
+        return permits(
+            self.rules,
+            action,
+            self.backend,
+            environment=self.environment,
+            secretPath=path or self.path,
+            secretName=name,
+        )
 
     def demand(self, action, name, error=None):
         if not self.allows(action, name):
@@ -83,12 +91,22 @@ def list_secrets(call):
 
 
 @route("GET", SECRETS + "/{name}")
-def get_secret(call, name):
-    folder = Folder(call)
+def get_secret(call, name, backend="node"):
+    folder = Folder(call, backend=backend)
     folder.demand("describeSecret", name)
     secret = found(folder.get(name), f"Secret with name '{name}'", "GetSecretByName")
     folder.demand("readValue", name, "ForbiddenReadSecretError")
     return {"secret": folder.shown(name, secret)}
+
+
+@route("GET", "/api/v4/secrets/{name}")
+def get_secret_v4(call, name):
+    """A new server may hand this route to its Go backend, and an old one lacks it."""
+    if call.server.generation != "new":
+        raise Failure(404, f"Route GET:/api/v4/secrets/{name} not found", "Not Found")
+    require(call.data.get("projectId"), "projectId")
+    call.data["workspaceId"] = call.data["projectId"]
+    return get_secret(call, name, "go")
 
 
 @route("POST", SECRETS + "/{name}")

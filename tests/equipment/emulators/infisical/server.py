@@ -41,6 +41,8 @@ class InfisicalEmulator:
         self.requests = []  # (method, path, status)
         self.failed_logins = 0
         self.refuses_privileges = False
+        # Reads that miss each new identity, login method or client secret, as on a replica that is behind.
+        self.replica_lag = 0
         self.reshape = lambda reply: reply
         self._faults = []
         self._lock = threading.RLock()
@@ -56,8 +58,8 @@ class InfisicalEmulator:
         self._http.shutdown()
         self._http.server_close()
 
-    def add_project(self, slug, predates_upgrade=False):
-        project = Project(slug, predates_upgrade if self.generation == "new" else None)
+    def add_project(self, slug, predates_upgrade=False, **details):
+        project = Project(slug, predates_upgrade if self.generation == "new" else None, **details)
         project.members[self.operator.id] = [{"role": "admin", "isTemporary": False}]
         self.projects[project.id] = project
         return project
@@ -81,6 +83,17 @@ class InfisicalEmulator:
     def identity(self, name):
         (identity,) = (one for one in self.identities.values() if one.name == name)
         return identity
+
+    def lagging(self, thing):
+        thing.misses = self.replica_lag
+        return thing
+
+    def replicated(self, thing):
+        """The thing, or None if this read misses it."""
+        if getattr(thing, "misses", 0):
+            thing.misses -= 1
+            return None
+        return thing
 
     def issue_token(self, identity, secret):
         token = f"emulated.{secrets.token_urlsafe(24)}"

@@ -5,6 +5,7 @@ import stat
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from dotenv import dotenv_values
@@ -406,6 +407,33 @@ def test_a_robots_account_is_made_by_the_host_and_given_a_key_on_the_robot(cloud
 
 
 def test_records_of_a_newer_release_are_refused(host):
-    (host.directory / "identities.json").write_text('{"format": 2}')
+    (host.directory / "identities.json").write_text('{"format": 99}')
     with pytest.raises(BrainError, match="newer"):
         host.run()
+
+
+def test_an_emergency_ends_access_tokens_and_keys_that_the_thief_made(cloud, host):
+    headers = {"authorization": f"Bearer {cloud.access_token('brain-a')}"}
+    request = SimpleNamespace(name=f"projects/{cloud.project}/secrets/KEY/versions/1")
+    cloud.add_key("brain-a")
+    cloud.serve("AccessSecretVersion", str, request, headers)
+    cloud.calls.clear()
+    assert not host.rotate(emergency=True, end_tokens=True).errors
+    assert cloud.writes()[0] == "DisableServiceAccountKey"
+    with pytest.raises(failures.Failure, match="invalid authentication"):
+        cloud.serve("AccessSecretVersion", str, request, headers)
+    assert host.works() and list(cloud.account("brain-a").keys) == [host.key_id()]
+    assert [path.stem for path in (host.directory / "keys/a").iterdir()] == [host.key_id()]
+
+
+def test_an_emergency_disables_an_account_that_has_no_key(cloud, fresh):
+    one = identity(cloud, "a", credential="vm")
+    fresh.run(one)
+    assert "was disabled" in fresh.rotate(one, emergency=True, end_tokens=True).errors[0]
+    assert cloud.account("brain-a").disabled
+
+
+def test_the_key_files_of_an_account_that_was_deleted_elsewhere_are_removed(cloud, host):
+    cloud.delete_account(cloud.email("brain-a"))
+    assert not host.run(deploy=True).errors
+    assert [path.stem for path in (host.directory / "keys/a").iterdir()] == [host.key_id()]

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 from google.api_core.exceptions import PermissionDenied
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
@@ -251,3 +252,70 @@ def test_a_key_is_waited_for_aloud_but_not_while_the_api_is_off(cloud, store, ca
     cloud.policy_lag = 6
     store.prove(account, credential, fresh=True)
     assert "Waiting for a new key or grant to spread through Google" in caplog.text
+
+
+def test_a_good_key_is_recognised_with_the_cryptography_of_debian_12(cloud, store, monkeypatch):
+    [account] = ensure(store, identity(cloud, "a"))
+    key, load = store.mint(account), serialization.load_pem_private_key
+    monkeypatch.setattr("cryptography.__version__", "38.0.4")
+    monkeypatch.setattr(
+        serialization, "load_pem_private_key", lambda data, password, backend=None: load(data, password)
+    )
+    assert store.recognise(account, key.entries, key.file) == key
+
+
+def test_a_403_for_a_key_means_gone_only_if_it_is_not_listed(cloud, store):
+    [account] = ensure(store, identity(cloud, "a"))
+    key, cloud.missing_key_code = store.mint(account), "PERMISSION_DENIED"
+    cloud.script("DisableServiceAccountKey", failures.denied("iam.serviceAccountKeys.disable"))
+    with pytest.raises(BrainError, match="PERMISSION_DENIED"):
+        store.disable(account, key.id)
+    cloud.account("brain-a").keys.clear()
+    store.disable(account, key.id)
+    store.delete(account, key.id)
+
+
+@pytest.mark.parametrize("stored", [[], ["robot__rap-a__KEY"]], ids=["empty project", "own secret"])
+def test_a_key_is_proven_where_a_missing_secret_is_a_403(cloud, store, stored):
+    cloud.conditions_cover_missing_secrets = False
+    for name in stored:
+        cloud.put(name, "value")
+    [account] = ensure(store, identity(cloud, "a"))
+    key = store.mint(account)
+    for fresh in (True, False):
+        store.prove(account, key, fresh=fresh)
+    assert list(cloud.secrets) == stored
+    own = [probe.allowed for probe in google_store(cloud).probe(account, key, []) if probe.action == "read own"]
+    assert own == [True if stored else None]
+
+
+def test_where_a_missing_secret_is_a_403_the_probes_still_find_a_loose_grant(cloud, store):
+    cloud.conditions_cover_missing_secrets = False
+    [account] = ensure(store, identity(cloud, "a"))
+    for name in ("robot__rap-a__KEY", "robot__other-host__KEY"):
+        cloud.put(name, "value")
+    cloud.policy.bind("roles/secretmanager.admin", grant(cloud, "a")[1], expression='resource.name.startsWith("p")')
+    allowed = {probe.action for probe in store.probe(account, store.mint(account), []) if probe.allowed}
+    assert allowed >= {"read own", "read other", "write"}
+
+
+@pytest.mark.parametrize("ours_works", [True, False])
+def test_the_old_tools_grant_comes_back_if_ours_does_not_work(cloud, store, ours_works):
+    cloud.add_account("brain-a")
+    old = f'resource.name.startsWith("projects/{cloud.number}/secrets/robot__rap-a__")'
+    cloud.policy.bind(ACCESSOR, grant(cloud, "a")[1], expression=old, title="the old tool")
+    before, cloud.honours = cloud.policy.grants(), lambda expression: ours_works or expression == old
+    [account] = ensure(store, identity(cloud, "a"), held=["a"])
+    key = store.recognise(account, {}, cloud.add_key("brain-a"))
+    if ours_works:
+        store.prove(account, key, fresh=True)
+    else:
+        with pytest.raises(BrainError, match="earlier grant was put back"):
+            store.prove(account, key, fresh=True)
+    assert (cloud.policy.grants(), cloud.secrets) == ({grant(cloud, "a")} if ours_works else before, {})
+
+
+def test_going_past_googles_advice_on_conditions_is_pointed_out(cloud, store):
+    for number in range(100):
+        cloud.policy.bind(ACCESSOR, "user:x@example.com", expression=f'resource.name == "{number}"')
+    assert "101 conditional bindings" in ensure(store, identity(cloud, "a"))[0].problems[0]

@@ -3,9 +3,11 @@
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
-from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.interface import Secret
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.google.store import GoogleStore
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.interface import Secret, parse_location
 from tests.equipment.emulators.google.cloud import LOSE_REPLY
 from tests.equipment.emulators.google.failures import Failure
+from tests.equipment.emulators.google.fixtures import identity_settings
 
 ID = "robot__rap-1__API_KEY"
 DAY = 86400
@@ -95,3 +97,12 @@ def test_an_error_that_echoes_the_value_is_scrubbed(cloud, store):
     cloud.script("AddSecretVersion", Failure("INVALID_ARGUMENT", f"bad sk-canary-123 for {cloud.token}"))
     with pytest.raises(BrainError, match=r"bad \[redacted\] for \[redacted\]"):
         write(store, "sk-canary-123")
+
+
+def test_an_organisation_that_limits_locations_names_its_regions(cloud, store):
+    cloud.allowed_regions, secrets = {"europe-west3", "europe-west4"}, [Secret("KEY", "company", value="v")]
+    with pytest.raises(BrainError, match=r"identity\.regions"):
+        store.write_secrets(secrets, check=False, grace=0)
+    location = parse_location(identity_settings(cloud, regions=["europe-west3", "europe-west4"]))
+    GoogleStore(location, {"token": cloud.token}).write_secrets(secrets, check=False, grace=0)
+    assert (cloud.value("KEY"), cloud.secrets["KEY"].regions) == ("v", ["europe-west3", "europe-west4"])

@@ -7,6 +7,7 @@ from tests.equipment.emulators.infisical.server import InfisicalEmulator
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
     monkeypatch.setattr(client, "RETRY_PAUSES", (0.001, 0.001, 0.001))
+    monkeypatch.setattr(client, "REPLICA_PAUSES", (0.001,) * 4, raising=False)
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ def test_replies_may_gain_fields_and_lose_optional_ones(server):
     def reshape(value):
         if isinstance(value, dict):
             extra = {"novelty": {"x": 1}} if "id" in value else {}
-            return {key: reshape(item) for key, item in value.items() if key not in optional} | extra
+            return {key: reshape(item) for key, item in value.items() if key not in optional or item is True} | extra
         return [reshape(item) for item in value] if isinstance(value, list) else value
 
     server.reshape = reshape

@@ -143,3 +143,10 @@ def test_probes_find_a_lost_grant(server):
     account, credential = provision(server)
     del server.project("fleet").members[account.id]
     assert outcomes(server, account, credential)["read own"] == {False}
+
+
+def test_probes_find_defaults_that_only_the_go_backend_denies(server):
+    account, credential = provision(server)
+    (role,) = server.project("fleet").roles.values()
+    role["permissions"] = [one for one in role["permissions"] if "[" not in one["conditions"]["secretName"]["$glob"]]
+    assert False in outcomes(server, account, credential)["read own"]

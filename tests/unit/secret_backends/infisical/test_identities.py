@@ -62,6 +62,8 @@ def test_the_rules_grant_own_scopes_and_defaults_only(robot, site, other, scope,
         for action in READ + WRITE:
             granted = permits(rules, action, environment="prod", secretPath="/", secretName=name)
             assert granted == (expected and action in READ)
+        in_go = permits(rules, "readValue", "go", environment="prod", secretPath="/", secretName=name)
+        assert in_go == (expected and (name != key or key.startswith("K")))
         assert not permits(rules, "readValue", environment="prod", secretPath="/team", secretName=name)
 
 
@@ -276,3 +278,11 @@ def test_more_identities_than_one_page_cost_a_fixed_number_of_reads_each(server)
     before = len(server.requests)
     assert not any(account.changes for account in ensure(server, *wanted))
     assert len(server.requests) - before <= 6 * len(wanted) + 3
+
+
+def test_an_older_project_is_found_by_its_24_character_id(server):
+    project = server.add_project("older", id="64f1c2a9b3e7d80012ab34cd")
+    (account,) = ensure(server, identity(server, project=project.id, isolation="project"))
+    assert (account.details["project_id"], len(server.projects)) == (project.id, 2)
+    with pytest.raises(Refused, match="has no project"):
+        ensure(server, identity(server, "bolt", "rap-2", project="f" * 24, isolation="project"))

@@ -7,6 +7,7 @@ import pytest
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
 from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.job import Job
 from ansible_collections.binabik.brain.plugins.module_utils._operations.identity.provision import provision
+from ansible_collections.binabik.brain.plugins.module_utils._secret_backends.infisical.client import Client
 from tests.equipment.emulators.infisical.readers import read_with_infisicalsdk
 from tests.support.infisical import OneBrain, identity
 
@@ -112,3 +113,30 @@ def test_a_rotation_killed_at_any_step_ends_with_one_secret(server, brain):
 def test_a_brain_can_be_renamed_in_one_go(server, brain):
     job = Job([identity(server, "renamed")], {"infisical": {"token": server.token}}, {"acme": identity(server)})
     assert provision(job, brain).delivered == ["renamed"]
+
+
+@pytest.mark.parametrize("lag", [1, 2])
+def test_a_replica_that_is_behind_fails_nothing(server, tmp_path, lag):
+    server.replica_lag, brain = lag, OneBrain(tmp_path)
+    for options in ({}, {"rotate": True}, {"rotate": True, "emergency": True, "end_tokens": True}):
+        assert run(server, brain, **options).errors == []
+        assert live(server) == [brain.secret]
+    assert server.failed_logins == 0
+
+
+def test_tokens_last_an_hour_also_for_an_identity_made_before(server, brain):
+    auth = server.identity("brain-acme").auth
+    assert (auth.token_ttl, auth.token_max_ttl) == (3600, 3600)
+    auth.token_ttl = auth.token_max_ttl = 2592000
+    assert [len(run(server, brain, check=check).actions()) for check in (True, False, False)] == [1, 1, 0]
+    assert (auth.token_ttl, auth.token_max_ttl) == (3600, 3600)
+
+
+def test_an_emergency_ends_the_tokens_that_an_old_server_would_honour(server, brain):
+    server.generation, old = "old", server.identity("brain-acme")
+    token = server.issue_token(old, old.auth.live[0])
+    assert run(server, brain, rotate=True, emergency=True, end_tokens=True).errors == []
+    with pytest.raises(BrainError, match="TokenError"):
+        Client(server.url, {"token": token}).call("list projects", "GET", "/api/v1/projects")
+    assert read_with_infisicalsdk(brain.entries, ["KEY"]) == {"KEY": "default"}
+    assert not run(server, brain).actions()
