@@ -16,12 +16,17 @@
 
     - name: Save the status on the controller
       ansible.builtin.copy:
-        content: "{{ brains_result.status | default({'error': brains_result.msg}) | to_nice_json }}\n"
+        content: "{{ brains_result.status | default(failure) | to_nice_json }}\n"
         dest: "{{ brain_status_directory }}/{{ inventory_hostname }}.json"
         mode: "0644"
       delegate_to: localhost
       become: false
-      when: brain_status_directory is defined and brains_result is reachable
+      when: brain_status_directory is defined
+      vars:
+        failure:
+          verdict: "{{ 'unreachable' if brains_result is unreachable else 'broken' }}"
+          error: "{{ brains_result.msg }}"
+          time: "{{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%S+00:00') }}"
 
 - name: Probe the companion memory systems
   ansible.builtin.import_playbook: companions/status.yml

@@ -20,7 +20,8 @@ class ActionModule(HostAction):
                 "or -e brain_restore_upload=FILE for one on this machine"
             )
         several = len(self.task_vars["ansible_play_hosts_all"]) > 1
-        arguments = {"taken_on": self.task_vars["inventory_hostname"] if several else "", **self.arguments}
+        name = self.task_vars["inventory_hostname"]
+        arguments = {"label": name, "taken_on": name if several else "", **self.arguments}
         upload = verify(Path(options.restore_upload).expanduser()).path if options.restore_upload else None
         result = self.call(self.module, arguments)
         if result.get("lacks") and arguments.get("report_lacks"):

@@ -27,7 +27,7 @@ EXAMPLES = r"""
 RETURN = r"""
 status:
   description: The host's status. It holds no secret.
-  returned: whenever the host could be probed, even if O(status_fail_on) fails the task
+  returned: whenever the host answers, even if O(status_fail_on) fails the task
   type: dict
   contains:
     format:
@@ -48,6 +48,10 @@ status:
     memory:
       description: The same for the memory container, or null where there is none.
       type: dict
+    findings:
+      description: The findings about the host itself.
+      type: list
+      elements: dict
     notes:
       description: Remarks on the host as a whole.
       type: list
@@ -69,7 +73,7 @@ def _probe(call: Call) -> Report:
     options = call.read(StatusOptions)
     status = survey(call.host, timeout=options.status_timeout, from_inventory=True)
     status.as_json = options.status_format == "json"
-    if failures := options.failures({row.name: row.verdict for row in status.containers}):
+    if failures := options.failures(status.verdicts):
         status.errors.append(", ".join(failures))
     return status
 

@@ -53,6 +53,7 @@ OPTIONS = Options(
         "Refuse an archive from any other host. Left out, it is C(inventory_hostname) in a play with several hosts.",
         default="",
     ),
+    label=option("str", "This host's name in its own archives. Left out, it is C(inventory_hostname).", default=""),
     report_lacks=REPORT_LACKS,
 )
 
@@ -69,6 +70,8 @@ def _restore(call: Call) -> Report:
         options.restore_archive,
         replace_settings=options.restore_replace_settings,
         taken_on=call.params["taken_on"],
+        label=call.params["label"],
+        restore_from=options.restore_from,
     )
 
 

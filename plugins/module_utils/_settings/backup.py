@@ -27,6 +27,7 @@ class RestoreOptions:
 
     restore_archive: str = setting(values.text, "The archive on the host: a path, or a name in <shared>/backups.", "")
     restore_upload: str = setting(values.text, "The archive on the controller.", "")
+    restore_from: str = setting(values.text, "The other host whose archive may replace existing data.", "")
     restore_replace_settings: bool = setting(values.boolean, "Also replace settings files that differ.", False)
 
 

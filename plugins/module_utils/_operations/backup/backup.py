@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import socket
 import time
@@ -13,20 +14,19 @@ from typing import Any
 from ..._base.clock import now, now_for_names
 from ..._base.errors import BrainError
 from ..._base.text import readable_size
-from ..._deploy.recovery import recover
-from ..._docker.fleet import survey
+from ..._deploy.recovery import clear_leftovers
 from ..._plan.request import Request
 from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.host import Host
 from . import helper, host_files
 from .archive import SETTINGS, Metadata
-from .parts import instance_of, parts_on_host, require_named, selected, writers_by_path
+from .parts import containers_of, instance_of, parts_on_host, require_named, selected, view_of, writers_by_path
 
 
 @dataclass
 class BackupReport(Report):
-    """With `errors`, the archive was still written: it holds a database that was already damaged."""
+    """With `errors`, the archive was still written: they say what it lacks."""
 
     # None if there was nothing to back up.
     path: Path | None = None
@@ -53,42 +53,65 @@ class BackupReport(Report):
 def back_up(
     host: Host, request: Request, *, directory: str = "", secrets: bool = False, label: str = ""
 ) -> BackupReport:
-    """`directory` defaults to <shared>/backups, and `label`, which starts the file's name, to the machine's name."""
+    """`directory` defaults to <shared>/backups, and `label`, which starts the file's name, to the machine's name.
+
+    It starts, stops and recovers nothing: the data of an interrupted deploy is saved as it is.
+    """
     with Session(host, request) as session:
-        recover(session)
-        layout, report = session.layout, BackupReport(request.check)
-        fleet = survey(session.engine, host.prefix, (), session.containers())
-        paths = parts_on_host(session, fleet)
-        require_named(session, list(paths), "on this host")
-        paths = {part: paths[part] for part in selected(session, list(paths))}
-        names = [name for part in paths if (name := instance_of(part))]
-        if not names:
-            # A spare host that `site` has set up, with no brain yet, must not fail the fleet's backup.
-            if host.only or ((layout.state / "state.json").exists() and not host.present):
-                return report
-            raise BrainError(f"{layout.shared} holds no data of a brain or of memory; is brain_shared right?")
-        metadata = new_metadata(session, label, secrets=secrets)
-        report.path = new_archive_path(session, directory, metadata.host, paths.values())
-        report.parts = list(paths) if host.only else [*paths, SETTINGS]
-        files = {} if host.only else _collect_settings(session, metadata, report)
-        if request.check:
-            return report
-        metadata.images = {name: fleet.containers[name].spec.image for name in names if name in fleet.containers}
-        metadata.instances = host_files.saved_instances(session, names, credentials=secrets)
-        writers = writers_by_path(fleet)
-        parts = {part: (source, source in writers) for part, source in paths.items()}
-        damaged = helper.write_archive(
-            session, helper.helper_image(session, fleet), report.path, parts, files, metadata
-        )
-        report.size = report.path.stat().st_size
-        report.errors = [f"{name} fails SQLite's check, and was copied as it is" for name in damaged]
-        session.journal.add(str(report.path), "backed up", "with secrets" if secrets else "")
+        clear_leftovers(session)
+        report = write_backup(session, new_metadata(session, label, secrets=secrets), directory)
+        if report.path and not report.check:
+            session.journal.add(str(report.path), "backed up", "with secrets" if secrets else "")
         return report
+
+
+def write_backup(session: Session, metadata: Metadata, directory: str) -> BackupReport:
+    host, layout, report = session.host, session.layout, BackupReport(session.request.check)
+    fleet = containers_of(session)
+    on_host = parts_on_host(session, fleet)
+    require_named(session, [*on_host.paths, *on_host.missing], "on this host")
+    paths = {part: on_host.paths[part] for part in selected(session, list(on_host.paths))}
+    metadata.missing = {part: on_host.missing[part] for part in selected(session, list(on_host.missing))}
+    report.errors = [f"{part} is not in the backup: {why}" for part, why in metadata.missing.items()]
+    names = {part: name for part in paths if (name := instance_of(part))}
+    if not names:
+        if report.errors:
+            raise BrainError("\n".join(report.errors))
+        # A spare host that `site` has set up, with no brain yet, must not fail the fleet's backup.
+        if host.only or ((layout.state / "state.json").exists() and not host.present):
+            return report
+        raise BrainError(f"{layout.shared} holds no data of a brain or of memory; is brain_shared right?")
+    report.path = new_archive_path(session, directory, metadata.host, paths.values())
+    report.parts = list(paths) if host.only else [*paths, SETTINGS]
+    files = {} if host.only else _collect_settings(session, metadata, report)
+    live = {name: fleet.containers[name] for name in names.values() if name in fleet.containers}
+    views = {part: view_of(session, name, live.get(name)) for part, name in names.items()}
+    for name in sorted(session.unfinished.keys() & names.values()):
+        report.warnings.append(f"{name}: a deploy of it was interrupted, and the backup has its data as it is now")
+    for name, container in live.items():
+        data_mount = host.contract.data_mount(name)
+        for mount in (each for each in container.spec.mounts if each.target.startswith(f"{data_mount}/")):
+            report.warnings.append(f"{name}: {mount.source}, which it mounts at {mount.target}, is not in the backup")
+    if report.check:
+        return report
+    metadata.images = {name: container.spec.image for name, container in live.items()}
+    metadata.instances = host_files.saved_instances(session, names.values(), credentials=metadata.secrets)
+    writers = writers_by_path(fleet)
+    parts = {part: (source, source in writers) for part, source in paths.items()}
+    image = helper.helper_image(session, fleet)
+    report.absorb(helper.write_archive(session, image, report.path, parts, files, metadata, views))
+    report.size = report.path.stat().st_size
+    return report
 
 
 def new_metadata(session: Session, label: str, *, secrets: bool) -> Metadata:
     layout = session.layout
-    return Metadata(label or socket.gethostname(), now(), layout.account.uid, str(layout.root), secrets)
+    name = label or socket.gethostname()
+    return Metadata(name, now(), layout.account.uid, str(layout.root), secrets, host_id=host_id(session))
+
+
+def host_id(session: Session) -> str:
+    return hashlib.sha256(f"host id {session.state.secret}".encode()).hexdigest()[:16]
 
 
 def new_archive_path(session: Session, directory: str, label: str, sources: Iterable[Path] = ()) -> Path:

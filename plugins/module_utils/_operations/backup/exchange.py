@@ -9,12 +9,15 @@ from ..._deploy.containers import start_alone
 from ..._deploy.recovery import resume
 from ..._deploy.swap import STOPPING, Swap
 from ..._docker.spec import Container
-from ..._files.atomic import make_directory, rename
+from ..._files.atomic import make_directory
 from ..._session.report import DONE, Outcome
 from ..._session.session import Session
 from ..._state.records import InstanceRecord
 from ..._state.swaps import SwapRecord
 from .parts import instance_of
+
+# In the journal: the first start on the restored data is still to come.
+NOT_STARTED = "restored, not started"
 
 
 class Exchange:
@@ -43,7 +46,6 @@ class Exchange:
         )
         self._swap = Swap(session, self.swap_record, self.outcome)
         self.staging = self.swap_record.beside_data("partial")
-        self._present = self.swap_record.beside_data(snapshots.SNAPSHOT)
 
     def begin(self) -> None:
         self.session.save_swap(self.swap_record)
@@ -53,14 +55,14 @@ class Exchange:
         self._swap.stop_old()
 
     def swap(self) -> None:
-        if self.path.exists():
-            rename(self.path, self._present)
-        rename(self.staging, self.path)
+        data = self._swap.data
+        data.replace_contents(data.staging, data.snapshot)
 
     def finish(self, why: str) -> None:
         resume(self._swap)
         if self.outcome.result == DONE:
-            self.session.journal.add(self.part, "restored after a kill" if self.outcome.killed else "restored", why)
+            what = "restored after a kill" if self.outcome.killed else "restored"
+            self.session.journal.add(self.part, what if self.live and self.live.is_up else NOT_STARTED, why)
 
     def ensure_started(self) -> None:
         """Start the container again if Docker restarted meanwhile, which leaves a just-started one stopped."""

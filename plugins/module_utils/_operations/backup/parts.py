@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..._base.errors import Fault, Refused, suggestion
-from ..._docker.fleet import Fleet
+from ..._base.errors import BrainError, Fault, Refused, suggestion
+from ..._docker.fleet import Fleet, survey
+from ..._docker.spec import Container
 from ..._session.session import Session
-from ..._settings.contract import MEMORY
+from ..._settings.contract import MEMORY, PRICING_MOUNT, RECOVERIES_MOUNT
 
 BRAIN = "brain/"
 # Every brain mounts these.
@@ -23,26 +26,115 @@ def instance_of(part: str) -> str | None:
     return part.removeprefix(BRAIN) if part.startswith(BRAIN) or part == MEMORY else None
 
 
+@dataclass(frozen=True)
+class ContainerView:
+    """What a container sees, so that the links in its data directory can be followed as it would follow them."""
+
+    mounted_at: str
+    # By path in the container: a writable place on the host, or None for a directory that is a part of its own.
+    mounts: dict[str, str | None]
+
+
+@dataclass
+class HostParts:
+    paths: dict[str, Path] = field(default_factory=dict)
+    # By part: why it cannot be backed up.
+    missing: dict[str, str] = field(default_factory=dict)
+
+
+def containers_of(session: Session) -> Fleet:
+    """The new container of an unfinished deploy stands for its brain while it is up, as it is the one that writes."""
+    fleet = survey(session.engine, session.host.prefix, (), session.containers())
+    for name, swap_record in session.unfinished.items():
+        if (candidate := session.engine.inspect(swap_record.new)) and candidate.is_up:
+            fleet.containers[name] = candidate
+    return fleet
+
+
 def path_of(session: Session, fleet: Fleet, part: str) -> Path:
-    """The directory that the part's container mounts or, without a container, the one that the settings name."""
-    name = instance_of(part)
+    """The directory that the part's container mounts or, without a container, the one that the settings name.
+
+    Raises `BrainError` where that is a Docker volume, or a link whose target is away.
+    """
+    layout, name = session.layout, instance_of(part)
     if name is None:
-        return (session.layout.pricing if part == "pricing" else session.layout.recoveries).resolve()
-    target = session.host.contract.data_mount(name)
-    mounted = fleet.containers[name].spec.source_of(target) if name in fleet.containers else None
-    if mounted and not mounted.startswith("/"):
-        raise Refused(
-            [Fault(name, "", f"its data is in the Docker {mounted}; move it to {session.layout.data_directory(name)}")]
-        )
-    return Path(mounted or session.layout.data_directory(name)).resolve()
+        path = layout.pricing if part == "pricing" else layout.recoveries
+    else:
+        target = session.host.contract.data_mount(name)
+        mounted = fleet.containers[name].spec.source_of(target) if name in fleet.containers else None
+        if mounted and not mounted.startswith("/"):
+            raise BrainError(f"its data is in the Docker {mounted}; move it to {layout.data_directory(name)}")
+        path = Path(mounted or layout.data_directory(name))
+    for link in (path, *path.parents):
+        if os.path.islink(link) and not os.path.exists(link):  # noqa: PTH110, PTH114 (these never raise)
+            raise BrainError(f"{link} is a link to {link.readlink()}, which is not there; is its disk mounted?")
+    return path.resolve()
 
 
-def parts_on_host(session: Session, fleet: Fleet) -> dict[str, Path]:
+def parts_on_host(session: Session, fleet: Fleet) -> HostParts:
     """Each part's directory. That of a removed brain is included, since its data was kept."""
     names = {path.name for path in session.layout.brain_data.glob("*") if INSTANCE_NAME.fullmatch(path.name)}
-    brains = [BRAIN + name for name in sorted({*names, *fleet.containers} - {MEMORY})]
-    paths = {part: path_of(session, fleet, part) for part in (*brains, MEMORY, *COMMON)}
-    return {part: path for part, path in paths.items() if path.is_dir()}
+    names.update(fleet.containers, filter(INSTANCE_NAME.fullmatch, session.unfinished))
+    found = HostParts()
+    for part in (*(BRAIN + name for name in sorted(names - {MEMORY})), MEMORY, *COMMON):
+        name = instance_of(part) or ""
+        live = fleet.containers.get(name)
+        try:
+            path = path_of(session, fleet, part)
+        except BrainError as error:
+            found.missing[part] = str(error)
+            continue
+        if not path.is_dir():
+            if name in session.unfinished:
+                found.missing[part] = f"an interrupted run left no {path}; run site, which puts it back"
+            elif live:
+                found.missing[part] = f"its data directory {path} is not there"
+        elif live and live.is_up and name != MEMORY and not has_data(path):
+            found.missing[part] = f"it is running, but {path} is empty; was it moved, or its disk unmounted?"
+        else:
+            found.paths[part] = path
+    repeated = duplicates(session, fleet, found.paths)
+    found.paths = {part: path for part, path in found.paths.items() if part not in repeated}
+    return found
+
+
+def has_data(directory: Path) -> bool:
+    """A directory that is closed to this account counts as full."""
+    try:
+        return any(directory.iterdir())
+    except OSError as error:
+        return isinstance(error, PermissionError)
+
+
+def duplicates(session: Session, fleet: Fleet, paths: Mapping[str, Path]) -> dict[str, str]:
+    """Each part whose directory is also that of a part with a better claim to it, and that part.
+
+    A container that was renamed by hand still mounts the directory of its old name.
+    """
+
+    def weakness(part: str) -> tuple[bool, ...]:
+        name = instance_of(part) or ""
+        live = fleet.containers.get(name)
+        return name not in session.state.instances, not (live and live.is_up), paths[part].name != name
+
+    owners: dict[object, str] = {}
+    repeated = {}
+    for part in sorted(paths, key=weakness):
+        status = paths[part].stat() if paths[part].exists() else None
+        owner = owners.setdefault((status.st_dev, status.st_ino) if status else paths[part], part)
+        if owner != part:
+            repeated[part] = owner
+    return repeated
+
+
+def view_of(session: Session, name: str, live: Container | None) -> ContainerView:
+    mounts: dict[str, str | None] = dict.fromkeys((PRICING_MOUNT, RECOVERIES_MOUNT))
+    for mount in live.spec.mounts if live else ():
+        source = os.path.realpath(mount.source)
+        is_data = os.path.isdir(source) or os.path.isfile(source)  # noqa: PTH112, PTH113 (these never raise)
+        if is_data and mount.source.startswith("/") and source != "/" and not mount.read_only:
+            mounts.setdefault(mount.target, source)
+    return ContainerView(session.host.contract.data_mount(name), mounts)
 
 
 def selected(session: Session, parts: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -12,9 +13,9 @@ from ..._base.clock import unique_stamp
 from ..._base.errors import BrainError, Fault, Refused
 from ..._base.parallel import in_parallel
 from ..._base.redact import one_line
-from ..._base.text import readable_size, table
+from ..._base.text import name_some, readable_size, table
 from ..._deploy.recovery import recover
-from ..._docker.fleet import Fleet, survey
+from ..._docker.fleet import Fleet
 from ..._files.space import require_room
 from ..._plan.request import Request
 from ..._session.prerequisites import layout_of
@@ -23,10 +24,22 @@ from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.host import Host
 from . import host_files
-from .archive import Archive, verify
+from .archive import Archive, Metadata, verify
+from .backup import host_id
 from .exchange import Exchange
-from .helper import helper_image, unpack_archive
-from .parts import COMMON, instance_of, path_of, require_named, selected, writers_by_path
+from .helper import helper_image, report_gaps, unpack_archive
+from .parts import (
+    COMMON,
+    containers_of,
+    duplicates,
+    has_data,
+    instance_of,
+    path_of,
+    require_named,
+    selected,
+    writers_by_path,
+)
+from .worker import part_of
 
 KEPT, RESTORED, TO_RESTORE = "kept", "restored", "to restore"
 
@@ -57,17 +70,30 @@ class RestoreReport(Report):
 
 
 def restore(
-    host: Host, request: Request, name_or_path: str, *, replace_settings: bool = False, taken_on: str = ""
+    host: Host,
+    request: Request,
+    name_or_path: str,
+    *,
+    replace_settings: bool = False,
+    taken_on: str = "",
+    label: str = "",
+    restore_from: str = "",
 ) -> RestoreReport:
-    """Raises `BrainError` with nothing changed. A brain that refuses its restored data is in the result's errors."""
+    """Raises `BrainError` with nothing changed. A brain that refuses its restored data is in the report's errors.
+
+    `label` is this host's name in the inventory, and `restore_from` a host whose archive may replace data here.
+    """
     archive = find_archive(host, name_or_path, taken_on)
     with Session(host, request) as session:
-        recover(session)
-        report = RestoreReport(request.check, source=archive.metadata.description)
-        fleet = survey(session.engine, host.prefix, (), session.containers())
-        exchanges = _plan_exchanges(session, fleet, archive, report)
-        files = _plan_files(session, archive, report, replace=replace_settings)
+        report, exchanges, files = _plan(session, archive, replace_settings=replace_settings)
+        replaced = [each.part for each in exchanges if has_data(each.path)]
+        require_origin(
+            session, archive, [*replaced, *(str(path) for path in files if path.exists())], label, restore_from
+        )
         if not request.check and report.changed:
+            recover(session)
+            if session.recovered:
+                report, exchanges, files = _plan(session, archive, replace_settings=replace_settings)
             session.begin_changes()
             _exchange(session, archive, exchanges, report)
             aside = session.layout.state / f"settings.before-restore-{unique_stamp()}"
@@ -76,6 +102,72 @@ def restore(
             restored = {each.name for each in exchanges if each.outcome.result == DONE}
             host_files.record_instances(session, archive.metadata, restored)
         return report
+
+
+def require_origin(session: Session, archive: Archive, replaced: list[str], label: str, restore_from: str) -> None:
+    """Refuse to replace data with another host's, unless the user has named that host."""
+    origin = one_line(archive.metadata.host)
+    switch = session.request.phrase(f"-e brain_restore_from={origin}", f"--from {origin}")
+    if restore_from and restore_from != origin:
+        raise Refused(
+            [Fault("", "", f"the archive is {origin}'s, not {restore_from}'s; if it is the right one, give {switch}")]
+        )
+    if replaced and not restore_from and not _was_taken_here(session, archive, label):
+        problem = f"the archive is from another host, {origin}, and would replace {name_some(replaced)} here"
+        raise Refused([Fault("", "", f"{problem}; if that is what you want, add {switch}")])
+
+
+def _was_taken_here(session: Session, archive: Archive, label: str) -> bool:
+    """A host that was rebuilt under its name in the inventory counts as the same host."""
+    metadata = archive.metadata
+    if metadata.host_id:
+        return metadata.host_id == host_id(session) or metadata.host == label != "localhost"
+    # Format 1 has only a name: the inventory's from a playbook, and the machine's from brainctl.
+    names = (Path(entry["subject"]).name for entry in session.journal.entries() if entry["what"] == "backed up")
+    return metadata.host in (label, socket.gethostname()) or any(
+        name.startswith(f"{metadata.host}-2") for name in names
+    )
+
+
+def _plan(
+    session: Session, archive: Archive, *, replace_settings: bool
+) -> tuple[RestoreReport, list[Exchange], dict[Path, bytes]]:
+    report = RestoreReport(session.request.check, source=archive.metadata.description)
+    exchanges = _plan_exchanges(session, containers_of(session), archive, report)
+    files = _plan_files(session, archive, report, replace=replace_settings)
+    parts = {each.part for each in exchanges}
+    gaps = report_gaps([gap for gap in archive.gaps if part_of(gap.name)[0] in parts])
+    lacking = [f"{part} is not in it: {why}" for part, why in archive.metadata.missing.items()]
+    report.warnings += [
+        one_line(f"When the backup was taken, {gap}") for gap in (*lacking, *gaps.errors, *gaps.warnings)
+    ]
+    if archive.metadata.host_id != host_id(session) or not session.layout.env_file.exists():
+        report.warnings += _who_needs_new_secrets(session, archive.metadata)
+    return report, exchanges, files
+
+
+def _who_needs_new_secrets(session: Session, metadata: Metadata) -> list[str]:
+    """A robot with an old memory token gets no error, so the mismatch must not go unsaid."""
+    withheld, layout = set(metadata.withheld), session.layout
+    brains = {name: saved.settings for name, saved in metadata.instances.items() if name != MEMORY}
+    if not metadata.host_id and layout.env_file.exists() and brains.keys() <= session.state.instances.keys():
+        return []  # Format 1 does not say whether this is the same host, but it looks like it.
+    robots = {
+        name: str(each.get("robot_id") or each.get("robot") or f"{name}'s robot") for name, each in brains.items()
+    }
+    with_memory = [robots[name] for name, each in brains.items() if each.get("memory") != "none"]
+    memory_file = str(layout.memory_secrets.relative_to(layout.root))
+    rekeyed = [name for name in brains if withheld & {"OPERATOR_KEY", f"secrets/{name}.env"}]
+    needs = {
+        "operator key": [f"the operators of {name}" for name in rekeyed],
+        "memory token": with_memory if withheld & {"MEMORY_TOKEN", "MEMORY_ROBOT_TOKENS", memory_file} else [],
+        "event or usage secret": list(robots.values()) if withheld & {"RVC_EVENT_SECRET", "RVC_USAGE_SECRET"} else [],
+    }
+    return [
+        one_line(f"The backup has no {what}. Unless the inventory sets it, give this host's to {name_some(who, 1000)}")
+        for what, who in needs.items()
+        if who
+    ]
 
 
 def find_archive(host: Host, name_or_path: str, taken_on: str = "", system: str = "") -> Archive:
@@ -104,14 +196,22 @@ def _plan_exchanges(session: Session, fleet: Fleet, archive: Archive, report: Re
     holds = {name: record.settings.get("hold") for name, record in session.state.instances.items()}
     holds.update({instance.name: instance.hold for instance in session.host.instances})
     exchanges: list[Exchange] = []
-    faults = []
-    stopped: set[str] = set()
+    faults, paths = [], {}
     for part in sorted(parts, key=lambda part: part in COMMON):
-        name, path = instance_of(part), path_of(session, fleet, part)
+        try:
+            paths[part] = path_of(session, fleet, part)
+        except BrainError as error:
+            faults.append(Fault(part, "", str(error)))
+    repeated = duplicates(session, fleet, paths)
+    stopped: set[str] = set()
+    for part, path in paths.items():
+        name = instance_of(part)
         live = fleet.containers.get(name or "")
         own = {live.id} if live else stopped if name is None else set()
         others = ", ".join(sorted(user for id_, user in writers.get(path, {}).items() if id_ not in own))
-        if live and live.is_up and holds.get(name or "") and not session.host.only:
+        if part in repeated:
+            report.parts[part] = (KEPT, f"its directory is that of {repeated[part]}")
+        elif live and live.is_up and holds.get(name or "") and not session.host.only:
             how = session.request.phrase(f"with -e brain_only={name}", f"by naming {name}")
             report.parts[part] = (KEPT, f"it is held; restore it {how}")
         elif others and name is None:

@@ -173,6 +173,18 @@ CATALOGUE = {
         "its log driver keeps nothing that Docker can read back",
         _RECREATE,
     ),
+    "host_unreadable": (
+        BROKEN,
+        "its brains could not be probed ({why})",
+        "Docker is down, or the host was never set up",
+        "start Docker, or run site",
+    ),
+    "state_unreadable": (
+        DEGRADED,
+        "commands that change it will refuse to run ({why})",
+        "a file was edited or cut short, a later release wrote it, or this account may not open it",
+        "do as that message says",
+    ),
 }
 
 

@@ -15,6 +15,7 @@ from ..._session.report import Report
 from ..._settings.status import ALIVE, VERDICTS
 
 FORMAT = 1
+THE_HOST = "this host"
 
 
 def worst(verdicts: Iterable[str]) -> str:
@@ -70,6 +71,8 @@ class BrainStatus:
 class HostStatus(Report):
     brains: list[BrainStatus] = field(default_factory=list)
     memory: BrainStatus | None = None
+    # About the host itself.
+    findings: list[Finding] = field(default_factory=list)
     time: str = field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
     # Whether `lines` gives the JSON document in place of the tables.
     as_json: bool = False
@@ -80,7 +83,12 @@ class HostStatus(Report):
 
     @property
     def verdict(self) -> str:
-        return worst(row.verdict for row in self.containers)
+        return worst(self.verdicts.values())
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        own = worst(finding.verdict for finding in self.findings)
+        return {**{row.name: row.verdict for row in self.containers}, THE_HOST: own}
 
     def document(self) -> dict[str, Any]:
         return {
@@ -89,6 +97,7 @@ class HostStatus(Report):
             "verdict": self.verdict,
             "brains": {brain.name: brain.as_dict() for brain in self.brains},
             "memory": self.memory and self.memory.as_dict(),
+            "findings": [asdict(finding) for finding in self.findings],
             "notes": self.notes,
         }
 
@@ -100,7 +109,8 @@ class HostStatus(Report):
 
     def body(self) -> list[str]:
         rows = self.containers
-        sections = [_verdicts(rows), _details(self.brains), *_findings(rows)] if rows else [["No brains."]]
+        sections = [_verdicts(rows), _details(self.brains)] if rows else [[] if self.errors else ["No brains."]]
+        sections += _findings({THE_HOST: self.findings, **{row.name: row.findings for row in rows}})
         for row in rows:
             if row.log:
                 sections.append([f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)])
@@ -142,11 +152,11 @@ def _commits(row: BrainStatus) -> str:
     return re.sub(r"(@[0-9a-f]{8})[0-9a-f]{32,}", r"\1", listed)
 
 
-def _findings(rows: list[BrainStatus]) -> list[list[str]]:
+def _findings(by_name: dict[str, list[Finding]]) -> list[list[str]]:
     sharing: dict[Finding, list[str]] = defaultdict(list)
-    for row in rows:
-        for finding in row.findings:
-            sharing[finding].append(row.name)
+    for name, findings in by_name.items():
+        for finding in findings:
+            sharing[finding].append(name)
     return [
         [
             f"{'Note: ' * (finding.verdict == ALIVE)}{name_some(names)}: {finding.problem}.",

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from ..._base.errors import BrainError, suggestion
+from ..._base.errors import BrainError, Fault, Refused, Unprepared, suggestion
 from ..._deploy.probe import TIMEOUT
 from ..._docker.engine import EngineError
 from ..._docker.spec import Container
@@ -17,6 +17,7 @@ from ..._plan.model import Observed, Plan
 from ..._plan.planner import make_plan
 from ..._plan.request import Request
 from ..._session.observe import observe, resolve_robots
+from ..._session.prerequisites import missing_libraries
 from ..._session.session import Session
 from ..._settings.contract import GATEWAY_NAME, MEMORY
 from ..._settings.host import Host
@@ -24,6 +25,7 @@ from ..._settings.status import BROKEN
 from ..._settings.values import is_ip_address
 from ..._state.journal import Journal
 from ..._state.pins import pin_of
+from ..backup.exchange import NOT_STARTED
 from ..backup.parts import instance_of
 from .diagnose import diagnose
 from .evidence import Evidence, Prober
@@ -40,31 +42,64 @@ def survey(
     """A name in `only` must be on this host; one in `host.only` may be on another.
 
     `from_inventory` says that `host` holds all that the inventory declares, so that staleness is judged against it.
+    Whatever is wrong with the host itself is a finding, and never an exception.
     """
-    request = Request(check=True, command="status", from_inventory=from_inventory)
-    with Session(replace(host, only=()), request) as session:
+    status = HostStatus()
+    try:
+        session = Session(replace(host, only=()), Request(check=True, command="status", from_inventory=from_inventory))
+        _open(session, status)
         observed = observe(session)
-        plan = make_plan(session.layout, request, observed)
-        names = _names(host, observed, only)
-        containers = {name: live for name, live in observed.fleet.containers.items() if name in names}
-        evidence = Prober(session.engine, host, observed.fleet, timeout).gather(containers)
+    except (BrainError, OSError) as error:
+        status.findings.append(make_finding("host_unreadable", why=error))
+        status.errors.append(str(error))
+        return status
+    plan = make_plan(session.layout, session.request, observed)
+    rows = _probe(session, observed, _names(host, observed, only), plan, timeout)
+    status.memory = rows.pop(MEMORY, None)
+    status.brains, status.notes = list(rows.values()), _notes(plan)
+    return status
+
+
+def _open(session: Session, status: HostStatus) -> None:
+    """Read as much of the state as is whole. A check session holds nothing, so it needs no closing."""
+    try:
+        session.__enter__()
+    except BrainError as error:
+        if isinstance(error, Unprepared) and not _engine_answers(session):
+            raise
+        status.findings.append(make_finding("state_unreadable", why=error))
+
+
+def _engine_answers(session: Session) -> bool:
+    with suppress(EngineError):
+        if not missing_libraries():
+            session.engine.connect()
+            return True
+    return False
+
+
+def _probe(
+    session: Session, observed: Observed, names: list[str], plan: Plan, timeout: float
+) -> dict[str, BrainStatus]:
+    containers = {name: live for name, live in observed.fleet.containers.items() if name in names}
+    evidence = Prober(session.engine, session.host, observed.fleet, timeout).gather(containers)
+    with suppress(BrainError, OSError):  # Without the journal, a restore looks like a crash.
         _note_restores(evidence, session.journal)
-        addresses = _addresses(observed, containers)
-        rows = {
-            name: diagnose(name, evidence[name], addresses)
-            if name in evidence
-            else BrainStatus(name, "missing", findings=[make_finding("missing")])
-            for name in names
-        }
-        _add_urls(rows, observed)
-        _add_staleness(rows, plan)
-        for name in rows.keys() & session.unfinished.keys():
-            rows[name].findings.append(make_finding("deploy_unfinished"))
-        session.redactor.add(*plan.secrets)
-        for name in (name for name in evidence if rows[name].verdict == BROKEN):
-            _add_log(rows[name], session, evidence[name].live)
-    memory = rows.pop(MEMORY, None)
-    return HostStatus(brains=list(rows.values()), memory=memory, notes=_notes(plan))
+    addresses = _addresses(observed, containers)
+    rows = {}
+    for name in names:
+        if name in evidence:
+            rows[name] = diagnose(name, evidence[name], addresses)
+        else:
+            rows[name] = BrainStatus(name, "missing", findings=[make_finding("missing")])
+    _add_urls(rows, observed)
+    _add_staleness(rows, plan)
+    for name in rows.keys() & session.unfinished.keys():
+        rows[name].findings.append(make_finding("deploy_unfinished"))
+    session.redactor.add(*plan.secrets)
+    for name in (name for name in evidence if rows[name].verdict == BROKEN):
+        _add_log(rows[name], session, evidence[name].live)
+    return rows
 
 
 def _names(host: Host, observed: Observed, only: Collection[str]) -> list[str]:
@@ -72,21 +107,30 @@ def _names(host: Host, observed: Observed, only: Collection[str]) -> list[str]:
     known = dict.fromkeys([*(instance.name for instance in host.present), *sorted(containers)])
     if any(uses_memory(live.spec) for live in containers.values()):
         known[MEMORY] = None
-    if unknown := next((name for name in only if name not in known), None):
-        raise BrainError(f"this host has no brain {unknown}; {suggestion(unknown, known)}")
+    if unknown := next((name for name in only if name not in known and name != MEMORY), None):
+        raise Refused([Fault(unknown, "", f"this host has no such brain; {suggestion(unknown, known)}")])
     wanted = only or host.only or known
     return [name for name in known if name in wanted]
 
 
 def _note_restores(evidence: Mapping[str, Evidence], journal: Journal) -> None:
-    """A restore writes its line once the brain is ready, so a line after the start is about that start."""
+    """Whatever starts a brain writes its journal line afterwards, so a line after the start is about that start."""
     looks_crashed = {
         name: each for name, each in evidence.items() if isinstance(each.log, LogSummary) and each.log.interrupted
     }
+    awaiting_start = set()
     for entry in journal.entries() if looks_crashed else ():
-        name = instance_of(entry["subject"]) or entry["subject"]
-        if entry["what"].startswith("restored") and name in looks_crashed:
+        name, what = instance_of(entry["subject"]) or entry["subject"], entry["what"]
+        if name not in looks_crashed:
+            continue
+        if what == NOT_STARTED:
+            awaiting_start.add(name)
+        elif what.startswith("restored") or (name in awaiting_start and what in ("created", "recreated", "started")):
+            awaiting_start.discard(name)
             looks_crashed[name].restored = entry["when"].removesuffix("Z") >= looks_crashed[name].live.started_at[:19]
+    # These were started by hand.
+    for name in awaiting_start:
+        looks_crashed[name].restored = True
 
 
 def _addresses(observed: Observed, containers: Mapping[str, Container]) -> dict[str, list[str]]:

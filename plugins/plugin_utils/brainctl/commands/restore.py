@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("archive", metavar="ARCHIVE", help="a path, or the name of a file in <shared>/backups")
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these brains' data; `memory` names memory's")
     parser.add_argument("--replace-settings", action="store_true", help="also replace settings files that differ")
+    parser.add_argument(
+        "--from", dest="origin", default="", metavar="HOST", help="let this other host's archive replace data here"
+    )
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
     add_change_options(parser)
 
@@ -29,7 +32,7 @@ def run(call: Invocation) -> int:
 
     def attempt(*, check: bool) -> RestoreReport:
         host, request = call.host(only=args.names), call.request(check=check)
-        done = restore(host, request, archive, replace_settings=args.replace_settings)
+        done = restore(host, request, archive, replace_settings=args.replace_settings, restore_from=args.origin)
         if not done.parts:
             raise Refused(Fault(name, "", "is not in this backup") for name in args.names or ["data"])
         return done

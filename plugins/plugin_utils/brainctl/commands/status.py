@@ -6,14 +6,17 @@ It exits 0 if all are alive, 3 if one is degraded and 4 if one is broken.
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 
+from ....module_utils._base.errors import BrainError, Refused
 from ....module_utils._operations.status.survey import survey
-from ....module_utils._settings.contract import MEMORY
 from ....module_utils._settings.fields import Invalid
+from ....module_utils._settings.host import Host
 from ....module_utils._settings.values import number
+from ....module_utils._state.records import State
 from ..changes import containers_in, stored_brains
-from ..console import BROKEN, DEGRADED, DONE
-from ..invocation import Invocation, require_known
+from ..console import BROKEN, DEGRADED, DONE, FAILED
+from ..invocation import Invocation
 from ..parsers import add_json
 
 
@@ -32,10 +35,24 @@ def _seconds(word: str) -> float:
 
 def run(call: Invocation) -> int:
     names = call.args.names
-    with call.session(check=True) as session:
-        running = containers_in(session)
-        brains = stored_brains(session, {*running, *names})
-    require_known(names, {*running, *brains, MEMORY})
-    found = survey(call.host(session.state, brains.values()), only=names, timeout=call.args.timeout)
+    found = survey(_stored_host(call), only=names, timeout=call.args.timeout)
     status = {"degraded": DEGRADED, "broken": BROKEN}.get(found.verdict, DONE)
-    return call.console.result(found.lines(), found.document(), status=status)
+    return call.console.result(found.lines(), found.document(), status=FAILED if found.errors else status)
+
+
+def _stored_host(call: Invocation) -> Host:
+    """As many of the stored settings as agree with each other. The other brains are probed all the same."""
+    state, host = State(), call.host(State())
+    brains = []
+    with suppress(BrainError):
+        state, host = call.state, call.host()
+        with call.session(check=True) as session:
+            brains = list(stored_brains(session, {*containers_in(session), *call.args.names}).values())
+    with suppress(Refused):
+        return call.host(state, brains)
+    accepted: list[object] = []
+    for brain in brains:
+        with suppress(Refused):
+            host = call.host(state, [*accepted, brain])
+            accepted.append(brain)
+    return host

@@ -1,6 +1,7 @@
 """Backup and restore on a real engine. Molecule repeats them over SSH, for an account that cannot read the stores."""
 
 import shutil
+import socket
 import stat
 import tarfile
 import time
@@ -9,15 +10,15 @@ from pathlib import Path
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
-from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import exchange
+from ansible_collections.binabik.brain.plugins.module_utils._deploy import snapshots
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.backup import back_up
-from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.restore import restore
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.survey import survey
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.identities import CredentialRecord, IdentityRecords
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import InstanceRecord
+from tests.support.backups import brain, bring_back, results, starts, take
 from tests.support.waiting import wait_for
 from tests.support.web import call
 
@@ -26,27 +27,6 @@ CANARY = "canary-that-must-stay-home"
 
 class Killed(BaseException):
     """Stands for the death of the process: nothing of the restore's own handles it."""
-
-
-def brain(name, robot, **more):
-    return {"name": name, "robot": robot, "robot_id": "rap-1", "memory": "none", **more}
-
-
-def take(host, check=False, settings=None, **options):
-    return back_up(parse_host(host.settings(**settings or {})), Request(check=check, command="backup"), **options)
-
-
-def bring_back(host, archive, check=False, settings=None, **options):
-    request = Request(check=check, command="restore")
-    return restore(parse_host(host.settings(**settings or {})), request, str(archive), **options)
-
-
-def results(done):
-    return {name: result for name, (result, _) in done.parts.items()}
-
-
-def starts(host):
-    return {name: host.inspect(name)["State"]["StartedAt"] for name in host.ids()}
 
 
 def lessons(host, text=None):
@@ -177,7 +157,7 @@ def test_replaced_settings_are_kept_and_secrets_that_the_archive_lacks_stay(shar
     with new_host() as host:
         host.root.mkdir()
         (host.root / "brain.env").write_text(mine := "OPERATOR_KEY=rotated-since-the-backup\nSKILL_LIBRARY_VISIBLE=x\n")
-        assert not bring_back(host, backup.path, replace_settings=True).errors
+        assert not bring_back(host, backup.path, replace_settings=True, restore_from=socket.gethostname()).errors
         assert (host.root / "brain.env").read_text() == mine.replace("=x", "=grasp")
         assert [path.read_text() for path in host.shared.glob("state/*/settings.before-restore-*/brain.env")] == [mine]
 
@@ -210,7 +190,7 @@ def test_a_brain_that_refuses_the_restored_store_gets_its_own_back(shared, new_h
         newer.converge(instances=[brain("main", robot, env={"STANDIN_SCHEMA": "3"})])
         archive = take(newer).path
         rows, before = host.rows("main"), starts(host)
-        done = bring_back(host, archive, settings={**settings, "only": ["main"]})
+        done = bring_back(host, archive, settings={**settings, "only": ["main"]}, restore_from=socket.gethostname())
     assert results(done) == {"brain/main": "undone"}
     assert "written by a newer build" in done.errors[0]
     assert (host.rows("main"), starts(host)["held"]) == (rows, before["held"])
@@ -221,7 +201,7 @@ def test_a_brain_that_refuses_the_restored_store_gets_its_own_back(shared, new_h
 def test_the_next_run_heals_a_restore_that_died(shared, monkeypatch, renames):
     host, settings, backup = shared
     host.write_rows("main", 1)
-    rows, rename, left = host.rows("main"), exchange.rename, iter(range(renames, -1, -1))
+    rows, rename, left = host.rows("main"), snapshots.rename, iter(range(renames, -1, -1))
 
     def die_in_the_end(*paths):
         if renames:
@@ -230,7 +210,7 @@ def test_the_next_run_heals_a_restore_that_died(shared, monkeypatch, renames):
             raise Killed
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(exchange, "rename", die_in_the_end)
+        patch.setattr(snapshots, "rename", die_in_the_end)
         bring_back(host, backup.path, settings={**settings, "only": ["main"]})
     assert not host.converge(**settings).failed
     assert host.rows("main") == rows

@@ -185,7 +185,7 @@ def test_a_deploy_that_has_not_finished_is_found_and_left_alone(ward):
 
 
 def test_an_unknown_name_is_refused(ward):
-    with pytest.raises(BrainError, match="no brain helthy; did you mean healthy"):
+    with pytest.raises(BrainError, match="helthy: this host has no such brain; did you mean healthy"):
         status_of(ward.host, ward.settings, ["helthy"])
 
 

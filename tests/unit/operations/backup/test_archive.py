@@ -2,7 +2,9 @@
 
 import json
 import os
+import socket
 import sqlite3
+import stat
 import subprocess
 import tarfile
 import tempfile
@@ -37,16 +39,19 @@ HEADER = {
     "secrets": False,
     "withheld": [],
     "images": {},
+    "host_id": "1234",
     "instances": {},
 }
 
 
-def pack(directory, store, live=False, reserve=0, **header):
+def pack(directory, store, live=False, reserve=0, mounts=None, **header):
     scratch, archive = Path(tempfile.mkdtemp(dir=directory)), directory / "backup.tar"
     (scratch / worker.METADATA).write_text(json.dumps({**HEADER, **header}))
     archive.write_bytes(b"")
-    parts = [{"name": "brain/main", "path": store, "live": live}]
-    return archive, worker.pack({"archive": archive, "scratch": scratch, "parts": parts, "reserve": reserve})
+    parts = [{"name": "brain/main", "path": store, "live": live, "mounted_at": "/app/data", "mounts": mounts or {}}]
+    return archive, worker.pack(
+        {"archive": archive, "scratch": scratch, "parts": parts, "reserve": reserve, "lock_wait": 0.2}
+    )
 
 
 def unpack(directory, archive):
@@ -97,7 +102,7 @@ def test_rows_that_are_only_in_the_log_arrive_in_one_file(tmp_path, live):
         assert sorted(path.name for path in (tmp_path / "store").iterdir()) == before
     restored = unpack(tmp_path, archive)
     assert [path.name for path in restored.iterdir()] == [name]
-    assert (rows_in(restored / name), result["damaged"]) == (40, [])
+    assert (rows_in(restored / name), result["gaps"]) == (40, [])
 
 
 def test_a_store_at_rest_is_not_touched(tmp_path):
@@ -116,7 +121,7 @@ def test_a_damaged_database_is_named_and_kept_as_it_is(tmp_path, live):
         file.seek(3 * 4096)
         file.write(b"\xff" * 4096)
     archive, result = pack(tmp_path, tmp_path / "store", live)
-    assert result["damaged"] == ["brain/main/brain.db"]
+    assert result["gaps"] == [("damaged", "brain/main/brain.db", "")]
     assert (unpack(tmp_path, archive) / "brain.db").read_bytes() == (tmp_path / "store/brain.db").read_bytes()
 
 
@@ -166,7 +171,7 @@ def test_plain_tar_reads_it(whole):
 
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "store").mkdir()
-    with pytest.raises(BrainError, match=r"has format 2 and this release reads 1; upgrade"):
+    with pytest.raises(BrainError, match=r"has format 3 and this release reads 2; upgrade"):
         verify(pack(tmp_path, tmp_path / "store", format=FORMAT + 1)[0])
 
 
@@ -187,6 +192,7 @@ def test_too_little_room_is_found_before_writing(tmp_path):
         [("memory", tarfile.DIRTYPE), ("memory/twice", tarfile.SYMTYPE), ("memory/twice", tarfile.REGTYPE)],
         [("memory", tarfile.DIRTYPE), ("memory/device", tarfile.CHRTYPE)],
         [("memory", tarfile.DIRTYPE), ("memory/hard", tarfile.LNKTYPE)],
+        [("memory", tarfile.FIFOTYPE)],
     ],
 )
 def test_a_sealed_archive_still_cannot_write_outside_its_parts(tmp_path, entries):
@@ -227,3 +233,64 @@ def test_the_longest_path_and_link_are_within_the_limit(tmp_path):
     entries = [*(entry_of("5", name, b"") for name in names), entry_of("2", f"{names[-1]}/link", b"b" * 4095)]
     (tmp_path / "made.tar").write_bytes(sealed(HEADER, b"".join(entries)))
     assert verify(tmp_path / "made.tar").sizes == {"memory": 18 * 4096}
+
+
+@pytest.mark.parametrize("target", ["memory/link", "pricing/file", "/etc/hostname", "memory"])
+def test_a_hard_link_can_share_only_a_file_of_its_own_part(tmp_path, target):
+    entries = [("5", "pricing", b""), ("0", "pricing/file", b""), ("5", "memory", b""), ("2", "memory/link", b"/etc")]
+    entries.append(("1", "memory/hard", target.encode()))
+    (tmp_path / "made.tar").write_bytes(sealed(HEADER, b"".join(entry_of(*each) for each in entries)))
+    with pytest.raises(Refused, match="which no backup would"):
+        verify(tmp_path / "made.tar")
+
+
+def test_hard_links_holes_and_fifos_are_kept_and_a_socket_is_named(tmp_path, monkeypatch):
+    (store := tmp_path / "store").mkdir()
+    (store / "one").write_text("shared")
+    (store / "two").hardlink_to(store / "one")
+    os.mkfifo(store / "pipe")
+    with (store / "sparse").open("wb") as file:
+        for offset in (2**20, 2**26):
+            os.pwrite(file.fileno(), b"island", offset)
+        file.truncate(2**27)
+    with (store / "void").open("wb") as file:
+        file.truncate(2**40)
+    monkeypatch.chdir(store)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("socket")
+    archive, _ = pack(tmp_path, store)
+    assert archive.stat().st_size < 2**20
+    assert list(map(str, verify(archive).gaps)) == [
+        "brain/main/socket is a socket or a device, and is not in the backup"
+    ]
+    subprocess.run(["tar", "-xf", archive, "-C", tmp_path], check=True)
+    for restored in (unpack(tmp_path, archive), tmp_path / "brain/main"):
+        assert (restored / "one").samefile(restored / "two")
+        assert stat.S_ISFIFO((restored / "pipe").stat().st_mode)
+        assert (restored / "sparse").read_bytes() == (store / "sparse").read_bytes()
+        assert (restored / "sparse").stat().st_blocks < 2**11
+        assert (restored / "void").stat().st_size == 2**40
+
+
+def test_links_are_followed_only_as_far_as_the_container_could(tmp_path):
+    store, disk, private = tmp_path / "store", tmp_path / "disk", tmp_path / "private"
+    plant(disk, {b"maps": {b"hall": b"walls", b"again": "/mnt/maps"}, b"escape": str(private), b"loop": "/mnt/loop"})
+    private.write_text("another customer's key")
+    links = {"brain.db": "/mnt/brain.db", "maps": "../../mnt/maps", "own": "/app/data/maps.txt"}
+    links.update(host=str(private), indirect="/mnt/escape", loop="/mnt/loop", price="/pricing/a")
+    plant(store, links)
+    with open_store(disk, 7):
+        archive, result = pack(tmp_path, store, live=True, mounts={"/mnt": str(disk), "/pricing": None})
+    restored = unpack(tmp_path, archive)
+    assert (rows_in(restored / "brain.db"), (restored / "maps/hall").read_text()) == (7, "walls")
+    assert not (restored / "brain.db").is_symlink()
+    assert b"another customer" not in archive.read_bytes()
+    kinds = {name.removeprefix("brain/main/"): kind for kind, name, _ in result["gaps"]}
+    assert kinds == {"brain.db": "followed", "maps": "followed", "host": "link", "indirect": "link", "loop": "link"}
+
+
+def test_a_link_in_a_format_1_archive_is_named(tmp_path):
+    entries = entry_of("5", "memory", b"") + entry_of("2", "memory/lessons.db", b"/mnt/lessons.db")
+    old = {key: value for key, value in HEADER.items() if key != "host_id"} | {"format": 1}
+    (tmp_path / "made.tar").write_bytes(sealed(old, entries))
+    assert [(gap.name, gap.loses_rows) for gap in verify(tmp_path / "made.tar").gaps] == [("memory/lessons.db", True)]
