@@ -16,7 +16,7 @@ class ActionModule(HostAction):
         options = self.read(RestoreOptions)
         if bool(options.restore_archive) == bool(options.restore_upload):
             raise BrainError(
-                "name one archive: -e brain_restore_archive=FILE for one on the host, "
+                "name one archive: -e brain_restore_archive=latest, or =FILE for one on the host, "
                 "or -e brain_restore_upload=FILE for one on this machine"
             )
         several = len(self.task_vars["ansible_play_hosts_all"]) > 1

@@ -11,12 +11,13 @@ description:
   - Verifies the whole archive, unpacks it beside the present data, stops the containers concerned, sets their data
     aside and starts them again. With O(only) it restores just those brains' data.
   - A container that does not become ready on the restored data gets its own back.
+  - A brain in mid-mission is waited for, and left as it is if it stays busy.
   - A brain with C(hold) is restored only when O(only) names it.
 extends_documentation_fragment: binabik.brain._module.brain_restore
 attributes:
   check_mode:
     support: full
-    details: The archive is verified, and so one on the controller is uploaded to Ansible's temporary directory.
+    details: The archive is verified, so it is first uploaded or fetched to a temporary directory on the host.
 """
 
 EXAMPLES = r"""
@@ -39,15 +40,17 @@ from dataclasses import replace
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._operations.backup.repository import located, repository_of
 from ..module_utils._operations.backup.restore import restore
 from ..module_utils._session.report import Report
 from ..module_utils._session.session import Session
-from ..module_utils._settings.backup import RestoreOptions
+from ..module_utils._settings.backup import RepositoryOptions, RestoreOptions
 from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
     Host,
     RestoreOptions,
+    RepositoryOptions,
     taken_on=option(
         "str",
         "Refuse an archive from any other host. Left out, it is C(inventory_hostname) in a play with several hosts.",
@@ -60,19 +63,22 @@ OPTIONS = Options(
 
 def _restore(call: Call) -> Report:
     options = call.read(RestoreOptions)
-    if options.restore_upload:
-        # The action plugin asks whether the host is prepared before it uploads.
-        with Session(call.host, replace(call.request, check=True)):
+    # A host that is not prepared is found out before anything is uploaded or fetched.
+    with Session(call.host, replace(call.request, check=True)):
+        if options.restore_upload:
             return Report()
-    return restore(
-        call.host,
-        call.request,
-        options.restore_archive,
-        replace_settings=options.restore_replace_settings,
-        taken_on=call.params["taken_on"],
-        label=call.params["label"],
-        restore_from=options.restore_from,
-    )
+    label = call.params["label"]
+    repository = repository_of(call.host, call.request, call.read(RepositoryOptions), label)
+    with located(call.host, repository, options.restore_archive, origin=options.restore_from or label) as archive:
+        return restore(
+            call.host,
+            call.request,
+            archive,
+            replace_settings=options.restore_replace_settings,
+            taken_on=call.params["taken_on"],
+            label=label,
+            restore_from=options.restore_from,
+        )
 
 
 def main() -> None:

@@ -38,3 +38,17 @@ class StatusFiles:
     status_directory: str = setting(
         values.absolute_path, "An existing directory on the controller that gets <host>.json.", ""
     )
+
+
+@dataclass(frozen=True)
+class MetricsOptions:
+    """Metrics for Prometheus."""
+
+    PLAYBOOKS = ("site",)
+
+    metrics_directory: str = setting(
+        values.matching(r"(/.*)?", "an absolute path"),
+        "node_exporter's textfile directory, which a timer then feeds. Empty removes the timer.",
+        "",
+    )
+    metrics_interval: int = setting(values.integer(5, 300), "Seconds between two measurements.", 60)

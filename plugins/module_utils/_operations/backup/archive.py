@@ -14,7 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple, cast
 
-from ..._base.errors import Fault, Refused
+from ..._base.errors import BrainError, Fault, Refused
 from ..._base.redact import one_line
 from ..._files.jsonfile import Damaged, load_stored, shaped
 from ..._state.identities import CredentialRecord
@@ -30,6 +30,7 @@ BLOCK = 4096
 _PART = re.compile(r"brain/\w[\w-]*|memory|pricing|recoveries|settings|vault|database", re.ASCII)
 # Room for a path and a link's target. An older tarfile takes quadratic time over more.
 _LONGEST_DESCRIPTION = 9 * 2**10
+_NOT_OURS = "it does not begin like a backup of a brain host; if it was compressed, expand it first"
 _GAP_TEXTS = {
     worker.DAMAGED: "fails SQLite's check, and was copied as it is",
     worker.LOCKED: "stayed locked by a process in its container, so it was copied as it is, and may be inconsistent",
@@ -115,7 +116,7 @@ class Archive:
     gaps: list[Gap] = field(default_factory=list)
 
 
-class _BadArchive(Exception):
+class _BadArchive(BrainError):
     pass
 
 
@@ -158,15 +159,19 @@ def _content(file: BinaryIO, entry: tarfile.TarInfo) -> bytes:
 
 
 def _read_metadata(file: BinaryIO) -> Metadata:
-    """Check the format before the checksum, since a later format may have another kind of checksum."""
-    try:
+    """It is read before the checksum, since a later format may have another kind of checksum."""
+    with suppress(tarfile.TarError):
         entry = next(_entries(file), None)
-        if not (entry and entry.name == METADATA and entry.isreg() and entry.size <= MAX_SETTINGS_BYTES):
-            raise Damaged
-        written_as, stored = load_stored(_content(file, entry))
-    except (tarfile.TarError, Damaged):
-        problem = "it does not begin like a backup of a brain host; if it was compressed, expand it first"
-        raise _BadArchive(problem) from None
+        if entry and entry.name == METADATA and entry.isreg() and entry.size <= MAX_SETTINGS_BYTES:
+            return parse_metadata(_content(file, entry))
+    raise _BadArchive(_NOT_OURS)
+
+
+def parse_metadata(content: bytes) -> Metadata:
+    try:
+        written_as, stored = load_stored(content)
+    except Damaged:
+        raise _BadArchive(_NOT_OURS) from None
     if written_as > FORMAT:
         raise _BadArchive(f"it has format {written_as} and this release reads {FORMAT}; upgrade binabik.brain")
     known = {each.name: stored.pop(each.name) for each in fields(Metadata) if each.name in stored}

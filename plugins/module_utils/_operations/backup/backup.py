@@ -13,14 +13,16 @@ from typing import Any
 
 from ..._base.clock import now, now_for_names
 from ..._base.errors import BrainError
-from ..._base.text import readable_size
+from ..._base.text import name_some, readable_size
 from ..._deploy.recovery import clear_leftovers
 from ..._plan.request import Request
 from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.host import Host
+from ..._state.backups import BRAINS, editing_record
 from . import helper, host_files
 from .archive import SETTINGS, Metadata
+from .helper import GapReport
 from .parts import containers_of, instance_of, parts_on_host, require_named, selected, view_of, writers_by_path
 
 
@@ -28,26 +30,46 @@ from .parts import containers_of, instance_of, parts_on_host, require_named, sel
 class BackupReport(Report):
     """With `errors`, the archive was still written: they say what it lacks."""
 
-    # None if there was nothing to back up.
+    # The archive, or the repository. With neither, there was nothing to back up.
     path: Path | None = None
+    repository: str = ""
+    taken: str = ""
+    # Of the archive, or of what the repository did not have yet.
     size: int = 0
     parts: list[str] = field(default_factory=list)
+    # The parts in which a database is not whole.
+    spoiled_parts: set[str] = field(default_factory=set)
 
     @property
     def changed(self) -> bool:
-        return self.path is not None
+        return bool(self.path or self.repository)
+
+    @property
+    def whole_parts(self) -> list[str]:
+        return [part for part in self.parts if part not in self.spoiled_parts]
+
+    def absorb(self, other: Report) -> None:
+        super().absorb(other)
+        if isinstance(other, GapReport):
+            self.spoiled_parts |= other.spoiled_parts
 
     def actions(self) -> list[str]:
-        return [f"write {self.path}"] if self.path else []
+        return [f"back up to {place}" for place in (self.repository, self.path) if place]
 
     def body(self) -> list[str]:
-        if self.path is None:
-            return ["There is nothing to back up here."]
-        done = f"Would write {self.path}" if self.check else f"Wrote {self.path} ({readable_size(self.size)})"
-        return [*super().body(), f"{done} with {', '.join(self.parts)}."]
+        lines, parts = super().body(), name_some(self.parts, 40)
+        if self.repository and self.check:
+            lines.append(f"Would save {parts} to {self.repository}.")
+        elif self.repository:
+            lines.append(f"Saved {parts} to {self.repository} as {self.taken}.")
+        if self.path:
+            done = f"Would write {self.path}" if self.check else f"Wrote {self.path} ({readable_size(self.size)})"
+            lines.append(f"{done} with {parts}.")
+        return lines if self.changed else ["There is nothing to back up here."]
 
     def as_dict(self) -> dict[str, Any]:
-        return {"path": str(self.path or ""), "size": self.size, "parts": self.parts}
+        keys = ("repository", "taken", "size", "parts")
+        return {"path": str(self.path or ""), **{key: getattr(self, key) for key in keys}}
 
 
 def back_up(
@@ -62,10 +84,13 @@ def back_up(
         report = write_backup(session, new_metadata(session, label, secrets=secrets), directory)
         if report.path and not report.check:
             session.journal.add(str(report.path), "backed up", "with secrets" if secrets else "")
+            with editing_record(session.layout, BRAINS) as record:
+                record.archives.update(dict.fromkeys(report.whole_parts, report.taken))
         return report
 
 
-def write_backup(session: Session, metadata: Metadata, directory: str) -> BackupReport:
+def write_backup(session: Session, metadata: Metadata, directory: str, *, with_state: bool = False) -> BackupReport:
+    """`with_state` adds the host's state and journal, which only an encrypted backup should hold."""
     host, layout, report = session.host, session.layout, BackupReport(session.request.check)
     fleet = containers_of(session)
     on_host = parts_on_host(session, fleet)
@@ -84,6 +109,8 @@ def write_backup(session: Session, metadata: Metadata, directory: str) -> Backup
     report.path = new_archive_path(session, directory, metadata.host, paths.values())
     report.parts = list(paths) if host.only else [*paths, SETTINGS]
     files = {} if host.only else _collect_settings(session, metadata, report)
+    if with_state and not host.only:
+        files.update(host_files.state_files(session))
     live = {name: fleet.containers[name] for name in names.values() if name in fleet.containers}
     views = {part: view_of(session, name, live.get(name)) for part, name in names.items()}
     for name in sorted(session.unfinished.keys() & names.values()):
@@ -100,7 +127,7 @@ def write_backup(session: Session, metadata: Metadata, directory: str) -> Backup
     parts = {part: (source, source in writers) for part, source in paths.items()}
     image = helper.helper_image(session, fleet)
     report.absorb(helper.write_archive(session, image, report.path, parts, files, metadata, views))
-    report.size = report.path.stat().st_size
+    report.size, report.taken = report.path.stat().st_size, metadata.taken
     return report
 
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -147,12 +148,19 @@ def write_archive(
     return report_gaps([Gap(*row) for row in packed["gaps"]])
 
 
+@dataclass
+class GapReport(Report):
+    spoiled_parts: set[str] = field(default_factory=set)
+
+
 def report_gaps(gaps: list[Gap]) -> Report:
     """A database that is not whole in the archive is an error, and any other gap a warning."""
     warnings = [str(gap) for gap in gaps if not gap.loses_rows]
     if len(warnings) > _MAX_GAPS_SHOWN:
         warnings[_MAX_GAPS_SHOWN:] = [f"{worker.GAPS} in the archive lists {len(warnings) - _MAX_GAPS_SHOWN} more"]
-    return Report(warnings=warnings, errors=[str(gap) for gap in gaps if gap.loses_rows])
+    serious = [gap for gap in gaps if gap.loses_rows]
+    spoiled = {worker.part_of(gap.name)[0] for gap in serious}
+    return GapReport(warnings=warnings, errors=list(map(str, serious)), spoiled_parts=spoiled)
 
 
 def unpack_archive(

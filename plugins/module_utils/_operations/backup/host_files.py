@@ -6,26 +6,30 @@ import json
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from ..._base.errors import BrainError
 from ..._files.atomic import make_directory, write_file
 from ..._files.disk import Disk
 from ..._files.envfile import EnvFile
-from ..._files.jsonfile import shaped
+from ..._files.jsonfile import Damaged, check_format, load_stored, shaped
 from ..._session.observe import listeners
 from ..._session.session import Session
 from ..._settings.environment import is_secret
 from ..._settings.fields import Invalid
+from ..._state.documents import FORMAT, dump
 from ..._state.identities import CredentialRecord
-from ..._state.records import InstanceRecord
+from ..._state.records import InstanceRecord, State
 from ..identity.directory_storage import machine_name
 from .archive import Archive, Metadata, SavedInstance
 
 ENV_FILE = "brain.env"
-# Everything else in the part lies under this name, at its path from <root>.
+# A file under <root> lies under this name, at its path from there.
 ROOT = "root/"
+# Only a backup to a repository has these.
+STATE, JOURNAL = "state/state.json", "state/journal.jsonl"
+_MAX_JOURNAL_BYTES = 16 * 2**20
 # A manifest should take its credentials from variables, but nothing enforces that.
 _LITERAL_CREDENTIAL = re.compile(
     r"""(header|event_secret)["']?\s*:(?![^\n,}]{0,200}\$\{)|://[^/\s]*@|://(?:[^\s"':]|:(?!//))*\?\w+=[^$]"""
@@ -101,6 +105,8 @@ def plan_files(session: Session, archive: Archive) -> dict[Path, bytes]:
     layout, disk, wanted = session.layout, Disk(), {}
     try:
         for name, content in archive.settings.items():
+            if name in (STATE, JOURNAL):
+                continue
             path = layout.env_file if name == ENV_FILE else layout.root / name.removeprefix(ROOT)
             if name.endswith(".env"):
                 old, new = map(os.fsencode, _secrets_directories(session, archive.metadata))
@@ -149,6 +155,58 @@ def saved_instances(session: Session, names: Collection[str], *, credentials: bo
         for name, record in session.state.instances.items()
         if name in names and record.settings
     }
+
+
+def state_files(session: Session) -> dict[str, bytes]:
+    files = {STATE: dump(session.state).encode()}
+    if session.journal.path.exists():
+        with session.journal.path.open("rb") as file:
+            file.seek(max(os.fstat(file.fileno()).st_size - _MAX_JOURNAL_BYTES, 0))
+            files[JOURNAL] = file.read()
+    return files
+
+
+def rebuilt_state(session: Session, archive: Archive, label: str) -> State | None:
+    """The archive's state, for a host that was lost and is being rebuilt under its name. None for any other host.
+
+    It keeps ports, accounts, key ages and which secrets were replaced, and drops what was about the old engine.
+    """
+    if STATE not in archive.settings or session.host.only or session.state.instances or archive.metadata.host != label:
+        return None
+    old_root, new_root = (
+        json.dumps(f"{root}/")[1:-1].encode() for root in (archive.metadata.root, session.layout.root)
+    )
+    try:
+        written_as, stored = load_stored(archive.settings[STATE].replace(old_root, new_root))
+        check_format("the backup's state", written_as, FORMAT)
+        old: State = shaped(stored, State)
+    except Damaged as damage:
+        raise BrainError(f"the backup's state is {damage}; choose another. Nothing was changed.") from None
+    here = session.state
+    return replace(
+        old,
+        settings=here.settings,
+        instances={
+            name: InstanceRecord(each.port, each.address, each.settings, each.inventory)
+            for name, each in old.instances.items()
+        },
+        serve=here.serve,
+        requested_images=here.requested_images,
+        features=replace(
+            old.features,
+            images=here.features.images,
+            brain_v42=here.features.brain_v42,
+            agentibrain=here.features.agentibrain,
+        ),
+    )
+
+
+def adopt_state(session: Session, archive: Archive, state: State) -> None:
+    session.state = state
+    session.save()
+    journal = session.journal.path
+    own = journal.read_bytes() if journal.exists() else b""
+    write_file(journal, archive.settings.get(JOURNAL, b"") + own, session.layout.account)
 
 
 def record_instances(session: Session, metadata: Metadata, names: Collection[str]) -> None:

@@ -9,10 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..._base.errors import BrainError, Fault, Refused, suggestion
+from ..._docker.data_mounts import mounted_directories
 from ..._docker.fleet import Fleet, survey
 from ..._docker.spec import Container
+from ..._files.disk import Disk, Location
 from ..._session.session import Session
 from ..._settings.contract import MEMORY, PRICING_MOUNT, RECOVERIES_MOUNT
+from .archive import Metadata
 
 BRAIN = "brain/"
 # Every brain mounts these.
@@ -24,6 +27,11 @@ INSTANCE_NAME = re.compile(r"\w[\w-]*", re.ASCII)
 def instance_of(part: str) -> str | None:
     """The container that owns a part: a brain, or memory."""
     return part.removeprefix(BRAIN) if part.startswith(BRAIN) or part == MEMORY else None
+
+
+def customer_of(metadata: Metadata, part: str) -> str:
+    saved = metadata.instances.get(instance_of(part) or "")
+    return str(saved.settings.get("customer") or "") if saved else ""
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ def parts_on_host(session: Session, fleet: Fleet) -> HostParts:
     """Each part's directory. That of a removed brain is included, since its data was kept."""
     names = {path.name for path in session.layout.brain_data.glob("*") if INSTANCE_NAME.fullmatch(path.name)}
     names.update(fleet.containers, filter(INSTANCE_NAME.fullmatch, session.unfinished))
-    found = HostParts()
+    found, mounted = HostParts(), mounted_directories(session.engine, fleet)
     for part in (*(BRAIN + name for name in sorted(names - {MEMORY})), MEMORY, *COMMON):
         name = instance_of(part) or ""
         live = fleet.containers.get(name)
@@ -89,13 +97,23 @@ def parts_on_host(session: Session, fleet: Fleet) -> HostParts:
                 found.missing[part] = f"an interrupted run left no {path}; run site, which puts it back"
             elif live:
                 found.missing[part] = f"its data directory {path} is not there"
-        elif live and live.is_up and name != MEMORY and not has_data(path):
-            found.missing[part] = f"it is running, but {path} is empty; was it moved, or its disk unmounted?"
+        elif live and live.is_up and _runs_elsewhere(session, name, live, path, mounted):
+            found.missing[part] = f"it runs on another directory than {path}; was it moved, or its disk unmounted?"
         else:
             found.paths[part] = path
     repeated = duplicates(session, fleet, found.paths)
     found.paths = {part: path for part, path in found.paths.items() if part not in repeated}
     return found
+
+
+def _runs_elsewhere(
+    session: Session, name: str, live: Container, path: Path, mounted: Mapping[str, Mapping[str, Location]]
+) -> bool:
+    """Where the kernel does not say which directory a container has, an empty one is the only sign."""
+    source = live.spec.source_of(session.host.contract.data_mount(name)) or ""
+    if location := mounted.get(live.id, {}).get(source):
+        return location != Disk().location(path)
+    return name != MEMORY and not has_data(path)
 
 
 def has_data(directory: Path) -> bool:

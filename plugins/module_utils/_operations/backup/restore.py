@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
+import os
 import socket
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..._base.clock import unique_stamp
 from ..._base.errors import BrainError, Fault, Refused
-from ..._base.parallel import in_parallel
 from ..._base.redact import one_line
 from ..._base.text import name_some, readable_size, table
+from ..._deploy.guard import Guard
 from ..._deploy.recovery import recover
-from ..._docker.fleet import Fleet
+from ..._files.disk import mounts_within
 from ..._files.space import require_room
 from ..._plan.request import Request
 from ..._session.prerequisites import layout_of
-from ..._session.report import DONE, Report
+from ..._session.report import DEFERRED, DONE, Report
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.host import Host
 from . import host_files
 from .archive import Archive, Metadata, verify
 from .backup import host_id
-from .exchange import Exchange
-from .helper import helper_image, report_gaps, unpack_archive
+from .exchange import Exchange, exchange_all
+from .helper import helper_image, report_gaps
 from .parts import (
     COMMON,
     containers_of,
@@ -52,12 +54,12 @@ class RestoreReport(Report):
 
     @property
     def changed(self) -> bool:
-        return super().changed or any(result != KEPT for result, _ in self.parts.values())
+        return super().changed or any(result not in (KEPT, DEFERRED) for result, _ in self.parts.values())
 
     def actions(self) -> list[str]:
         return [
             *super().actions(),
-            *(f"restore {name}" for name, (outcome, _) in self.parts.items() if outcome != KEPT),
+            *(f"restore {name}" for name, (outcome, _) in self.parts.items() if outcome not in (KEPT, DEFERRED)),
         ]
 
     def body(self) -> list[str]:
@@ -67,6 +69,18 @@ class RestoreReport(Report):
 
     def as_dict(self) -> dict[str, Any]:
         return {"parts": {name: outcome for name, (outcome, _) in self.parts.items()}}
+
+
+@dataclass
+class _Plan:
+    report: RestoreReport
+    exchanges: list[Exchange]
+    files: dict[Path, bytes]
+
+    @property
+    def replaces(self) -> list[str]:
+        directories = [each.part for each in self.exchanges if has_data(each.path)]
+        return [*directories, *(str(path) for path in self.files if path.exists())]
 
 
 def restore(
@@ -85,23 +99,55 @@ def restore(
     """
     archive = find_archive(host, name_or_path, taken_on)
     with Session(host, request) as session:
-        report, exchanges, files = _plan(session, archive, replace_settings=replace_settings)
-        replaced = [each.part for each in exchanges if has_data(each.path)]
-        require_origin(
-            session, archive, [*replaced, *(str(path) for path in files if path.exists())], label, restore_from
-        )
-        if not request.check and report.changed:
+
+        def plan(obstacles: Mapping[str, str]) -> _Plan:
+            planned = _plan(session, archive, obstacles, replace_settings=replace_settings)
+            require_origin(session, archive, planned.replaces, label, restore_from)
+            return planned
+
+        planned = plan({})
+        state = host_files.rebuilt_state(session, archive, label)
+        if planned.report.changed:
+            # Only now, so that a refusal leaves an interrupted deploy as it is.
             recover(session)
-            if session.recovered:
-                report, exchanges, files = _plan(session, archive, replace_settings=replace_settings)
+            fleet = containers_of(session)
+            running = {
+                each.name: live
+                for each in planned.exchanges
+                if (live := fleet.containers.get(each.name)) and live.is_up
+            }
+            obstacles = Guard(session).wait_for(running)
+            # Other runs had the host during the wait.
+            recover(session)
+            planned = plan(obstacles)
+        report = planned.report
+        if report.changed and not request.check:
             session.begin_changes()
-            _exchange(session, archive, exchanges, report)
-            aside = session.layout.state / f"settings.before-restore-{unique_stamp()}"
-            host_files.write_files(session, files, aside)
-            report.notes += [f"The settings that were replaced are in {aside}."] if aside.exists() else []
-            restored = {each.name for each in exchanges if each.outcome.result == DONE}
-            host_files.record_instances(session, archive.metadata, restored)
+            if state and not session.state.instances:
+                host_files.adopt_state(session, archive, state)
+                report.notes.append("This host took over the state and the journal in the backup.")
+            _apply(session, archive, planned)
+        session.add_notices(report)
         return report
+
+
+def _apply(session: Session, archive: Archive, planned: _Plan) -> None:
+    exchange_all(session, archive, planned.exchanges)
+    for each in planned.exchanges:
+        if each.outcome.result != DEFERRED:
+            _add_outcome(each, archive, planned.report)
+        elif instance_of(each.part):
+            _defer(session, each.part, each.outcome.waiting_for, planned.report)
+        else:
+            planned.report.parts[each.part] = (KEPT, each.outcome.waiting_for)
+    if any(instance_of(each.part) and each.live is None for each in planned.exchanges):
+        planned.report.notes.append("Run site to start the brains that have no container here.")
+    aside = session.layout.state / f"settings.before-restore-{unique_stamp()}"
+    host_files.write_files(session, planned.files, aside)
+    if aside.exists():
+        planned.report.notes.append(f"The settings that were replaced are in {aside}.")
+    restored = {each.name for each in planned.exchanges if each.outcome.result == DONE}
+    host_files.record_instances(session, archive.metadata, restored)
 
 
 def require_origin(session: Session, archive: Archive, replaced: list[str], label: str, restore_from: str) -> None:
@@ -129,11 +175,10 @@ def _was_taken_here(session: Session, archive: Archive, label: str) -> bool:
     )
 
 
-def _plan(
-    session: Session, archive: Archive, *, replace_settings: bool
-) -> tuple[RestoreReport, list[Exchange], dict[Path, bytes]]:
+def _plan(session: Session, archive: Archive, obstacles: Mapping[str, str], *, replace_settings: bool) -> _Plan:
+    """`obstacles` are the missions and holds that keep containers from being stopped, by instance name."""
     report = RestoreReport(session.request.check, source=archive.metadata.description)
-    exchanges = _plan_exchanges(session, containers_of(session), archive, report)
+    exchanges = _plan_exchanges(session, archive, obstacles, report)
     files = _plan_files(session, archive, report, replace=replace_settings)
     parts = {each.part for each in exchanges}
     gaps = report_gaps([gap for gap in archive.gaps if part_of(gap.name)[0] in parts])
@@ -143,7 +188,7 @@ def _plan(
     ]
     if archive.metadata.host_id != host_id(session) or not session.layout.env_file.exists():
         report.warnings += _who_needs_new_secrets(session, archive.metadata)
-    return report, exchanges, files
+    return _Plan(report, exchanges, files)
 
 
 def _who_needs_new_secrets(session: Session, metadata: Metadata) -> list[str]:
@@ -188,7 +233,10 @@ def find_archive(host: Host, name_or_path: str, taken_on: str = "", system: str 
     return archive
 
 
-def _plan_exchanges(session: Session, fleet: Fleet, archive: Archive, report: RestoreReport) -> list[Exchange]:
+def _plan_exchanges(
+    session: Session, archive: Archive, obstacles: Mapping[str, str], report: RestoreReport
+) -> list[Exchange]:
+    fleet = containers_of(session)
     parts = [part for part in archive.sizes if instance_of(part) or part in COMMON]
     require_named(session, parts, "in this backup")
     parts, writers, stamp = selected(session, parts), writers_by_path(fleet), unique_stamp()
@@ -211,6 +259,8 @@ def _plan_exchanges(session: Session, fleet: Fleet, archive: Archive, report: Re
         others = ", ".join(sorted(user for id_, user in writers.get(path, {}).items() if id_ not in own))
         if part in repeated:
             report.parts[part] = (KEPT, f"its directory is that of {repeated[part]}")
+        elif name in session.blocked:
+            report.parts[part] = (KEPT, "its interrupted deploy has to be settled first")
         elif live and live.is_up and holds.get(name or "") and not session.host.only:
             how = session.request.phrase(f"with -e brain_only={name}", f"by naming {name}")
             report.parts[part] = (KEPT, f"it is held; restore it {how}")
@@ -218,8 +268,8 @@ def _plan_exchanges(session: Session, fleet: Fleet, archive: Archive, report: Re
             report.parts[part] = (KEPT, f"in use by {others}, which this restore does not stop")
         elif others:
             faults.append(Fault(part, "", f"the running container {others} mounts {path}; stop it first"))
-        elif path.is_mount():
-            faults.append(Fault(part, "", f"{path} is a mount point, which cannot be set aside; use a directory in it"))
+        elif name and name in obstacles:
+            _defer(session, part, obstacles[name], report)
         else:
             exchanges.append(Exchange(session, part, path, live, image, stamp))
             stopped.update([live.id] if live else [])
@@ -232,6 +282,15 @@ def _plan_exchanges(session: Session, fleet: Fleet, archive: Archive, report: Re
     return exchanges
 
 
+def _defer(session: Session, part: str, obstacle: str, report: RestoreReport) -> None:
+    name = instance_of(part)
+    report.parts[part] = (DEFERRED, obstacle)
+    again = session.request.phrase(f"with -e brain_only={name}", f"naming {name}")
+    switch = session.request.phrase("-e brain_interrupt=true", "--interrupt")
+    message = f"{name} was not restored, since it is {obstacle}. Run again {again} later, or add {switch} too"
+    (report.errors if name in session.host.only else report.warnings).append(message)
+
+
 def _space_faults(archive: Archive, exchanges: list[Exchange]) -> list[Fault]:
     needed: Counter[int] = Counter()
     places = {}
@@ -239,6 +298,9 @@ def _space_faults(archive: Archive, exchanges: list[Exchange]) -> list[Fault]:
         place = next(parent for parent in each.path.parents if parent.exists())
         places[place.stat().st_dev] = place
         needed[place.stat().st_dev] += archive.sizes[each.part]
+        if mounts_within(each.path):
+            # It cannot be renamed, so its present data is copied out, and the restored data in.
+            needed[place.stat().st_dev] += _size_on_disk(each.path)
     faults = []
     for disk, place in places.items():
         try:
@@ -246,6 +308,15 @@ def _space_faults(archive: Archive, exchanges: list[Exchange]) -> list[Fault]:
         except BrainError as error:
             faults.append(Fault("", "", str(error)))
     return faults
+
+
+def _size_on_disk(directory: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(directory):
+        for name in names:
+            with suppress(OSError):
+                total += Path(parent, name).lstat().st_blocks * 512
+    return total
 
 
 def _plan_files(session: Session, archive: Archive, report: RestoreReport, *, replace: bool) -> dict[Path, bytes]:
@@ -264,51 +335,6 @@ def _plan_files(session: Session, archive: Archive, report: RestoreReport, *, re
     if withheld := archive.metadata.withheld:
         report.notes.append(f"The backup was taken without these secrets: {one_line(', '.join(withheld))}.")
     return files
-
-
-def _exchange(session: Session, archive: Archive, exchanges: list[Exchange], report: RestoreReport) -> None:
-    def each_of(action: Callable[[Exchange], None], group: Iterable[Exchange]) -> None:
-        in_parallel(action, group, session.host.parallel)
-
-    memory = [each for each in exchanges if each.name == MEMORY]
-    brains = [each for each in exchanges if each.name != MEMORY and each.part not in COMMON]
-    common = [each for each in exchanges if each.part in COMMON]
-    for each in exchanges:
-        if each.live:
-            session.hide_secrets_of(each.live)
-    try:
-        _unpack(session, archive, exchanges)
-        # Brains write to memory as they stop, and look for it as they start.
-        for group in (brains, memory):
-            each_of(Exchange.stop, group)
-        for each in exchanges:
-            each.swap()
-    except (BrainError, OSError) as error:
-        reason = str(error)
-        for group in (common, memory, brains):
-            each_of(lambda each: each.undo(reason), group)
-        troubles = {each.outcome.error for each in exchanges} - {reason}
-        raise BrainError("\n".join([f"{reason}. The present data was kept.", *sorted(troubles)])) from error
-    for group in (common, memory, brains):
-        each_of(lambda each: each.finish(report.source), group)
-    for group in (memory, brains):
-        each_of(Exchange.ensure_started, group)
-    for each in exchanges:
-        _add_outcome(each, archive, report)
-    if any(each.live is None for each in [*memory, *brains]):
-        report.notes.append("Run site to start the brains that have no container here.")
-
-
-def _unpack(session: Session, archive: Archive, exchanges: list[Exchange]) -> None:
-    if not exchanges:
-        return
-    session.request.progress("", "unpacking")
-    for each in exchanges:
-        each.begin()
-    targets = {each.part: each.staging for each in exchanges}
-    unpack_archive(session, exchanges[0].swap_record.record.image_id, archive, targets, COMMON)
-    if session.interrupted.is_set():
-        raise BrainError("Interrupted")
 
 
 def _add_outcome(each: Exchange, archive: Archive, report: RestoreReport) -> None:

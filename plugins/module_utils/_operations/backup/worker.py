@@ -109,9 +109,9 @@ class Tree:
         item = item._replace(link=_read_link(item.path))
         target = self._resolve(inside)
         mount, path = self._on_host(target)
-        if mount == self._mounted_at or (mount and not path) or path in self._followed:
+        if mount == self._mounted_at or (mount and not path):
             return item, inside
-        if not (path and path.exists()) or path.is_symlink():
+        if not (path and path.exists()) or path in self._followed:
             return item._replace(gap=LINK_ONLY), inside
         if path.is_dir():
             self._followed.add(path)
@@ -125,8 +125,11 @@ class Tree:
         return mount, Path(self._mounts[mount], inside.relative_to(mount))
 
     def _resolve(self, inside: Path) -> Path:
+        """Where a path in the container leads. A loop of links leads to the root, which is in no mount."""
         resolved, left, hops = Path("/"), list(inside.parts), 0
-        while left and hops < _MAX_LINK_HOPS:
+        while left:
+            if hops > _MAX_LINK_HOPS:
+                return Path("/")
             word = left.pop(0)
             resolved = resolved.parent if word == ".." else resolved / word
             path = self._on_host(resolved)[1]
@@ -146,18 +149,13 @@ class Packer:
         # Each is a kind, an entry's name, and a link's target.
         self.gaps: list[tuple[str, str, str]] = []
 
-    def _write(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         self._digest.update(data)
         self._out.write(data)
 
-    def add_bytes(self, name: str, content: bytes) -> None:
-        entry = tarfile.TarInfo(name)
-        entry.size, entry.mode, entry.mtime = len(content), 0o600, int(time.time())
-        self._write(entry.tobuf(tarfile.PAX_FORMAT) + _padded(content))
-
     def finish(self) -> None:
         if self.gaps:
-            self.add_bytes(GAPS, json.dumps(self.gaps).encode())
+            self.write(small_entry(GAPS, json.dumps(self.gaps).encode()))
         self._out.write(checksum_entry(self._digest.hexdigest()))
         self._out.flush()
         os.fsync(self._out.fileno())
@@ -183,7 +181,7 @@ class Packer:
             elif entry.isreg() and inode in first_names:
                 entry.type, entry.linkname = tarfile.LNKTYPE, first_names[inode]
             if not entry.isreg():
-                self._write(entry.tobuf(tarfile.PAX_FORMAT, "utf-8"))
+                self.write(entry.tobuf(tarfile.PAX_FORMAT, "utf-8"))
                 continue
             with contextlib.suppress(FileNotFoundError):
                 if self._stage(item, live):
@@ -204,12 +202,12 @@ class Packer:
                 if entry.size > _MAX_SPARSE_BYTES:
                     entry.size, entry.pax_headers, holes_map, extents = size, {}, b"", [(0, size)]
                     self.gaps.append((EXPANDED, entry.name, ""))
-            self._write(entry.tobuf(tarfile.PAX_FORMAT, "utf-8") + holes_map)
+            self.write(entry.tobuf(tarfile.PAX_FORMAT, "utf-8") + holes_map)
             for start, length in extents:
                 for chunk in read_chunks(file.fileno(), start, length):
-                    self._write(chunk)
+                    self.write(chunk)
                     self._heartbeat.beat()
-        self._write(bytes(-entry.size % tarfile.BLOCKSIZE))
+        self.write(bytes(-entry.size % tarfile.BLOCKSIZE))
 
     def _stage(self, item: Item, live: bool) -> bool:
         """Copy a file to where it cannot change. True if it is a database, whose copy includes its side files."""
@@ -276,6 +274,12 @@ class Packer:
         return passes_check(database)
 
 
+def small_entry(name: str, content: bytes) -> bytes:
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode, entry.mtime = len(content), 0o600, int(time.time())
+    return entry.tobuf(tarfile.PAX_FORMAT) + _padded(content)
+
+
 def _padded(content: bytes) -> bytes:
     return content + bytes(-len(content) % tarfile.BLOCKSIZE)
 
@@ -332,7 +336,7 @@ def pack(job: dict[str, Any]) -> dict[str, Any]:
         if needed > shutil.disk_usage(scratch).free:
             return {"needs_bytes": needed}
         packer = Packer(out, scratch, heartbeat, job["lock_wait"])
-        packer.add_bytes(METADATA, (scratch / METADATA).read_bytes())
+        packer.write(small_entry(METADATA, (scratch / METADATA).read_bytes()))
         for part in job["parts"]:
             packer.add_tree(Tree(part), part["live"])
         packer.finish()
@@ -389,7 +393,7 @@ def unpack(job: dict[str, Any]) -> dict[str, Any]:
                 os.mkfifo(path)
                 path.chmod(entry.mode & 0o777)
             else:
-                extract(archive.fileobj.fileno(), entry, path, heartbeat)  # type: ignore[attr-defined]
+                _extract(archive.fileobj.fileno(), entry, path, heartbeat)  # type: ignore[attr-defined]
                 _finish(path, entry)
             # The operator may have another user id on this host. Files that a container wrote keep their owner.
             is_operators = entry.uid == job["from"] and (not inner or part in job["common"])
@@ -405,7 +409,7 @@ def extents_of(entry: tarfile.TarInfo) -> list[tuple[int, int]]:
     return entry.sparse or [(0, entry.size)]  # type: ignore[return-value]
 
 
-def extract(archive: int, entry: tarfile.TarInfo, path: Path, heartbeat: Heartbeat | None = None) -> None:
+def _extract(archive: int, entry: tarfile.TarInfo, path: Path, heartbeat: Heartbeat) -> None:
     """Write a regular entry of the archive with this descriptor to a new file."""
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         stored_at = entry.offset_data
@@ -413,8 +417,7 @@ def extract(archive: int, entry: tarfile.TarInfo, path: Path, heartbeat: Heartbe
             file.seek(start)
             for chunk in read_chunks(archive, stored_at, length):
                 file.write(chunk)
-                if heartbeat:
-                    heartbeat.beat()
+                heartbeat.beat()
             stored_at += length
         file.truncate(entry.size)
 

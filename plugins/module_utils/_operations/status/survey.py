@@ -94,7 +94,7 @@ def _probe(
             rows[name] = BrainStatus(name, "missing", findings=[make_finding("missing")])
     _add_urls(rows, observed)
     _add_staleness(rows, plan)
-    for name in rows.keys() & session.unfinished.keys():
+    for name in rows.keys() & {*session.unfinished, *session.damaged_swaps}:
         rows[name].findings.append(make_finding("deploy_unfinished"))
     session.redactor.add(*plan.secrets)
     for name in (name for name in evidence if rows[name].verdict == BROKEN):

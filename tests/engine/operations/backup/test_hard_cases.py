@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
+from ansible_collections.binabik.brain.plugins.module_utils._deploy.guard import Guard
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import helper
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.survey import survey
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
@@ -29,7 +30,8 @@ def test_an_interrupted_deploy_is_saved_as_it_is_and_a_refused_restore_leaves_it
     settings = {"instances": [brain("a", robot)]}
     host.converge(**settings)
     host.write_rows("a", 5)
-    converge_until(host.settings(**settings, image=host.variant(drain=0)), "start", 2)
+    converge_until(host.settings(**settings, image=host.variant(drain=0)), "save_swap", 2)
+    host.container("a.next").start()
     host.wait_ready("a.next")
     host.write_rows("a.next", 100)
     host.container("a.next").pause()
@@ -156,10 +158,32 @@ def test_status_reports_whatever_is_damaged_or_contradictory(host, robot):
     assert seen() == (0, [])
     state.with_name("deploys").mkdir(exist_ok=True)
     (record := state.with_name("deploys") / "a.json").write_text("{")
-    status, (problem,) = seen()
-    assert status == 3 and "a.json is damaged" in problem
+    assert seen() == (3, [])
     record.unlink()
     stored["features"]["images"] = None
     state.write_text(json.dumps(stored))
     status, (problem,) = seen()
     assert status == 3 and "damaged at features.images" in problem
+
+
+def test_a_restore_ends_no_mission_and_respects_a_hold(host, robot, monkeypatch):
+    settings = {"instances": [brain("a", robot), brain("b", robot)], "wait_idle": 0}
+    host.converge(**settings)
+    archive = take(host).path
+    for name in "ab":
+        host.write_rows(name, 1)
+    host.start_mission("a")
+    before = starts(host)
+    assert results(bring_back(host, archive, check=True, settings=settings))["brain/a"] == "deferred"
+    # The early look misses the mission, as if it began while the archive was being unpacked.
+    with monkeypatch.context() as patch:
+        patch.setattr(Guard, "wait_for", lambda *_: {})
+        done = bring_back(host, archive, settings=settings)
+    assert results(done) == {"brain/a": "deferred", "brain/b": "restored", "pricing": "kept", "recoveries": "kept"}
+    assert (done.errors, host.rows("a"), host.rows("b"), starts(host)["a"]) == ([], 1, 0, before["a"])
+    assert not [*host.shared.rglob("*.partial-*"), *host.shared.glob("state/*/deploys/*")]
+    assert "since it is busy" in brainctl(host, "restore", "latest", "a", "--wait-idle", "0").err
+    brainctl(host, "hold", "b", "--for", "1h", "--reason", "a demo").ok()
+    done = bring_back(host, archive, settings={**settings, "interrupt": True})
+    assert (results(done)["brain/a"], results(done)["brain/b"], host.rows("a")) == ("restored", "deferred", 0)
+    assert any("its mission was ended" in warning for warning in done.warnings)
