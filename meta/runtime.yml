@@ -10,6 +10,7 @@ action_groups:
     - brain_backup
     - brain_clean
     - brain_commands
+    - brain_hold
     - brain_host
     - brain_host_info
     - brain_identity
@@ -18,6 +19,7 @@ action_groups:
     - brain_restore
     - brain_rollback
     - brain_secrets_file
+    - brain_timers
     - brain_update
     - brain_v42
     - companion_backup
@@ -29,11 +31,15 @@ plugin_routing:
       action_plugin: binabik.brain.companion
     brain_clean:
       action_plugin: binabik.brain.host_module
+    brain_hold:
+      action_plugin: binabik.brain.host_module
     brain_host_info:
       action_plugin: binabik.brain.host_module
     brain_rollback:
       action_plugin: binabik.brain.host_module
     brain_secrets_file:
+      action_plugin: binabik.brain.host_module
+    brain_timers:
       action_plugin: binabik.brain.host_module
     brain_update:
       action_plugin: binabik.brain.brain_image
