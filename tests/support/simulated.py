@@ -99,3 +99,7 @@ def changes(plan):
 
 def faults(plan):
     return [str(fault) for fault in plan.faults]
+
+
+def remarks(plan):
+    return "\n".join(plan.notes.lines() + plan.standing_notes.lines() + plan.warnings.lines())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -52,27 +52,33 @@ def plan_robot_tokens(plan: Plan, shared: EnvDraft, manifests: Manifests) -> Non
     for instance in scoped:
         with suppress(Invalid):  # Reported with the instance.
             robot_ids[instance.name] = robot_id_of(instance, manifests.robot(instance))
-    in_use = {*robot_ids.values(), *_robots_left_running(plan)} if plan.request.from_inventory else before.keys()
-    tokens = {robot_id: token for robot_id, token in before.items() if robot_id in in_use and robot_id not in given}
+    tokens = {robot_id: token for robot_id, token in before.items() if robot_id not in given}
+    if plan.request.from_inventory:
+        staying = _robots_that_stay(plan, {(robot_ids.get(each.name), each.customer) for each in scoped})
+        tokens = {robot_id: token for robot_id, token in tokens.items() if robot_id in staying}
     for instance in scoped:
         robot_id = robot_ids.get(instance.name)
-        if instance.customer and robot_id and robot_id not in tokens and robot_id not in given:
+        if robot_id and (instance.customer or robot_id in before) and robot_id not in tokens and robot_id not in given:
             tokens[robot_id] = generated_value(plan, f"{GENERATED_TOKENS} {robot_id}")
-            plan.notes.add(
-                instance.name, f"its robot's generated memory token is in {GENERATED_TOKENS} in {shared.path}."
-            )
+            note = f"its robot's generated memory token is in {GENERATED_TOKENS} in {shared.path}."
+            plan.notes.add(instance.name, note)
     if tokens != before and tokens:
         shared.ledger.put(GENERATED_TOKENS, token_map(tokens), GENERATED)
     elif tokens != before:
         shared.ledger.remove(GENERATED_TOKENS)
 
 
-def _robots_left_running(plan: Plan) -> Iterator[str]:
-    """The robot ids of the containers that this run may not stop."""
+def _robots_that_stay(plan: Plan, wanted: set[tuple[str | None, str | None]]) -> set[str | None]:
+    """The robot ids that keep their token. `wanted` has the robot id and customer of each scoped brain."""
     free = {each.name for each in plan.host.instances if is_free_to_change(plan, each.name, each.hold)}
+    left_running, leaving = set(), set()
     for name, live in plan.observed.fleet.containers.items():
+        robot_id, customer = live.spec.env.get("ROBOT_ID"), live.spec.labels.get(CUSTOMER_LABEL)
         if name not in free:
-            yield live.spec.env.get("ROBOT_ID", "")
+            left_running.add(robot_id)
+        elif customer and (robot_id, customer) not in wanted:
+            leaving.add(robot_id)  # Whoever has this robot id next must not have the token that this customer knows.
+    return ({robot_id for robot_id, _ in wanted} - leaving) | left_running
 
 
 def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvDraft) -> None:
@@ -81,6 +87,7 @@ def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvD
         revoke_own_secrets(own)
     if not instance.customer or not own.readable:
         return
+    revoke_own_secrets(own, instance.share)
     wanted = ["OPERATOR_KEY", *(key for key in OWN_SECRETS if shared.values.get(key) and key not in instance.share)]
     for key in wanted:
         if not own.values.get(key):
@@ -89,8 +96,8 @@ def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvD
             plan.notes.add(instance.name, f"has its own generated {key}, in {where}.")
 
 
-def revoke_own_secrets(own: EnvDraft) -> None:
-    for key in ("OPERATOR_KEY", *OWN_SECRETS):
+def revoke_own_secrets(own: EnvDraft, keys: Iterable[str] = ("OPERATOR_KEY", *OWN_SECRETS)) -> None:
+    for key in keys:
         if own.ledger.owner(key) == GENERATED:
             own.ledger.remove(key)
 
@@ -128,6 +135,9 @@ def isolate(plan: Plan, instance: Instance, desired: DesiredContainer, shared: E
         desired.obstacles.append(Fault(instance.name, "OPERATOR_KEY", problem))
     if live and CUSTOMER_NETWORK in live.spec.networks:
         desired.unasked.add("network")
+        # A secret that the inventory adds to the host asks for this brain's own counterpart.
+        added = (key for key in OWN_SECRETS if shared.ledger.is_declared(key) and key not in live.spec.env)
+        desired.reselected.update(f"env:{key}" for key in added if own.ledger.owner(key) == GENERATED)
     if live and CUSTOMER_LABEL not in live.spec.labels and not _has_new_owner(plan, instance):
         _keep_old_container(instance, desired, live.spec.env, shared, own, record.settings)
 

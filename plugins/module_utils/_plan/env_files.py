@@ -32,6 +32,8 @@ from .model import FileChange, Plan
 _PASTED_CHARACTERS = re.compile("[\u00a0\u200b-\u200f\u2018-\u201f\u202f\u2060\ufeff]")
 # A shorter value under an ordinary name is more likely a switch, which people turn back and forth.
 _SHORTEST_SECRET = 12
+# A slot in the history of secrets starts with this or an instance's name.
+_HOST_PLACE = "brain.env"
 OVERWRITE_REMEDY = "copy that value into the inventory, or replace it with -e brain_overwrite={key}"
 
 
@@ -108,7 +110,7 @@ def close_draft(plan: Plan, draft: EnvDraft) -> None:
 def _refuse_replaced_secrets(plan: Plan, draft: EnvDraft) -> None:
     """Record the file's secrets in the host's history, and refuse any that was replaced before."""
     state, history, when = plan.observed.state, plan.secret_history, plan.observed.time
-    place, requested = f"{draft.subject or 'brain.env'} ", plan.request.edits.get(draft.subject, {})
+    place, requested = f"{draft.subject or _HOST_PLACE} ", plan.request.edits.get(draft.subject, {})
     before, after = (_secrets_in(plan, draft, values) for values in (draft.original.values, draft.values))
     written = state.claims.get(str(draft.path), {})
     known = {slot.removeprefix(place) for slot in history.current if slot.startswith(place)}
@@ -131,6 +133,18 @@ def _refuse_replaced_secrets(plan: Plan, draft: EnvDraft) -> None:
             )
             plan.faults.append(Fault(draft.subject, name, problem))
         history.note(slot, mark, when, revoked=key in requested or key == GENERATED_TOKENS)
+
+
+def note_moved_secrets(plan: Plan) -> None:
+    """A key that left brain.env is replaced by a new value in a brain's own file, and the other way round."""
+    history, earlier = plan.secret_history, plan.observed.state.secret_history.current
+    new = [slot.partition(" ") for slot, mark in history.current.items() if earlier.get(slot) != mark]
+    new_in = {(place == _HOST_PLACE, key) for place, _, key in new}
+    places, held = {_HOST_PLACE, *(each.name for each in plan.host.present)}, set(history.current.values())
+    for slot, mark in list(history.removed.items()):
+        place, _, key = slot.partition(" ")
+        if place in places and mark not in held and (place != _HOST_PLACE, key) in new_in:
+            history.note(slot, None, plan.observed.time, revoked=True)
 
 
 def _secrets_in(plan: Plan, draft: EnvDraft, values: Mapping[str, str]) -> dict[str, str]:

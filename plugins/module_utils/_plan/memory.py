@@ -80,7 +80,9 @@ def desired_memory(plan: Plan, shared: EnvDraft) -> DesiredContainer:
         desired.reselected.add("env:MEMORY_TOKEN")
     if live:
         _judge_robot_tokens(plan, desired, shared, all_robot_tokens(live.spec.env))
-    desired.unasked.update(f"env:{key}" for key in own.values)  # Only people write that file.
+    by_hand = {f"env:{key}" for key in own.values.keys() - HOST_ONLY_KEYS}
+    desired.external_aspects |= by_hand
+    desired.unasked |= by_hand
     confine(plan, MEMORY, desired)
     return desired
 

@@ -22,7 +22,7 @@ from .customers import (
 )
 from .data_directories import plan_data_directories
 from .drift import decide, is_free_to_change, is_managed, leave_stale
-from .env_files import plan_instance_env, plan_shared_env, release_instance_env
+from .env_files import note_moved_secrets, plan_instance_env, plan_shared_env, release_instance_env
 from .firewall import plan_firewall
 from .https import plan_serve
 from .identities import plan_identities
@@ -80,6 +80,7 @@ def _fill(plan: Plan) -> None:
         )
     if memory := plan_memory(plan, shared):
         plan.steps.insert(0, memory)
+    note_moved_secrets(plan)
     _remember_settings(plan)
     advise_on_memory(plan, shared)
     check_bindings(plan)

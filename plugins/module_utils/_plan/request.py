@@ -22,6 +22,8 @@ class Request:
     commit: str = ""
     # Shared by every host and task of one command, so that a rollback can tell which changes belong together.
     run: str = field(default_factory=unique_stamp)
+    # A brain that is new here may be running on another host, which the playbook has to ask first.
+    ask_other_hosts: bool = False
     from_brainctl: bool = False
     # More hosts follow this one, so even a lone brain bakes a new image.
     more_hosts: bool = False

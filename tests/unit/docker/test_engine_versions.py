@@ -7,6 +7,7 @@ import base64
 import json
 import sys
 import threading
+import warnings
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -15,6 +16,7 @@ import pytest
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Unprepared
 from ansible_collections.binabik.brain.plugins.module_utils._base.redact import Redactor
 from ansible_collections.binabik.brain.plugins.module_utils._deploy.converge import converge, preview_empty_host
+from ansible_collections.binabik.brain.plugins.module_utils._docker import engine as engine_module
 from ansible_collections.binabik.brain.plugins.module_utils._docker import images
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine, EngineError
 from ansible_collections.binabik.brain.plugins.module_utils._docker.run_options import extras_of
@@ -178,3 +180,32 @@ def test_a_host_that_cannot_be_inspected_still_gets_a_plan():
         "create memory: new",
         "create a: new, robot id rap-1",
     ]
+
+
+@pytest.mark.parametrize("config", [{"credsStore": "no-such"}, {"credHelpers": {"registry.example.com": "no-such"}}])
+def test_a_missing_credential_helper_does_not_keep_an_open_registry_from_being_pulled(stub, engine, tmp_path, config):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    stub.replies["POST /images/create"] = {"status": "pulled"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        engine.pull("registry.example.com/brain:1")
+    assert "POST /images/create" in stub.asked
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments"),
+    [
+        ({"host-gateway-ip": "10.9.0.7"}, []),
+        ({"host-gateway-ips": ["fd00::7", "10.9.0.7"]}, []),
+        ({}, ["--host-gateway-ip=10.9.0.7"]),
+    ],
+)
+def test_the_daemons_own_host_gateway_wins_over_the_bridges(tmp_path, monkeypatch, settings, arguments):
+    (tmp_path / "7").mkdir()
+    (tmp_path / "7/cmdline").write_text("\0".join(["dockerd", "--config-file", str(tmp_path / "own.json"), *arguments]))
+    (tmp_path / "own.json").write_text(json.dumps(settings))
+    (tmp_path / "docker.pid").write_text("7\n")
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    monkeypatch.setattr(engine_module, "_PROCESSES", tmp_path)
+    monkeypatch.setattr(engine_module, "_PID_FILE", tmp_path / "docker.pid")
+    assert Engine(Redactor()).bridge_gateway() == "10.9.0.7"

@@ -6,22 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import Container
 from ansible_collections.binabik.brain.plugins.module_utils._plan.planner import resulting_specs
 from ansible_collections.binabik.brain.plugins.module_utils._session.plan_report import build_report
+from ansible_collections.binabik.brain.plugins.module_utils._tailscale.localapi import Tailnet
 from tests.support.reports import everything_in
-from tests.support.simulated import SimulatedHost, changes, faults
+from tests.support.simulated import SimulatedHost, changes, faults, remarks
 
 A, B = {"name": "a", "robot": "rap-1"}, {"name": "b", "robot": "rap-2"}
-
-
-@pytest.fixture
-def sim(tmp_path):
-    return SimulatedHost(tmp_path)
-
-
-def remarks(plan):
-    return "\n".join(plan.notes.lines() + plan.standing_notes.lines() + plan.warnings.lines())
 
 
 instance_settings = st.fixed_dictionaries(
@@ -322,3 +315,87 @@ def test_notes_on_getting_in_come_once_and_only_where_they_are_true(sim):
     assert "generated operator key" in first and "host alone" in first
     second = notes(sim.apply(instances=[A]))
     assert "generated operator key" not in second and "host alone" not in second
+
+
+def test_only_known_override_names_are_sent(sim):
+    sim.apply(instances=[{**A, "reasoners": {"planner": False}}])
+    assert sim.env("a")["RVC_OVERRIDES"] == "reasoners.planner=false"
+    assert [value for key, value in sim.env("a").items() if key.startswith("REASONER_")] == ["false"] * 4
+    for reasoners in ({"chat_llm": False}, {"watchdog_body": False}, {}):
+        assert changes(sim.apply(instances=[{**A, "reasoners": reasoners}])) == {"a": "recreate"}
+        assert "RVC_OVERRIDES" not in sim.env("a")
+
+
+@pytest.mark.parametrize(
+    ("value", "sent"),
+    [
+        ("two words", '"two words"'),
+        ("'two words'", "'two words'"),
+        ('say "hi" now', r'"say \"hi\" now"'),
+        ("a \\", r'"a \\"'),
+        (["x y", 1], '["x y",1]'),
+        ("[1, 2]", "[1,2]"),
+    ],
+)
+def test_an_override_with_spaces_is_quoted_as_hydra_reads_it(sim, value, sent):
+    sim.apply(instances=[{**A, "overrides": {"key": value}}])
+    assert sim.env("a")["RVC_OVERRIDES"] == f"key={sent}"
+
+
+def test_an_env_files_overrides_go_beneath_the_instances_own(sim):
+    sim.write("brain.env", 'RVC_OVERRIDES=+a=1 b="two words" planner=groq\n')
+    sim.write("secrets/b.env", "RVC_OVERRIDES=c=3\n")
+    plan = sim.apply(instances=[{**A, "overrides": {"a": 2}}, B])
+    assert (sim.env("a")["RVC_OVERRIDES"], sim.env("b")["RVC_OVERRIDES"]) == ('b="two words" planner=groq a=2', "c=3")
+    assert "b: no ANTHROPIC_API_KEY" in remarks(plan) and "a, b: no ANTHROPIC" not in remarks(plan)
+
+
+def test_a_contracts_new_override_key_is_asked_for(sim):
+    groq = [{**A, "planner": "groq"}]
+    sim.apply(instances=groq)
+    assert changes(sim.plan(instances=groq, contract={"planner_key": "llm"})) == {"a": "recreate"}
+
+
+def test_retired_variables_reach_no_brain(sim):
+    sim.write("brain.env", "PERCEPTION_URL=http://old\n")
+    plan = sim.apply(instances=[{**A, "env": {"EPISODIC_URL": "http://old"}}])
+    assert "http://old" not in sim.env("a").values() and "PERCEPTION_URL in" in remarks(plan)
+    with pytest.raises(Refused, match="is retired"):
+        sim.plan(env={"EPISODIC_URL": "http://old"})
+
+
+def test_a_brain_with_servers_alone_has_no_robot_id(sim):
+    sim.apply(instances=[{"name": "a", "servers": ["http://localhost:1/sse"]}])
+    assert "ROBOT_ID" not in sim.env("a")
+
+
+def test_a_blank_admin_token_beside_robots_tokens_is_not_replaced(sim):
+    sim.write("brain.env", "MEMORY_TOKEN=\nMEMORY_ROBOT_TOKENS=rap-1:x\n")
+    assert "needs MEMORY_TOKEN beside it" in faults(sim.plan(instances=[A]))[0]
+
+
+def test_a_token_typed_beside_open_memory_closes_it_or_names_the_brains_in_the_way(sim):
+    sim.apply(instances=[A, B], memory={"auth": "none"})
+    sim.write("brain.env", (sim.root / "brain.env").read_text() + "MEMORY_TOKEN=by-hand\n")
+    assert "until it is recreated with its token" in remarks(sim.apply(instances=[A, B]))
+    assert "would cut off b," in faults(sim.plan(instances=[A, B], only="a"))[0]
+    assert changes(sim.plan(instances=[A, B], only="a,b")).keys() == {"memory", "a", "b"}
+
+
+def test_each_robot_is_told_where_to_report_or_that_it_cannot(sim):
+    def advice(**settings):
+        return remarks(sim.plan(instances=[{**A, "robot": "192.0.2.1", "robot_id": "r", **settings}]))
+
+    assert "no address at which its robot can report" in advice()
+    assert "http://<this host>:8001/api/agent/usage" in advice(bind="0.0.0.0")
+    assert "http://192.0.2.9:8001/api/agent/usage" in advice(bind="192.0.2.9")
+    assert "http://127.0.0.1:8001/api/agent/usage" in advice(robot="localhost")
+    sim.tailnet = Tailnet("host.example.ts.net", https=True)
+    assert "https://host.example.ts.net/api/agent/usage" in advice()
+
+
+def test_a_brain_bound_to_the_tailnet_address_gets_no_serve_entry_on_its_own_port(sim):
+    sim.tailnet = Tailnet("host.example.ts.net", https=True, own_addresses=("192.0.2.9",))
+    bound = {**B, "bind": "192.0.2.9", "port": 8002}
+    assert 8002 not in sim.plan(instances=[A, bound]).serve.wanted
+    assert "pick another" in faults(sim.plan(instances=[A, {**bound, "https_port": 8002}]))[0]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.binabik.brain.plugins.module_utils._tailscale import serve
-from ansible_collections.binabik.brain.plugins.module_utils._tailscale.localapi import Tailnet
+from ansible_collections.binabik.brain.plugins.module_utils._tailscale.localapi import LocalApi, Tailnet
 from tests.support.simulated import SimulatedHost, faults
 
 NODE = "node.example.ts.net"
@@ -61,3 +61,13 @@ def test_brains_that_never_asked_for_https_deploy_without_it(sim):
     sim.tailnet = Tailnet(NODE, https=False)
     plan = sim.plan(instances=[{"name": "a", "robot": "rap-1"}])
     assert not faults(plan) and not plan.serve.causes and "HTTPS Certificates" in plan.warnings.lines()[0]
+
+
+@pytest.mark.parametrize(
+    "targets", [("tcp://127.0.0.1:1", "http://127.0.0.1:2"), ("http://127.0.0.1:2", "tcp://127.0.0.1:1")]
+)
+def test_a_port_changes_between_tcp_and_https(tailscale, targets):
+    api, name, (before, after) = LocalApi(str(tailscale.path)), "host.example.ts.net", targets
+    api.edit(lambda config: serve.edited(config, name, {}, {9103: before}))
+    config = api.edit(lambda config: serve.edited(config, name, {9103: before}, {9103: after}))
+    assert serve.target_at(config, name, 9103) == after
