@@ -20,7 +20,14 @@ GROUPS = ("lint", "pytest", "molecule", "newest")
 LOGS = ROOT / ".cache" / "logs"
 FAILURE_LINES = 120
 TYPED_TOOLS = ("benchmarks", "demo", "scripts")
-PROGRAMS = {"git": "git", "ssh": "openssh-client", "mmdebstrap": "mmdebstrap"}
+PROGRAMS = {
+    "git": "git",
+    "git-lfs": "git-lfs",
+    "ssh": "openssh-client",
+    "/usr/lib/openssh/sftp-server": "openssh-sftp-server",
+    "mmdebstrap": "mmdebstrap",
+    "restic": "restic",
+}
 SCENARIO_PROGRAMS = {"companions": ["micromamba"]}
 DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 

@@ -17,6 +17,7 @@ from .companions import CompanionRecord
 from .documents import read_document
 from .identities import IdentityRecords
 from .images import ImageRecords
+from .offboarding import OffboardRecord
 from .rotation import RotationRecords
 from .secrets import SecretHistory
 
@@ -80,6 +81,8 @@ class Features:
     rekey: RotationRecords = field(default_factory=RotationRecords)
     brain_v42: CompanionRecord = field(default_factory=CompanionRecord)
     agentibrain: CompanionRecord = field(default_factory=CompanionRecord)
+    # By customer.
+    offboarded: dict[str, OffboardRecord] = field(default_factory=dict)
 
 
 @dataclass

@@ -61,6 +61,8 @@ class Invocation:
 
     def host(self, state: State | None = None, instances: Iterable[object] = (), only: Iterable[str] = ()) -> Host:
         flags = {name: value for name in _HOST_FLAGS if (value := getattr(self.args, name, None)) is not None}
+        if getattr(self.args, "claim", False):
+            flags["claim"] = [self.args.name]
         settings = (state or self.state).settings
         return host_from(self.environ, settings, instances=list(instances), only=list(only), **flags)
 
