@@ -9,12 +9,12 @@ brain_hosts:
       brain_instances:
         # Served at https://lab1.example.ts.net/. With hold, it restarts only when named: -e brain_only=main
         - {name: main, robot: rap-1, primary: true, hold: true}
-        # A customer's brain, with its own operator key and a view of its own robot's memory only.
+        # A customer's brain. It gets its own keys, memory token, network and folders.
         - name: acme
           robot: rap-2.example.ts.net
-          memory: scoped
           customer: acme
         - {name: scratch, robot: rap-1, models: false}
       brain_instance_secrets:
         acme:
-          OPERATOR_KEY: "{{ vault_acme_operator_key }}"
+          ANTHROPIC_API_KEY: "{{ vault_acme_anthropic_key }}"
+          GROQ_API_KEY: "{{ vault_acme_groq_key }}"

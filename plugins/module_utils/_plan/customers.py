@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from .._base.errors import Fault
@@ -25,12 +24,13 @@ from .._settings.fields import Invalid
 from .._settings.instance import Instance, robot_id_of
 from .._settings.overrides import provider_keys_needed
 from .drift import is_free_to_change
-from .env_files import EnvDraft, generate, generated_value
+from .env_files import EnvDraft, generate, generated_value, open_draft
 from .manifests import Manifests
 from .model import SWAPS, ContainerStep, DesiredContainer, Plan
 
 # A customer's brain gets a generated one of each where the host has one. It always gets an operator key.
 OWN_SECRETS = ("ADMIN_SECRET_KEY", "RVC_EVENT_SECRET", "RVC_USAGE_SECRET")
+_SHARED_WITH_ROBOT = ("RVC_EVENT_SECRET", "RVC_USAGE_SECRET")
 _STORE_CREDENTIALS = (KEY_PATH, "INFISICAL_CLIENT_SECRET")
 _CUSTOMER_ASPECT = f"label:{CUSTOMER_LABEL}"
 # What no two customers may have in common, by the variable that holds it: (setting, remedy).
@@ -48,10 +48,7 @@ def plan_robot_tokens(plan: Plan, shared: EnvDraft, manifests: Manifests) -> Non
     scoped = [instance for instance in plan.host.present if instance.memory == "scoped"]
     if not shared.values.get("MEMORY_TOKEN") or not (before or any(instance.customer for instance in scoped)):
         return
-    robot_ids = {}
-    for instance in scoped:
-        with suppress(Invalid):  # Reported with the instance.
-            robot_ids[instance.name] = robot_id_of(instance, manifests.robot(instance))
+    robot_ids = {instance.name: _robot_id(instance, manifests) for instance in scoped}
     tokens = {robot_id: token for robot_id, token in before.items() if robot_id not in given}
     if plan.request.from_inventory:
         staying = _robots_that_stay(plan, {(robot_ids.get(each.name), each.customer) for each in scoped})
@@ -81,7 +78,7 @@ def _robots_that_stay(plan: Plan, wanted: set[tuple[str | None, str | None]]) ->
     return ({robot_id for robot_id, _ in wanted} - leaving) | left_running
 
 
-def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvDraft) -> None:
+def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvDraft, manifests: Manifests) -> None:
     """Generate the secrets that a customer's brain must not have in common with the host."""
     if _has_new_owner(plan, instance) and _earlier_customer(plan, instance.name):
         revoke_own_secrets(own)
@@ -91,9 +88,31 @@ def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvD
     wanted = ["OPERATOR_KEY", *(key for key in OWN_SECRETS if shared.values.get(key) and key not in instance.share)]
     for key in wanted:
         if not own.values.get(key):
-            generate(plan, own, key)
+            if key in _SHARED_WITH_ROBOT:
+                own.ledger.put(key, _robot_secret(plan, instance, key, manifests), GENERATED)
+            else:
+                generate(plan, own, key)
             where = own.path if instance.secrets_file else plan.layout.secrets / "<name>.env"
             plan.notes.add(instance.name, f"has its own generated {key}, in {where}.")
+
+
+def _robot_secret(plan: Plan, instance: Instance, key: str, manifests: Manifests) -> str:
+    """A robot holds one value, so all of a customer's brains on that robot get the same."""
+    robot_id, edits = _robot_id(instance, manifests), plan.request.edits
+    for other in plan.host.present if key not in edits.get(instance.name, {}) else ():
+        if other is instance or other.customer != instance.customer or _robot_id(other, manifests) != robot_id:
+            continue
+        theirs = open_draft(plan, plan.layout.secrets_file(other), other.name).ledger
+        if theirs.owner(key) == GENERATED and key not in edits.get(other.name, {}) and not _has_new_owner(plan, other):
+            return theirs.values[key]
+    return generated_value(plan, f"{key} {robot_id} {instance.customer}")
+
+
+def _robot_id(instance: Instance, manifests: Manifests) -> str | None:
+    try:
+        return robot_id_of(instance, manifests.robot(instance))
+    except Invalid:
+        return None  # Reported with the instance.
 
 
 def revoke_own_secrets(own: EnvDraft, keys: Iterable[str] = ("OPERATOR_KEY", *OWN_SECRETS)) -> None:

@@ -20,6 +20,7 @@ from .._docker.spec import (
 from .._files.claims import fingerprint
 from .._state.records import InstanceRecord
 from . import model
+from .identities import restart_causes
 from .model import CREATE, RECREATE, REPAIR, SKIPPED, STALE, START, UNCHANGED, ContainerStep, DesiredContainer, Plan
 from .model import Difference as Difference
 
@@ -200,7 +201,7 @@ def decide(plan: Plan, name: str, desired: DesiredContainer, *, held: bool = Fal
         return _leave_unadopted(plan, name, desired, live)
     drift = differences(plan, name, desired, live)
     forced = [request.restart[name]] if name in request.restart else []
-    forced += ["credential changed"] if name in request.pending_identities else []
+    forced += restart_causes(plan, name, desired.spec, live)
     forced += ["its network was removed"] if name in plan.observed.fleet.without_network else []
     # A stopped container has no mission to lose, but a new token would cost the running ones theirs.
     stopped = not live.is_up and _MEMORY_TOKENS.isdisjoint(difference.aspect for difference in drift)

@@ -120,7 +120,9 @@ def _hide_live_secrets(plan: Plan) -> None:
 def _present_step(plan: Plan, instance: Instance, desired_brains: DesiredBrains, port: int) -> ContainerStep:
     name = instance.name
     own = plan_instance_env(
-        plan, instance, lambda draft: plan_own_secrets(plan, instance, draft, desired_brains.shared)
+        plan,
+        instance,
+        lambda draft: plan_own_secrets(plan, instance, draft, desired_brains.shared, desired_brains.manifests),
     )
     desired = desired_brains.desired(instance, own, port)
     if desired is None or not own.readable:

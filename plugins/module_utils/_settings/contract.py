@@ -43,6 +43,11 @@ class Contract:
     metrics_folder: str = setting(_folder, "Where an older host's metrics go in the data directory.", "metrics")
     missions_folder: str = setting(_folder, "Where an older host's missions go in the data directory.", "missions")
     memory_data_mount: str = setting(_target, "Where memory keeps its data.", "/data")
+    operator_route: str = setting(
+        values.matching(r"/[!-~]*", "a path that starts with /"),
+        "A GET route of the brain that needs the operator key. `audit` tries keys on it.",
+        "/api/stats",
+    )
     raw_sockets: bool = setting(values.boolean, "Let brains and memory open raw sockets, as ping does.", False)
     device_nodes: bool = setting(values.boolean, "Let them create device nodes.", False)
     new_privileges: bool = setting(values.boolean, "Let their processes gain privileges, as sudo does.", False)

@@ -19,6 +19,8 @@ class SecretHistory:
 
     # Fingerprints by slot.
     current: dict[str, str] = field(default_factory=dict)
+    # By slot: when its present value was first seen.
+    since: dict[str, str] = field(default_factory=dict)
     # The last value of each slot that is now empty. It counts as replaced once the slot gets another.
     removed: dict[str, str] = field(default_factory=dict)
     # By fingerprint, oldest first.
@@ -38,6 +40,10 @@ class SecretHistory:
     def note(self, slot: str, fingerprint: str | None, when: str, *, revoked: bool = False) -> None:
         """Record the slot's value, or None for no value. A removal counts as a replacement only if `revoked`."""
         before = self.current.get(slot) or self.removed.get(slot)
+        if fingerprint is None:
+            self.since.pop(slot, None)
+        elif before != fingerprint or slot not in self.since:
+            self.since[slot] = when
         if fingerprint is None and not revoked:
             if slot in self.current:
                 self.removed[slot] = self.current.pop(slot)

@@ -6,6 +6,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from ansible_collections.binabik.brain.plugins.module_utils._docker.spec import CUSTOMER_NETWORK
+from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.backup import back_up
+from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.restore import restore
+from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation.rotation import rotate
+from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from tests.support.commands import output_of
 from tests.support.reports import actions
 from tests.support.waiting import wait_for
@@ -119,6 +124,16 @@ def test_only_the_intended_keys_tokens_ports_and_folders_are_open(host):
 
     updated = settings_for(OWNERS, image=host.variant())
     assert set(actions(host.converge(**updated))) == set(OWNERS)
+    assert_kept_apart(host, OWNERS)
+
+    parsed, before = parse_host(host.settings(**updated)), host.env("acme")
+    archive = back_up(parsed, Request(command="backup"), secrets=True).path
+    assert not rotate(parsed, Request(command="rotate"), ["operator_key", "robot_memory_tokens"]).failed
+    assert all(host.env("acme")[key] != before[key] for key in ("OPERATOR_KEY", "MEMORY_AUTH_TOKEN"))
+    assert_kept_apart(host, OWNERS)
+
+    assert not restore(parsed, Request(command="restore"), str(archive)).failed
+    assert actions(host.converge(**updated)) == {}
     assert_kept_apart(host, OWNERS)
 
     token = host.env("bolt")["MEMORY_AUTH_TOKEN"]

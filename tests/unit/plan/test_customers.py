@@ -179,3 +179,11 @@ def test_firewall_rules_are_asked_for_where_ufw_or_a_published_port_needs_them(s
     script, _ = firewall.firewall_files(parse_host({"instances": [{**ACME, "port": 20000}]})).values()
     assert all(f"--dport {port} -j DROP" in script for port in ("8001:9000", 443, 20000))
     subprocess.run(["sh", "-n"], input=script, text=True, check=True)
+
+
+def test_a_customers_brains_on_one_robot_have_the_secrets_that_the_robot_holds_in_common(sim):
+    brains = [ACME, {**ACME, "name": "twin"}, {**ACME, "name": "apart", "robot": "rap-2"}, {**ACME, "name": "later"}]
+    for count in (3, 4):
+        sim.apply(instances=brains[:count], secret_env={"RVC_USAGE_SECRET": "the-hosts"})
+    first, twin, apart, later = (sim.env(each["name"])["RVC_USAGE_SECRET"] for each in brains)
+    assert first == twin == later != apart

@@ -12,4 +12,3 @@ brain_env:
 brain_secret_env:
   ANTHROPIC_API_KEY: "{{ vault_anthropic_key }}"
   GROQ_API_KEY: "{{ vault_groq_key }}"
-  MEMORY_ROBOT_TOKENS: "rap-2:{{ vault_rap2_memory_token }}"
