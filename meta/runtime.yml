@@ -35,6 +35,8 @@ plugin_routing:
       action_plugin: binabik.brain.host_module
     brain_host_info:
       action_plugin: binabik.brain.host_module
+    brain_robot:
+      action_plugin: binabik.brain.sealed_module
     brain_rollback:
       action_plugin: binabik.brain.host_module
     brain_secrets_file:
@@ -47,5 +49,9 @@ plugin_routing:
       action_plugin: binabik.brain.companion
     companion_info:
       action_plugin: binabik.brain.companion
+    google_identity:
+      action_plugin: binabik.brain.sealed_module
+    infisical_identity:
+      action_plugin: binabik.brain.sealed_module
     infisical_secret:
       action_plugin: binabik.brain.google_secret

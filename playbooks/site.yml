@@ -2,6 +2,9 @@
 - name: Deploy brain hosts
   hosts: brain_hosts
   gather_facts: false
+  module_defaults:
+    binabik.brain.brain_host:
+      wait_for_batch: "{{ ansible_play_hosts_all | length > 1 }}"
   tasks:
     - name: Validate the inventory
       binabik.brain.brain_inventory:
@@ -19,3 +22,25 @@
 
 - name: Deploy the companion memory systems
   ansible.builtin.import_playbook: companions/site.yml
+
+# It comes last, since a batch that fails ends the whole run.
+- name: Roll a new image through the hosts in batches
+  hosts: >-
+    {{ groups.brain_hosts | default([]) | map('extract', hostvars) | selectattr('brains_result.awaits_batch', 'defined')
+       | map(attribute='inventory_hostname') | list or '!all' }}
+  gather_facts: false
+  serial: "{{ brain_batch | default(1) }}"
+  any_errors_fatal: true
+  tasks:
+    - name: Stop unless every earlier host is done
+      binabik.brain.brain_rollout:
+      run_once: true  # noqa: run-once[task] It is the same for the whole batch.
+
+    - name: Deploy the new image
+      binabik.brain.brain_host:
+
+    - name: Retire the credentials that no brain uses now
+      ansible.builtin.include_role:
+        name: binabik.brain.identity
+        tasks_from: retire
+      when: identity_result.unfinished | default(false)

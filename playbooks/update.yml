@@ -13,6 +13,10 @@
   serial: "{{ brain_batch | default(1) }}"
   any_errors_fatal: true
   tasks:
+    - name: Stop unless every earlier host is done
+      binabik.brain.brain_rollout:
+      run_once: true  # noqa: run-once[task] It is the same for the whole batch.
+
     - name: Update the builder, and push for the other hosts
       binabik.brain.brain_update:
       when: brain_sources.builder | default('') == inventory_hostname

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..module_utils._ansible.results import result_of
+from ..module_utils._base.text import name_some
 from ..module_utils._operations.install.stamp import stamp_of
 from ..module_utils._plan.request import Request
 from ..module_utils._settings.commands import InstallOptions
@@ -27,10 +28,14 @@ class ActionModule(HostAction):
     def work(self) -> dict[str, Any]:
         self.arguments.update(identity_arguments(self))
         result = super().work()
-        missing = result.get("lacks")
+        # The facts hold the interpreter that Ansible has found.
+        missing, facts = result.get("lacks"), {"ansible_facts": result.get("ansible_facts", {})}
+        if missing and "batch" in missing:
+            report = [f"{name_some(missing['batch'])}: the new image waits for this host's batch"]
+            return {"changed": False, "lacks": {}, "awaits_batch": missing["batch"], "report": report, **facts}
         if missing and self.arguments.get("report_lacks"):
             # The roles that supply them come next, and then another call.
-            return {"changed": False, "lacks": missing, "ansible_facts": result.get("ansible_facts", {})}
+            return {"changed": False, "lacks": missing, **facts}
         if missing and self._task.check_mode and "instances" not in result:
             return self._plan_for_an_empty_host(missing)
         installed = result.pop("commands", None)
@@ -56,4 +61,5 @@ class ActionModule(HostAction):
         elif done.get("changed"):
             line = f"install {done['path']}: {cause}"
             result.update(changed=True, actions=[*result["actions"], line], report=[line, *result["report"]])
-            result["diff"] = {"prepared": "\n".join(result["actions"])}
+            result["diff"] = {"prepared": "\n".join([*result["actions"], ""])}
+            result.setdefault("report_beside_diff", result["report"][1:])

@@ -29,6 +29,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+awaits_batch:
+  description: The containers that would get a new image.
+  returned: when O(wait_for_batch) held the deploy back
+  type: list
+  elements: str
 instances:
   description: For each brain and for memory, its action, causes, result, url, port, robot_id, error and log.
   returned: unless the host was refused or is not prepared
@@ -51,6 +56,11 @@ from ..module_utils._settings.host import Host
 OPTIONS = Options(
     Host,
     report_lacks=REPORT_LACKS,
+    wait_for_batch=option(
+        "bool",
+        "Change nothing, and return RV(awaits_batch), if a running container would get a new image.",
+        default=False,
+    ),
     pending_images=option(
         "list", "In check mode, images that an earlier task would have built.", elements="str", default=[]
     ),
@@ -69,6 +79,7 @@ def _converge(call: Call) -> dict[str, Any]:
         call.request,
         pending_images=frozenset(params["pending_images"] if call.request.check else ()),
         pending_identities=frozenset(params["pending_identities"] if call.request.check else ()),
+        wait_for_batch=params["wait_for_batch"],
         stores=frozenset(params.get("stores", ())),
         provision_first=params.get("provision_first", False),
     )

@@ -1,35 +1,43 @@
-"""The controller's half of every module that works on a brain host."""
+"""The controller's half of the modules."""
 
 from __future__ import annotations
 
 import gc
 import getpass
+import hashlib
 import os
+import secrets
 import socket
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from ansible import constants
+from ansible.errors import AnsibleAction
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.host_module import HOST_SETTINGS
 from ..module_utils._ansible.options import Options
 from ..module_utils._ansible.results import failure
-from ..module_utils._ansible.sealing import seal
+from ..module_utils._ansible.sealing import KEY_VARIABLE, seal
 from ..module_utils._base.errors import BrainError
 from ..module_utils._settings.fields import Setting, read_options, settings_of
 from ..module_utils._settings.host import Host
 from ..module_utils._settings.validate import parse_host
-from ._variables import plain
+from ..module_utils._settings.variables import RunOptions
+from ._checkout import describe_checkout
+from ._output import Progress, show
+from ._variables import from_json, plain, playbooks_in_run
 
 T = TypeVar("T")
 _NO_INTERPRETER = 127
 
 
-class HostAction(ActionBase):
-    """Fills a module's options from the inventory's variables, validates and seals them, and prints the report.
+class ModuleAction(ActionBase):
+    """Runs a module with its secrets sealed and kept off the disk, and prints its progress, report and failure.
 
     A subclass overrides `work` to do more on the controller, or to call several modules.
     """
@@ -37,10 +45,10 @@ class HostAction(ActionBase):
     # Sealed arguments that the action works out itself, and that users never give.
     internal: ClassVar[tuple[str, ...]] = ()
 
-    host: Host
     # The task's arguments, over the variables of the module's settings.
     arguments: dict[str, Any]
     task_vars: dict[str, Any]
+    progress: Progress
 
     @cached_property
     def module(self) -> str:
@@ -49,7 +57,7 @@ class HostAction(ActionBase):
 
     @cached_property
     def module_options(self) -> Options:
-        # A module that runs on the controller alone has no options of its own.
+        # A module that runs on the controller alone has no code, and reads the host's settings.
         return getattr(import_module(f"..modules.{self.module}", __package__), "OPTIONS", Options(Host))
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -57,22 +65,26 @@ class HostAction(ActionBase):
         # Packing the engine parses all of it, and each collection would walk, and so copy, this forked worker's heap.
         gc.disable()
         self.task_vars = task_vars or {}
+        name = str(self._task.delegate_to or self.task_vars.get("inventory_hostname", ""))
         try:
-            self.arguments = self._given(self.module_options.settings)
-            self.host = parse_host({name: self.arguments.get(name) for name in HOST_SETTINGS})
-            for section in self.module_options.sections:
-                if section is not Host:
-                    read_options(section, self.arguments)
-            result = self.work()
+            with Progress(name) as self.progress:
+                self.read_arguments()
+                result = self.work()
+            if result.get("changed") and not result.get("failed") and self._fails_on_changes():
+                result.update(failed=True, msg="Changes are pending, and brain_fail_on_changes is set.")
         except BrainError as error:
             result = failure(error)
         finally:
             gc.freeze()
             gc.enable()
             self._remove_tmp_path(self._connection._shell.tmpdir)
-        if result.get("report") and not self._task.no_log:
-            show(self.task_vars.get("inventory_hostname", ""), result["report"])
+        self._show_report(name, result)
+        if result.get("failed"):
+            self._fail_briefly(name, result)
         return result
+
+    def read_arguments(self) -> None:
+        self.arguments = self._given(self.module_options.settings)
 
     def work(self) -> dict[str, Any]:
         return self.call(self.module, self.arguments)
@@ -81,39 +93,114 @@ class HostAction(ActionBase):
         """Parse a section's variables. They reach the host only if the module's OPTIONS have the section."""
         return read_options(section, self._given(settings_of(section)))
 
-    def _given(self, settings: Iterable[Setting]) -> dict[str, Any]:
-        wanted = [each for each in settings if each.name not in self._task.args]
-        usual = self.variables(each.name for each in wanted if each.variable == f"brain_{each.name}")
-        others = {
-            each.name: plain(self._templar.template(self.task_vars[each.variable]))
-            for each in wanted
-            if each.variable != f"brain_{each.name}" and each.variable in self.task_vars
-        }
-        return {**usual, **others, **plain(self._task.args)}
-
     def variables(self, names: Iterable[str]) -> dict[str, Any]:
-        """The value of each `brain_<name>` that is defined and that the task's arguments leave out."""
-        wanted = (name for name in names if f"brain_{name}" in self.task_vars and name not in self._task.args)
-        return {name: plain(self._templar.template(self.task_vars[f"brain_{name}"])) for name in wanted}
+        """The value of each `brain_<name>` that is defined."""
+        return {name: self._variable(f"brain_{name}") for name in names if f"brain_{name}" in self.task_vars}
+
+    def _variable(self, name: str) -> Any:
+        return plain(self._templar.template(self.task_vars[name]))
+
+    def _given(self, settings: Iterable[Setting]) -> dict[str, Any]:
+        wanted = {each.name: each for each in settings if each.name not in self._task.args}
+        found = self.variables([name for name, each in wanted.items() if each.variable == f"brain_{name}"])
+        for name, each in wanted.items():
+            if each.variable != f"brain_{name}" and each.variable in self.task_vars:
+                found[name] = self._variable(each.variable)
+        return {**{name: from_json(wanted[name], value) for name, value in found.items()}, **plain(self._task.args)}
 
     def call(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Run a module on the host. Settings and no_log options travel sealed, and Ansible validates the rest."""
-        private = {*HOST_SETTINGS, *self.internal, *(each.name for each in self.module_options.settings)}
-        private.update(name for name, spec in self.module_options.own.items() if spec.get("no_log"))
-        sealed = {name: value for name, value in arguments.items() if name in private}
-        rest = {name: value for name, value in arguments.items() if name not in private}
-        rest["sealed"] = seal({**sealed, "who": _operator()})
-        result: dict[str, Any] = self._execute_module(f"binabik.brain.{module}", rest, task_vars=self.task_vars)
+        """Run a module. Settings and no_log options travel sealed, and Ansible validates the rest."""
+        return self.execute(module, *self.split(arguments))
+
+    def split(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The arguments that travel openly, and those to seal."""
+        private = {name: name for name in self.internal} | self.module_options.private_names()
+        sealed = {private[name]: value for name, value in arguments.items() if name in private}
+        return {name: value for name, value in arguments.items() if name not in private}, sealed
+
+    def execute(self, module: str, arguments: dict[str, Any], sealed: dict[str, Any]) -> dict[str, Any]:
+        # Without pipelining, Ansible writes a module's arguments to a file. Only its own default is overruled.
+        if (
+            self._connection.has_option("pipelining")
+            and self._connection.get_option_and_origin("pipelining")[1] == "default"
+        ):
+            self._connection.set_option("pipelining", True)
+        # Where there is a file all the same, its secrets are encrypted, and the key goes by the command line.
+        key = "" if self._is_pipelining_enabled("new") else secrets.token_hex(32)
+        environment = self._task.environment
+        if sealed:
+            arguments = {**arguments, "sealed": seal(sealed, key)}
+            self._task.environment = [*(environment or ()), {KEY_VARIABLE: key}] if key else environment
+        try:
+            result: dict[str, Any] = self._execute_module(
+                f"binabik.brain.{module}", arguments, task_vars=self.task_vars
+            )
+        finally:
+            self._task.environment = environment
         result.pop("invocation", None)
+        return result
+
+    def _fails_on_changes(self) -> bool:
+        return bool(self.task_vars.get("ansible_check_mode")) and self.read(RunOptions).fail_on_changes
+
+    def _show_report(self, name: str, result: dict[str, Any]) -> None:
+        lines, beside_diff = result.get("report"), result.pop("report_beside_diff", None)
+        # Ansible prints the diff, which has each action, unless the task fails.
+        if self._task.diff and beside_diff is not None and "diff" in result and not result.get("failed"):
+            lines = beside_diff
+        if lines and not self._task.no_log:
+            show(name, lines)
+
+    def _fail_briefly(self, name: str, result: dict[str, Any]) -> None:
+        """Ansible prints a failure's message, and then all of its result as JSON, with the message again.
+
+        That is cut only where nothing reads the result: in a run of the collection's own playbooks, for a task whose
+        failure ends the host's run.
+        """
+        task = self._task
+        if not playbooks_in_run() or task.ignore_errors or task.failed_when or task.no_log or "module_stdout" in result:
+            return
+        for warning in result.get("warnings", ()):
+            Display().warning(warning if isinstance(warning, str) else warning.event.msg)
+        brief = {"failed": True, "changed": bool(result.get("changed")), "msg": "see above"}
+        raise AnsibleAction(str(result.get("msg", "")), result=brief)
+
+
+class HostAction(ModuleAction):
+    """For a module that works on a brain host. It validates the host's settings before it connects."""
+
+    host: Host
+
+    def read_arguments(self) -> None:
+        super().read_arguments()
+        self.host = parse_host({name: self.arguments.get(name) for name in HOST_SETTINGS})
+        for section in self.module_options.sections:
+            if section is not Host:
+                read_options(section, self.arguments)
+
+    def execute(self, module: str, arguments: dict[str, Any], sealed: dict[str, Any]) -> dict[str, Any]:
+        self._used_interpreter = None
+        with self.progress.following(
+            self._connection, lambda: (self._used_interpreter or "").removeprefix("#!")
+        ) as token:
+            result = super().execute(module, arguments, {**sealed, "run": {**self._run_facts, "progress": token}})
         if result.get("failed") and result.get("rc") == _NO_INTERPRETER:
             reason = "Python is missing"
             return {"failed": True, "msg": f"this host is not prepared: {reason}", "lacks": {"host": [reason]}}
         return result
 
-
-def show(title: str, lines: Iterable[str]) -> None:
-    """Print as it is. A callback would show a table as a quoted list."""
-    Display().display("\n".join([f"{title}:", *(f"  {line}".rstrip() for line in lines)]))
+    @cached_property
+    def _run_facts(self) -> dict[str, Any]:
+        """What the host is told about the run as a whole."""
+        inventory, batch = self.task_vars.get("inventory_file"), self.task_vars.get("ansible_play_batch", ())
+        return {
+            "who": _operator(),
+            # Ansible makes this directory anew for each command.
+            "id": hashlib.sha256(f"{socket.gethostname()}{constants.DEFAULT_LOCAL_TMP}".encode()).hexdigest()[:16],
+            "checkout": describe_checkout(Path(inventory)) if inventory else None,
+            "allow_older": self.read(RunOptions).allow_older,
+            "more_hosts": any(name not in batch for name in self.task_vars.get("ansible_play_hosts", ())[-1:]),
+        }
 
 
 def _operator() -> str:

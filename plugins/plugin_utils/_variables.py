@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+from ansible import context
 from ansible.parsing.vault import EncryptedString
 
-from ..module_utils._ansible.host_module import HOST_SETTINGS
-from ..module_utils._base.errors import BrainError, Fault
+from ..module_utils._base.errors import BrainError, Fault, Refused
+from ..module_utils._settings.fields import Setting, settings_of
+from ..module_utils._settings.host import Host
 
+_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 MAX_DEPTH = 32
 MAX_VALUES = 500_000
 
@@ -33,14 +37,34 @@ def plain(value: Any) -> Any:
     return convert(value, 0)
 
 
+def from_json(setting: Setting, value: Any) -> Any:
+    """An INI inventory and `-e name=value` leave a list or a mapping as the text of its JSON."""
+    if setting.is_scalar or not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
+        return value
+    try:
+        return plain(json.loads(value))
+    except (ValueError, RecursionError) as error:
+        where = f" ({error.msg} at character {error.pos + 1})" if isinstance(error, json.JSONDecodeError) else ""
+        problem = f"is text that is not valid JSON{where}; in an INI file or with -e, put JSON in single quotes"
+        raise Refused([Fault("", setting.variable, problem)]) from None
+
+
 def brain_variables(variables: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """The value of each `brain_<name>` that one host's `hostvars` define."""
-    return {name: plain(variables[f"brain_{name}"]) for name in names if f"brain_{name}" in variables}
+    """Those of the named host settings that one host's `hostvars` define."""
+    named = set(names)
+    wanted = (each for each in settings_of(Host) if each.name in named and each.variable in variables)
+    return {each.name: from_json(each, plain(variables[each.variable])) for each in wanted}
 
 
-def misspelt(variables: Iterable[str]) -> Iterator[Fault]:
-    """People keep variables of their own under `brain_`, so only a near miss of one of ours is a fault."""
-    for variable in variables:
-        name = variable.removeprefix("brain_")
-        if name != variable and name not in HOST_SETTINGS and (near := get_close_matches(name, HOST_SETTINGS, 1, 0.85)):
-            yield Fault("", variable, f"unknown variable; did you mean brain_{near[0]}?")
+def playbooks_in_run() -> set[str]:
+    """The playbooks on the command line. Empty unless all are the collection's: any other may read any variable."""
+    names = set()
+    for given in context.CLIARGS.get("args") or ():
+        path = Path(given).resolve()
+        if given.startswith("binabik.brain.") and not path.exists():
+            names.add(given.rpartition(".")[2])
+        elif path.is_relative_to(_PLAYBOOKS):
+            names.add(path.stem)
+        else:
+            return set()
+    return names

@@ -45,8 +45,8 @@ def modules() -> list[Module]:
 def runtime() -> dict[str, Any]:
     routes = {}
     for each in modules():
-        action = _SHARED_ACTIONS.get(each.name, "host_module" if each.on_host else None)
-        if each.name in _SHARED_ACTIONS or (action and not (_PLUGINS / f"action/{each.name}.py").exists()):
+        action = _SHARED_ACTIONS.get(each.name, "host_module" if each.on_host else "sealed_module")
+        if each.name in _SHARED_ACTIONS or not (_PLUGINS / f"action/{each.name}.py").exists():
             routes[each.name] = {"action_plugin": f"binabik.brain.{action}"}
     return {
         "requires_ansible": ">=2.19.0",

@@ -13,10 +13,12 @@ class Run(NamedTuple):
     output: str
 
 
-def write_inventory(directory, variables):
-    connection = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+def write_inventory(directory, variables, hosts=None):
+    """One local host, `sandbox`, or else those in `hosts`, each with further variables of its own."""
+    shared = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, **variables}
+    listed = {name: {**shared, **own} for name, own in (hosts or {"sandbox": {}}).items()}
     path = directory / "inventory.json"
-    path.write_text(json.dumps({"brain_hosts": {"hosts": {"sandbox": {**connection, **variables}}}}, default=str))
+    path.write_text(json.dumps({"brain_hosts": {"hosts": listed}}, default=str))
     return path
 
 
@@ -30,7 +32,6 @@ def ansible_environment(directory):
         "ANSIBLE_CONFIG": str(directory / "ansible.cfg"),
         "ANSIBLE_HOME": str(directory / ".ansible"),
         "ANSIBLE_REMOTE_TMP": str(directory / ".ansible/remote"),
-        "ANSIBLE_PIPELINING": "true",
         "ANSIBLE_NOCOLOR": "true",
     }
 
@@ -42,8 +43,12 @@ def playbook_command(playbook, inventory, *args):
 
 
 def run_playbook(directory, playbook, variables, *args, environ=None):
+    return run_with_inventory(directory, playbook, write_inventory(directory, variables), *args, environ=environ)
+
+
+def run_with_inventory(directory, playbook, inventory, *args, environ=None):
     done = subprocess.run(
-        playbook_command(playbook, write_inventory(directory, variables), *args),
+        playbook_command(playbook, inventory, *args),
         cwd=directory,
         env={**ansible_environment(directory), **(environ or {})},
         stdin=subprocess.DEVNULL,

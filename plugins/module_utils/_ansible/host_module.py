@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
@@ -14,6 +14,7 @@ from .._settings.fields import names_of, read_options
 from .._settings.host import Host
 from .._settings.validate import parse_host
 from .options import Options
+from .progress import ProgressServer
 from .results import exit_with, failure, result_of
 from .sealing import unseal
 
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 HOST_SETTINGS = names_of(Host)
+# These apply nothing from the inventory, so its age does not matter.
+_ANY_CHECKOUT = ("status", "audit", "doctor", "backup", "hold", "release", "brain_commands")
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,55 @@ class Call:
         return read_options(section, self.params)
 
 
-def run_on_host(options: Options, command: str, work: Callable[[Call], Report | dict[str, Any]]) -> None:
+Work = Callable[[Call], "Report | dict[str, Any]"]
+
+
+def run_on_host(options: Options, command: str, work: Work) -> None:
     """Validate the host's settings, do the work, and exit with its report or its error.
 
     `command` names the run in the host's lock and journal.
     """
-    module = AnsibleModule(options.argument_spec(), supports_check_mode=True)
+    run(AnsibleModule(options.argument_spec(), supports_check_mode=True), command, work)
+
+
+def run(module: AnsibleModule, command: str, work: Work) -> None:
     params = unseal(module.params)
-    request = Request(check=module.check_mode, who=params.get("who", ""), command=command)
+    facts = params.pop("run", {})
+    request = Request(
+        check=module.check_mode,
+        who=facts.get("who", ""),
+        command=command,
+        more_hosts=facts.get("more_hosts", False),
+        progress=ProgressServer(facts.get("progress", "")),
+    )
+    request = replace(request, run=facts.get("id", request.run))
     try:
-        done = work(Call(parse_host({name: params[name] for name in HOST_SETTINGS}), request, params))
+        call = Call(parse_host({name: params.get(name) for name in HOST_SETTINGS}), request, params)
+        if facts.get("checkout") and command not in _ANY_CHECKOUT:
+            result = _guarded(call, work, facts)
+        else:
+            result = _result(work(call))
     except BrainError as error:
-        done = failure(error)
-    exit_with(module, done if isinstance(done, dict) else result_of(done))
+        result = failure(error)
+    exit_with(module, result)
+
+
+def _result(done: Report | dict[str, Any]) -> dict[str, Any]:
+    return done if isinstance(done, dict) else result_of(done)
+
+
+def _guarded(call: Call, work: Work, facts: Mapping[str, Any]) -> dict[str, Any]:
+    """Do the work, unless it would change the host from an older checkout of the inventory."""
+    # The controller loads this file too, and needs neither.
+    from .._session.prerequisites import layout_of
+    from .._state.checkout import Checkout, CheckoutGuard
+
+    checkout = Checkout(**facts["checkout"])
+    guard = CheckoutGuard(lambda: layout_of(call.host), checkout, allow_older=facts["allow_older"])
+    who, command = call.request.who, call.request.command
+    request = replace(call.request, commit=checkout.name, before_changes=lambda: guard.admit(who, command))
+    result = _result(work(replace(call, request=request)))
+    # What the roles do next includes writing to the secret store, which happens on the controller.
+    if (request.check and result.get("changed")) or result.get("lacks", {}).keys() - {"host", "batch"}:
+        guard.refuse_if_older()
+    return result

@@ -21,11 +21,18 @@ class Options:
 
     def __init__(self, *sections: type, **own: dict[str, Any]) -> None:
         self.sections = sections
-        self.own = {**own, "sealed": SEALED} if sections else own
+        has_secrets = sections or any(spec.get("no_log") for spec in own.values())
+        self.own = {**own, "sealed": SEALED} if has_secrets else own
 
     @property
     def settings(self) -> list[Setting]:
         return [each for section in self.sections for each in settings_of(section)]
+
+    def private_names(self) -> dict[str, str]:
+        """The options that travel sealed, by each name that a task can give them. Ansible must see a required one."""
+        secret = {name: spec for name, spec in self.own.items() if spec.get("no_log") and not spec.get("required")}
+        aliases = {alias: name for name, spec in secret.items() for alias in spec.get("aliases", ())}
+        return {name: name for name in (*(each.name for each in self.settings), *secret)} | aliases
 
     def argument_spec(self) -> dict[str, dict[str, Any]]:
         # Raw, since Ansible's own checks stop at the first fault, name no instance, and print the value.

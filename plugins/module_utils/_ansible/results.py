@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .._base.errors import BrainError, Refused, Unprepared
@@ -15,11 +17,19 @@ if TYPE_CHECKING:
 def result_of(report: Report, **more: Any) -> dict[str, Any]:
     """`more` are further return values. The action plugin prints the lines under the key `report`."""
     result = {**report.as_dict(), "changed": report.changed, "warnings": report.warnings, "report": report.lines()}
-    if report.changed:
-        result["diff"] = {"prepared": "\n".join(report.actions())}
+    if report.changed and (actions := report.actions()):
+        result["diff"] = {"prepared": "\n".join(actions) + "\n"}
+        result["report_beside_diff"] = _lines_without(report, set(actions))
     if report.errors:
         result.update(failed=True, msg="\n".join(report.errors))
     return {**result, **more}
+
+
+def _lines_without(report: Report, actions: set[str]) -> list[str]:
+    rest = copy(report)
+    rest.changes = {}
+    rest.rows = [replace(row, causes=[]) if row.changed else row for row in report.rows]
+    return [line for line in rest.lines() if line not in actions]
 
 
 def failure(error: BrainError) -> dict[str, Any]:

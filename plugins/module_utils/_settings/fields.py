@@ -66,6 +66,8 @@ class Setting(NamedTuple):
     variable: str
     # The playbooks that read it. Empty means all of them.
     playbooks: tuple[str, ...]
+    # False for a list or a mapping.
+    is_scalar: bool
 
 
 def setting(
@@ -93,7 +95,8 @@ def settings_of(section: Any) -> Iterator[Setting]:
             default = item.default if item.default_factory is MISSING else item.default_factory()
             variable = given["variable"] or getattr(section, "PREFIX", "brain_") + item.name
             playbooks = given["playbooks"] or getattr(section, "PLAYBOOKS", ())
-            yield Setting(item.name, given["parse"], given["doc"], default, variable, playbooks)
+            is_scalar = str(item.type).partition(" ")[0] in ("str", "int", "float", "bool")
+            yield Setting(item.name, given["parse"], given["doc"], default, variable, playbooks, is_scalar)
 
 
 def read_settings(section: type, raw: Mapping[Any, object]) -> tuple[dict[str, Any], Problems]:

@@ -10,6 +10,8 @@ from . import values
 from .fields import Invalid, Setting, accepts, setting, settings_of, word_of
 from .host import Host
 
+_DEPLOYING = ("site", "update", "rollback", "restore", "rotate", "adopt", "clean")
+
 
 @accepts(type=["integer", "string", "array"])
 def _batches(raw: object) -> tuple[str, ...]:
@@ -21,11 +23,20 @@ def _batches(raw: object) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """How a run moves through the hosts."""
+    """How a run treats its hosts."""
 
-    PLAYBOOKS = ("update",)
+    PLAYBOOKS = ("site", "update")
 
-    batch: tuple[str, ...] = setting(_batches, "How many hosts change at once, as for Ansible's `serial`.", ("1",))
+    batch: tuple[str, ...] = setting(
+        _batches, "How many hosts get a new image at once, as for Ansible's `serial`.", ("1",)
+    )
+    fail_on_changes: bool = setting(values.boolean, "With `--check`, fail each host that has changes pending.", False)
+    allow_older: bool = setting(
+        values.boolean,
+        "Change a host although this checkout of the inventory lacks the commit that was deployed last.",
+        False,
+        playbooks=_DEPLOYING,
+    )
 
 
 @dataclass(frozen=True)

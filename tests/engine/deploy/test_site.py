@@ -26,15 +26,13 @@ def test_five_mistakes_get_five_messages_and_no_change(host, brains):
         "sandbox: brain_env.VERSION: must be text",
     ):
         assert f"\n- {message}" in run.output
+    assert run.output.count("did you mean planner?") == 1
     assert not host.root.exists() and not host.shared.exists() and not host.ids()
 
 
 def test_misspelt_names_are_refused(host, brains):
     run = host.playbook("site", "-e", "brain_only=a,mian", instances=brains("a", "main"))
     assert run.rc == 2 and "no host in this run has mian; did you mean main?" in run.output
-    assert (
-        "brain_instance: unknown variable; did you mean brain_instances?" in host.playbook("site", instance=[]).output
-    )
 
 
 @pytest.mark.every_core
@@ -59,12 +57,15 @@ def test_no_secret_shows_when_added_changed_removed_or_logged_by_a_failing_brain
 
     one = brains("a", memory="scoped")
     added = site(instances=one, **secrets("old"))
-    assert re.search(rf"\n  a +created +http://127.0.0.1:{host.port_base}/ +new, robot id a\n", added.output)
+    assert re.search(rf"\n  a +created +http://127.0.0.1:{host.port_base}/ +-\n", added.output)
     assert f"operator key is OPERATOR_KEY in {host.root}/brain.env" in added.output
     assert "recreate a: ANTHROPIC_API_KEY changed" in site(instances=one, **secrets("new")).output
 
     failed = site(instances=one, image=host.variant(print_env=True, crash_after_store=True), **secrets("bad"))
     assert failed.rc == 2 and "ANTHROPIC_API_KEY=[redacted]" in failed.output
+    shown = failed.output.rpartition("\nsandbox:\n")[2]
+    assert shown.count("ANTHROPIC_API_KEY=[redacted]") == shown.count("a: it exited") == 1
+    assert '"instances"' not in shown
     assert "ANTHROPIC_API_KEY removed" in site(instances=brains("a", env=switched(drain=0))).output
 
     stored = [path.read_text() for path in (host.shared / "state").rglob("*") if path.is_file()]
