@@ -1,1 +1,0 @@
-from .companion import ActionModule  # noqa: F401
