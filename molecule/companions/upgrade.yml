@@ -22,7 +22,7 @@
     - name: The old containers serve all the data
       ansible.builtin.assert:
         that:
-          - run.stdout is search('The dump is back in use') and run.stdout is search('The vault is as it was')
+          - run.stdout is search('The dump is back in use') and run.stdout is search('what the new containers destroyed')
           - seen.ids == before.ids and seen.head == '064'
           - seen.data == ['a note', 'a marker']
         fail_msg: "{{ seen }} {{ run.stdout_lines[-60:] }}"

@@ -55,6 +55,7 @@ class Common:
         "`absent` removes the containers and network, and keeps the data.",
         "present",
     )
+    refresh: bool = setting(values.boolean, "Also recreate the containers that are only stale.", False)
     bind: str = setting(
         values.ip_address,
         "An address for other machines, beside loopback. The services speak plain HTTP, and Docker bypasses ufw.",

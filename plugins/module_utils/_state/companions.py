@@ -21,6 +21,8 @@ class UndoNotes:
     # brain-v42: the dump taken before a migration, and the schema head that it is at.
     dump: str = ""
     head: str = ""
+    # brain-v42: how many rows the database had right after the migration.
+    rows: int = 0
     # agentibrain: the stamp of the vault's snapshot, and whether a restore replaces the search index too.
     vault: str = ""
     index: bool = False
@@ -45,6 +47,8 @@ class StackSwap:
     new: dict[str, str] = field(default_factory=dict)
     # The services whose old containers an undo has to start again.
     were_up: list[str] = field(default_factory=list)
+    # By service: when the old container had last started, as read once it was stopped.
+    old_started_at: dict[str, str] = field(default_factory=dict)
     notes: UndoNotes = field(default_factory=UndoNotes)
 
     def damaged_fields(self) -> Iterator[str]:

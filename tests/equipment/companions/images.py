@@ -45,6 +45,7 @@ _CRASHES = {"STANDIN_PRINT_ENV": "1", "STANDIN_CRASH_AT_START": "1"}
 _SCHEMAS = {
     "1": {name: migrations.STEPS[name] for name in ("001", "064")},
     "2": migrations.STEPS,
+    "unready": {**migrations.STEPS, "066": []},
     "stumbles": {**migrations.STEPS, "066": migrations.STUMBLES},
     "crashes": {**migrations.STEPS, "066": migrations.DELETES},
 }
@@ -60,6 +61,7 @@ _IMAGES = {
     "postgres": {"Entrypoint": ["docker-entrypoint"], "Cmd": ["postgres"], "StopSignal": "SIGINT"},
     "redis": {"Cmd": ["redis-server", "--protected-mode", "no"], "WorkingDir": "/data"},
     **{f"v42-{name}": _v42(name) for name in ("1", "2", "stumbles")},
+    "v42-unready": _v42("unready", STANDIN_UNREADY="1"),
     "v42-crashes": _v42("crashes", **_CRASHES),
     **{name: {"Cmd": [f"/app/{name}"]} for name in ("neo4j", "mcp", "embeddings", "keeper")},
     **{f"api-{version}": {"Cmd": ["/app/api"], "Env": {"STANDIN_VERSION": version}} for version in "12"},

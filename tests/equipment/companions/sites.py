@@ -2,6 +2,9 @@
 
 import contextlib
 import functools
+import json
+import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +18,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.companio
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.agentibrain.vault import (
     read_scaffold,
 )
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.swap import Swapper
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.systems import opened
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
@@ -34,8 +38,12 @@ class Site:
 
     def __init__(self, sandbox, system, **settings):
         self.sandbox, self.system, self.settings = sandbox, system, {"port": sandbox.spare_port(), **settings}
-        self.host = parse_host(sandbox.settings(settle_time=0))
+        self.host_settings = sandbox.settings(settle_time=0)
         self.port, self.secrets = self.settings["port"], sandbox.root / "secrets" / system
+
+    @property
+    def host(self):
+        return parse_host(self.host_settings)
 
     def opened(self, check=False, rotate=(), **settings):
         params = {"settings": {**self.settings, **settings}, "rotate": rotate}
@@ -51,6 +59,12 @@ class Site:
         report = self.apply(**options)
         assert not report.errors, "\n".join(report.errors)
         return report.actions()
+
+    def kill_before(self, phase, **settings):
+        """Deploy in another process, which gets SIGKILL just before its swap would enter `phase`."""
+        job = json.dumps([self.host_settings, self.system, {**self.settings, **settings}, phase])
+        done = subprocess.run([sys.executable, "-m", __name__], input=job, text=True, check=False)
+        assert done.returncode == -signal.SIGKILL
 
     def signals(self, **settings):
         with self.opened(check=True, **settings) as system:
@@ -83,3 +97,20 @@ def site_on(new_host, system, **settings):
             network.remove()
         for volume in sandbox.client.volumes.list(filters={"name": sandbox.prefix}):
             volume.remove()
+
+
+def _deploy_until(host_settings, system, settings, phase):
+    save = Swapper._save
+
+    def save_or_die(self, **changes):
+        if changes.get("phase") == phase:
+            os.kill(os.getpid(), signal.SIGKILL)
+        save(self, **changes)
+
+    Swapper._save = save_or_die
+    with opened(parse_host(host_settings), Request(), system, {"settings": settings}) as companion:
+        print(companion.apply())
+
+
+if __name__ == "__main__":
+    _deploy_until(*json.load(sys.stdin))

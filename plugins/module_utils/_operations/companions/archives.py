@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..._base.errors import BrainError
+from ..._deploy.recovery import clear_leftovers
 from ..._files.atomic import make_directory
 from ..._files.space import require_room
 from ..._session.report import Report
+from ..._state.companions import PASSED
 from ..backup.archive import Archive
 from ..backup.backup import BackupReport, new_archive_path, new_metadata
 from ..backup.helper import scratch_in, unpack_archive, write_archive
@@ -30,10 +32,10 @@ def back_up(companion: Companion, *, directory: str = "", secrets: bool = False,
     )
     report.parts = [f"the data of {stack.system}"]
     report.notes.append("It holds secrets, unencrypted." if secrets else "Left out: the clients' tokens.")
+    _require_usable_data(companion, report)
     if stack.check:
         return report
-    companion.swapper.recover()
-    report.absorb(stack.report)
+    clear_leftovers(session)
     session.begin_changes()
     metadata.images = {name: container.spec.image for name, container in stack.live.items()}
     secret_files = companion.client_secret_files() if secrets else []
@@ -44,7 +46,19 @@ def back_up(companion: Companion, *, directory: str = "", secrets: bool = False,
         write_archive(session, companion.python_image, report.path, parts, files, metadata)
     report.parts, report.size = list(parts), report.path.stat().st_size
     session.journal.add(str(report.path), "backed up", "with secrets" if secrets else "")
+    report.absorb(session.notices)
     return report
+
+
+def _require_usable_data(companion: Companion, report: Report) -> None:
+    """A backup recovers nothing. It saves the data that is being served, but not what a killed run left half done."""
+    stack, swap = companion.stack, companion.stack.record.swap
+    if not swap.phase:
+        return
+    changed_data = swap.notes.dump or swap.notes.restore or swap.notes.vault
+    if changed_data and swap.phase != PASSED and not all(map(stack.running, swap.new)):
+        raise BrainError(f"a deploy of {stack.system} was interrupted while it changed the data; run site first")
+    report.warnings.append(f"{stack.system}: a deploy was interrupted, and this is the data in use; run site")
 
 
 def restore(companion: Companion, archive: Archive, *, replace_settings: bool = False) -> Report:

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..._base.errors import BrainError
+from ..._base.errors import BrainError, Fault, Refused
 from ..._base.text import table
 from ..._deploy.containers import last_log_lines
+from ..._deploy.recovery import clear_leftovers
 from ..._docker.spec import Container
+from ..._plan.drift import causes_of
 from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.companions import Common
@@ -20,11 +22,12 @@ from ..._settings.status import ALIVE, BROKEN, DEGRADED
 from ..._state.companions import UndoNotes
 from ..backup.archive import Metadata
 from ..status.report import worst
+from .conflicts import conflicts
 from .keyring import Keyring
 from .postgres import Postgres
-from .service import Service
-from .stack import Stack
-from .swap import CANDIDATE, Swapper
+from .service import DATABASES, Service
+from .stack import CANDIDATE, Stack
+from .swap import Swapper
 
 DATABASE, VAULT = "database", "vault"
 DUMP = "dump"
@@ -79,7 +82,7 @@ class Companion(ABC):
         self.stack = Stack(session, system)
         self.keyring = Keyring(self.stack)
         self.database = Postgres(self.stack, self.keyring, database)
-        self.swapper = Swapper(self.stack, self)
+        self.swapper = Swapper(self.stack, self, refresh=settings.refresh)
         # The directories that go into an archive as they are, and so cannot hold one.
         self.archived_directories: list[Path] = []
 
@@ -91,7 +94,10 @@ class Companion(ABC):
     def problem(self, service: str, container: Container) -> str | None: ...
 
     @abstractmethod
-    def rewind(self, notes: UndoNotes) -> None: ...
+    def undo(self, notes: UndoNotes, *, may_rewind: bool) -> None: ...
+
+    @abstractmethod
+    def undo_loses_rows(self, notes: UndoNotes) -> bool: ...
 
     @abstractmethod
     def clean_up(self, notes: UndoNotes) -> None: ...
@@ -121,7 +127,13 @@ class Companion(ABC):
         """Raises `BrainError` if nothing was changed. After the first change, an error goes into the report."""
         stack = self.stack
         try:
-            self.swapper.recover()
+            if self.swapper.was_interrupted:
+                databases, applications = ([], []) if self.absent else self.services()
+                # The data may be missing for now, if the run was killed between two renames.
+                self._refuse([*databases, *applications], check_data=False)
+                clear_leftovers(self.session)
+                self.swapper.recover()
+            clear_leftovers(self.session)
             if self.absent:
                 self.swapper.deploy([], remove=self.services_to_remove([]))
                 stack.remove_network()
@@ -133,13 +145,31 @@ class Companion(ABC):
             if not stack.report.changes and isinstance(error, BrainError):
                 raise
             stack.report.errors.insert(0, f"{stack.system}: {error}")
+        stack.report.absorb(self.session.notices)
         return stack.report
+
+    def faults(self) -> Iterator[Fault]:
+        """What is wrong with the system's own settings on this host."""
+        return iter(())
+
+    def _refuse(self, services: Sequence[Service], *, check_data: bool) -> None:
+        if faults := [*self.faults(), *conflicts(self.stack, services, check_data=check_data)]:
+            raise Refused(faults)
+
+    def validated_services(self, source: RestoreSource | None) -> tuple[list[Service], list[Service]]:
+        """`services`, unless something on the host is in their way. Raises `Refused`."""
+        databases, applications = self.services()
+        self._refuse([*databases, *applications], check_data=not (source or self.swapper.was_interrupted))
+        if source or any(map(self.swapper.causes, applications)):
+            # Services that share a tag must not end up on two versions of it.
+            self.swapper.follows_tag = {each.name for each in applications}
+        return databases, applications
 
     def services_to_remove(self, services: Sequence[Service]) -> list[str]:
         wanted = {service.name for service in services}
         names = [name for name in self.stack.live if name not in wanted and not name.endswith(CANDIDATE)]
         # They stop in reverse order, and a database must outlast the services that use it.
-        return sorted(names, key=lambda name: name not in ("postgres", "redis", "neo4j"))
+        return sorted(names, key=lambda name: name not in DATABASES)
 
     def measure(self) -> Health:
         stack = self.stack
@@ -171,6 +201,7 @@ class Companion(ABC):
             problem = str(error)
         if problem:
             return Signal(name, BROKEN, f"running, but {problem}", look)
-        if causes := self.swapper.causes(service):
-            return Signal(name, DEGRADED, f"healthy, but stale: {', '.join(causes)}", "run site")
+        if stale := causes_of(self.swapper.differences(service)):
+            fix = "run site" if self.swapper.causes(service) else f"run site with -e {self.stack.system}_refresh=true"
+            return Signal(name, DEGRADED, f"healthy, but stale: {', '.join(stale)}", fix)
         return Signal(name, ALIVE, f"running and healthy, {live.restart_count} restarts")

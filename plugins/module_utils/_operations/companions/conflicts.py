@@ -1,12 +1,12 @@
-"""Refuse to deploy a companion system if a port is taken, another copy of it runs, or its data is missing."""
+"""What keeps a companion system from being deployed: a paused container, a taken port, a second copy, lost data."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..._base.errors import Fault, Refused
-from ..._docker.spec import PREFIX_LABEL
+from ..._base.errors import Fault
+from ..._docker.spec import HELPER_LABEL, PREFIX_LABEL
 from ..._session.observe import listeners
 from .service import Service
 from .stack import Stack
@@ -14,12 +14,14 @@ from .stack import Stack
 _UPSTREAM_NAMES = ("agentibrain_", "brain-v42-")
 
 
-def refuse_conflicts(stack: Stack, services: Sequence[Service], *, restoring: bool) -> None:
-    faults = [*_port_faults(stack, services), *_second_copy_faults(stack, services)]
-    if not restoring:
-        faults += _missing_data_faults(stack, services)
-    if faults:
-        raise Refused(faults)
+def conflicts(stack: Stack, services: Sequence[Service], *, check_data: bool) -> Iterator[Fault]:
+    for name, container in stack.live.items():
+        if container.status == "paused":
+            yield Fault(stack.system, name, f"it is paused, so it cannot be checked; `docker unpause {container.name}`")
+    yield from _port_faults(stack, services)
+    yield from _second_copy_faults(stack, services)
+    if check_data:
+        yield from _missing_data_faults(stack, services)
 
 
 def _port_faults(stack: Stack, services: Sequence[Service]) -> Iterator[Fault]:
@@ -46,7 +48,13 @@ def _second_copy_faults(stack: Stack, services: Sequence[Service]) -> Iterator[F
     data = {mount.source for service in services for mount in service.data}
     for each in stack.all_containers:
         is_copy = PREFIX_LABEL in each.labels or each.name.startswith(_UPSTREAM_NAMES)
-        if each.active and is_copy and not stack.service_of(each) and (shared := data & each.writes_to):
+        if (
+            each.active
+            and is_copy
+            and HELPER_LABEL not in each.labels
+            and not stack.service_of(each)
+            and (shared := data & each.writes_to)
+        ):
             yield Fault(stack.system, "", f"the running container {each.name} writes to {min(shared)}; stop it")
 
 

@@ -81,7 +81,7 @@ class Postgres:
 
     def _container(self) -> Container:
         if (found := self._stack.running(NAME)) is None:
-            raise BrainError(f"{self._stack.container_name(NAME)} is not running; run site")
+            raise BrainError(f"{self._stack.container_name(NAME)} is stopped or paused; run site, or unpause it")
         return found
 
     def logins(self) -> dict[str, str]:
@@ -134,6 +134,10 @@ class Postgres:
         """
         self.sql(statements, "postgres")
 
+    def count_rows(self) -> int:
+        counts = "SELECT format('SELECT count(*) FROM %s', relid::regclass) FROM pg_stat_user_tables \\gexec"
+        return sum(map(int, self.sql(counts).split()))
+
     def exists(self, database: str) -> bool:
         return bool(self.sql(f"SELECT 1 FROM pg_database WHERE datname = '{database}'", "postgres"))
 
@@ -144,9 +148,11 @@ class Postgres:
         self.exchange(self.name_for("before_restore", stamp))
 
     def undo_restore(self, stamp: str) -> None:
-        if self.exists(before := self.name_for("before_restore", stamp)):
-            self.exchange(failed := self.name_for("failed", stamp), before)
-            self._stack.report.notes.append(f"The restored data is in the database {failed}.")
+        before, failed = self.name_for("before_restore", stamp), self.name_for("failed", stamp)
+        if self.exists(before):
+            self.exchange(failed, before)
+        if self.exists(failed):
+            self._stack.tell(f"The restored data is in the database {failed}.")
 
     def finish_restore(self, stamp: str) -> None:
         """Keep the database that a restore replaced, unless it was empty."""
@@ -154,7 +160,7 @@ class Postgres:
         if not self.exists(before):
             return
         if self.sql("SELECT 1 FROM pg_stat_user_tables LIMIT 1", before):
-            self._stack.report.notes.append(f"The data from before is in the database {before}.")
+            self._stack.tell(f"The data from before is in the database {before}.")
         else:
             self.sql(f"DROP DATABASE {before}", "postgres")
 

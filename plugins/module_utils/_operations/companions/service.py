@@ -10,6 +10,9 @@ from ..._docker.spec import VOLUME, WILDCARDS, Binding, Container, Image, Spec
 from ..._settings.companions import LOOPBACK
 from ..._settings.instance import Mount
 
+# Only one container at a time may use such a service's data, and it outlasts the services that use it.
+DATABASES = ("postgres", "redis", "neo4j")
+
 
 @dataclass(frozen=True)
 class Service:
@@ -22,6 +25,8 @@ class Service:
     command: tuple[str, ...] = ()
     # Seconds that it needs to stop, where that may be more than the host allows others.
     stop_timeout: int = 0
+    # Aspects that this collection chooses and may change between releases. A difference in one only makes it stale.
+    default_aspects: frozenset[str] = frozenset()
 
     @property
     def data(self) -> list[Mount]:

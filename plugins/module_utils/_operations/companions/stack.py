@@ -20,6 +20,8 @@ from ..._settings.instance import Mount
 from ..._state.companions import FORMAT, CompanionRecord
 from .service import Service, same_image
 
+# The suffix of a new container's name. A brain's is `.next`, and the brains' recovery would remove those.
+CANDIDATE = ".new"
 _SETTINGS_ABOUT_SECRETS = ("_FILE", "_MODE", "_AUTH", "_TOKENS")
 _URL_PASSWORD = re.compile(r"://[^/:@]*:([^/@]+)@")
 
@@ -67,8 +69,9 @@ class Stack:
         return f"{self.network}.{service}"
 
     def running(self, service: str) -> Container | None:
-        found = self.live.get(service)
-        return found if found and found.status == "running" else None
+        """The service's running container. Until an interrupted swap is recovered, that may be the new one."""
+        found = (self.live.get(name) for name in (service, service + CANDIDATE))
+        return next((each for each in found if each and each.status == "running"), None)
 
     def image(self, reference: str) -> Image | None:
         if not self._images.get(reference):
@@ -85,7 +88,11 @@ class Stack:
 
     def usable_image(self, reference: str, service: str) -> str:
         """The wanted image or, until that is pulled, the one that the service has."""
-        return reference if self.image(reference) else self.image_of(self.live[service])
+        return (
+            reference
+            if self.image(reference)
+            else self.image_of(self.live.get(service) or self.live[service + CANDIDATE])
+        )
 
     def spec(self, service: Service) -> Spec:
         return service.spec(self.network, self.session.host.stop_timeout)
@@ -97,6 +104,11 @@ class Stack:
             self.session.begin_changes()
             self.session.journal.add(self.system, what, ", ".join(why))
         return not self.check
+
+    def tell(self, note: str) -> None:
+        """Say where data went. The journal has it too, in case this run is killed before it reports."""
+        self.report.notes.append(note)
+        self.session.journal.add(self.system, "data", note)
 
     def pull(self, services: Sequence[Service]) -> None:
         for reference in dict.fromkeys(service.image for service in services):

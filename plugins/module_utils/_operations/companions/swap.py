@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..._base.errors import BrainError
-from ..._deploy.containers import give_name, last_log_lines, stop_for_good
+from ..._deploy.containers import give_name, is_same_start, last_log_lines, start_alone, stop_for_good
 from ..._deploy.gate import Gate
 from ..._deploy.probe import NoAnswer
+from ..._docker.engine import EngineError
 from ..._docker.spec import RESTART_POLICY, Container
 from ..._plan.drift import causes_of, compare, image_difference
+from ..._plan.model import Difference
 from ..._state.companions import BEGUN, PASSED, STARTED, UNDOING, StackSwap, UndoNotes
-from .service import Service
-from .stack import Stack
+from .service import DATABASES, Service
+from .stack import CANDIDATE, Stack
 
-# The suffix of a new container's name. A brain's is `.next`, and the brains' recovery would remove those.
-CANDIDATE = ".new"
 # The least ready timeout, in seconds, of the services that are slow to start.
 _READY_TIMEOUTS = {"postgres": 120, "neo4j": 180, "keeper": 600}
 
@@ -30,8 +30,14 @@ class System(Protocol):
     def problem(self, service: str, container: Container) -> str | None:
         """Why a running container is not ready. It may raise `NoAnswer`, or `NotReady` if waiting cannot help."""
 
-    def rewind(self, notes: UndoNotes) -> None:
-        """Put the data back as it was before the swap, whose containers are stopped. Safe to repeat."""
+    def undo(self, notes: UndoNotes, *, may_rewind: bool) -> None:
+        """Make the data fit for the old containers again, keeping every row that they can read. Safe to repeat.
+
+        Without `may_rewind`, someone has run an old container on the present data, which therefore stays in use.
+        """
+
+    def undo_loses_rows(self, notes: UndoNotes) -> bool:
+        """Whether `undo` would set aside something that the new containers stored."""
 
     def clean_up(self, notes: UndoNotes) -> None:
         """Remove or rename what was kept for an undo, once the swap has succeeded. Safe to repeat."""
@@ -52,26 +58,39 @@ class _ServiceGate(Gate):
 
 
 class Swapper:
-    def __init__(self, stack: Stack, system: System) -> None:
-        self.stack, self.engine, self.system = stack, stack.engine, system
+    def __init__(self, stack: Stack, system: System, *, refresh: bool = False) -> None:
+        """With `refresh`, stale containers are recreated too."""
+        self.stack, self.engine, self.system, self._refresh = stack, stack.engine, system, refresh
+        # The services that are recreated if their tag has moved to another image.
+        self.follows_tag: set[str] = set()
 
     @property
     def _swap(self) -> StackSwap:
         return self.stack.record.swap
 
-    def causes(self, service: Service) -> list[str]:
-        """Why the service needs a new container, if it does."""
-        stack = self.stack
-        if (live := stack.live.get(service.name)) is None:
-            return ["new"]
-        differences = compare(stack.spec(service), live, stack.image(live.image_id))
+    @property
+    def was_interrupted(self) -> bool:
+        return bool(self._swap.phase) or any(name.endswith(CANDIDATE) for name in self.stack.live)
+
+    def differences(self, service: Service) -> list[Difference]:
+        """How the service's container differs from the desired one. Those that nobody asked for only make it stale."""
+        stack, live = self.stack, self.stack.live[service.name]
+        found = compare(stack.spec(service), live, stack.image(live.image_id))
+        found = [replace(each, asked=False) if each.aspect in service.default_aspects else each for each in found]
         if not stack.runs(live, service.image):
-            differences.insert(0, image_difference(live.spec.image, service.image))
-        causes = causes_of(differences)
+            asked = live.spec.image != service.image or service.name in self.follows_tag
+            found.insert(0, replace(image_difference(live.spec.image, service.image), asked=asked))
         # A running container goes on seeing the directory that was removed.
         if any(Path(each.source) in stack.created for each in service.data):
-            causes.append("its data directory is new")
-        return causes
+            found.append(Difference("data", "its data directory is new"))
+        return found
+
+    def causes(self, service: Service) -> list[str]:
+        """Why the service needs a new container, if it does."""
+        if (live := self.stack.live.get(service.name)) is None:
+            return ["new"]
+        found = self.differences(service)
+        return causes_of(found) if self._refresh or not live.is_up or any(each.asked for each in found) else []
 
     def deploy(
         self,
@@ -91,6 +110,9 @@ class Swapper:
             if causes := self.causes(service) + forced:
                 stack.will(f"{'recreate' if service.name in stack.live else 'create'} {service.name}", *causes)
                 changing.append(service)
+            elif stale := causes_of(self.differences(service)):
+                how = f"To recreate it, add -e {stack.system}_refresh=true"
+                stack.report.notes.append(f"{service.name} is stale: {', '.join(stale)}. {how}.")
         for name in remove:
             stack.will(f"remove {name}", "no longer wanted; its data stays")
         self.start_stopped([service.name for service in services if service not in changing])
@@ -102,25 +124,49 @@ class Swapper:
         self._save(notes=replace(self._swap.notes, **notes))
 
     def recover(self) -> None:
-        """Finish or undo the swap of a run that was interrupted."""
+        """Finish or undo the swap of a run that was interrupted, and report which."""
         stack = self.stack
-        if not (self._swap.phase or any(name.endswith(CANDIDATE) for name in stack.live)):
+        if stack.check:
+            stack.report.add_change("recover", "a deploy was interrupted")
             return
-        if not stack.will("heal", "an earlier run was cut short"):
-            return
-        if self._swap.phase == STARTED:
-            # The new containers may have served for days, so they stay if they work.
-            with suppress(BrainError):
-                self._start(self._swap.new)
-                self._save(phase=PASSED)
-        if self._swap.phase == PASSED:
+        stack.session.begin_changes()
+        if self._swap.phase == STARTED and not self._old_has_run() and self._new_containers_work():
+            self._save(phase=PASSED)
+        finishes = self._swap.phase == PASSED
+        stack.will("recover", f"an interrupted deploy was {'finished' if finishes else 'undone'}")
+        if finishes:
             self._commit()
         elif self._swap.phase and (trouble := self._undo()):
             stack.report.warnings.append(f"{stack.system}: {trouble}")
         for name, stray in stack.live.items():
-            if name.endswith(CANDIDATE) and not stray.has_run:
+            if name.endswith(CANDIDATE) and not stray.is_up:
                 self.engine.remove(stray.id)
         stack.observe()
+
+    def _old_has_run(self) -> bool:
+        """Whether someone has started an old container since the swap stopped it."""
+        started = self._swap.old_started_at
+        found = {name: old for name, container in self._swap.old.items() if (old := self.engine.inspect(container))}
+        return any(old.is_up or started.get(name, old.started_at) != old.started_at for name, old in found.items())
+
+    def _new_containers_work(self) -> bool:
+        """They may have served for days. Raises `BrainError` if they may only be slow, and an undo would cost rows."""
+        before = [found for container in self._swap.new.values() if (found := self.engine.inspect(container))]
+        try:
+            self._start(self._swap.new)
+        except BrainError as error:
+            if isinstance(error.__cause__, EngineError) and error.__cause__.status is None:
+                raise  # An engine that does not answer says nothing about the containers.
+            still_up = [each.name for each in before if is_same_start(each, self.engine.inspect(each.id))]
+            if len(still_up) == len(self._swap.new) and self.system.undo_loses_rows(self._swap.notes):
+                names = " ".join(still_up)
+                raise BrainError(
+                    f"an interrupted deploy's new containers run but are not ready, and an undo would set aside what "
+                    f"they stored. Run again when they are ready. To go back instead, first "
+                    f"`docker stop {names} && docker rm {names}`.\n{error}"
+                ) from error
+            return False
+        return True
 
     def start_stopped(self, names: Sequence[str]) -> None:
         """Start those of these services whose containers have stopped."""
@@ -153,6 +199,8 @@ class Swapper:
         try:
             for name, container in reversed(old.items()):
                 self._stop(name, container)
+            stopped = {name: found for name in old if (found := self.engine.inspect(old[name]))}
+            self._save(old_started_at={name: found.started_at for name, found in stopped.items()})
             if while_stopped:
                 while_stopped()
             if stack.session.interrupted.is_set():
@@ -177,8 +225,10 @@ class Swapper:
         gates, name = {}, ""
         try:
             for name, container in containers.items():
+                start_alone(
+                    self.stack.session, container, *([self.stack.directory / name] if name in DATABASES else [])
+                )
                 self.engine.set_restart_policy(container, RESTART_POLICY)
-                self.engine.start(container)
                 gates[name] = _ServiceGate(self.stack, self.system, name, container)
                 gates[name].wait()
             for name in gates:
@@ -188,7 +238,8 @@ class Swapper:
             raise BrainError("\n".join([f"{name}: {error}", *log])) from error
 
     def _commit(self) -> None:
-        for container in self._swap.old.values():
+        for name, container in self._swap.old.items():
+            self._stop(name, container)  # Someone may have started it since an interrupted run.
             self.engine.remove(container)
         for service, container in self._swap.new.items():
             give_name(self.stack.session, container, self.stack.container_name(service))
@@ -206,7 +257,7 @@ class Swapper:
             self._stop(name, container)
             self.engine.remove(container)
         if self._swap.notes != UndoNotes():
-            self.system.rewind(self._swap.notes)
+            self.system.undo(self._swap.notes, may_rewind=not self._old_has_run())
             # What the old containers write from here on must never be rewound.
             self._save(notes=UndoNotes())
         trouble = ""

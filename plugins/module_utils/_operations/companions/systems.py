@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._base.errors import Fault, Refused, suggestion
-from ..._deploy.recovery import recover
 from ..._plan.request import Request
 from ..._session.report import Report
 from ..._session.session import Session
@@ -43,7 +42,6 @@ def opened(host: Host, request: Request, system: str, params: Mapping[str, Any])
     """The system under the host's lock. `params` holds its `settings`, and may hold `rotate` and `scaffold`."""
     settings, rotate = SETTINGS[system].parse(params["settings"] or {}), _kinds(params.get("rotate"))
     with Session(host, request) as session:
-        recover(session)
         if system == V42:
             yield BrainV42(session, settings, rotate)
         else:

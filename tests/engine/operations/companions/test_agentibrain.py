@@ -5,7 +5,6 @@ import json
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
-from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.swap import Swapper
 from tests.equipment.companions.sites import site_on
 from tests.support.waiting import wait_for
 from tests.support.web import call
@@ -55,13 +54,24 @@ def test_an_image_that_is_open_or_cannot_tick_is_undone(site, tags, setting, ima
     assert (site.sandbox.ids(), ask(site, "/feed")["hot_arcs"]) == (before, ["kept"])
 
 
-def test_containers_that_a_killed_run_left_working_are_kept(site, monkeypatch):
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Swapper, "_commit", lambda self: self._save(phase="started") or 1 / 0)
-        site.apply(verifier=True)
-    new = site.container("tick.new").id
-    assert site.converge(verifier=True) == ["heal: an earlier run was cut short"]
-    assert site.container("tick").id == new
+def test_containers_that_a_killed_run_left_working_are_kept(site):
+    site.kill_before("passed", verifier=True)
+    before = site.sandbox.ids()
+    assert site.back_up().exists() and site.sandbox.ids() == before
+    assert site.converge(verifier=True) == ["recover: an interrupted deploy was finished"]
+    assert site.container("tick").id == before["agentibrain.tick.new"]
+
+
+def test_an_undo_keeps_what_the_new_api_stored_and_puts_back_what_it_destroyed(site, tags):
+    (kept,) = site.vault.glob("raw/inbox/*.marker")
+    site.kill_before("undoing", ops_image=tags["ops-broken"], verifier=True)
+    ask(site, "/marker", {"text": "meanwhile"})
+    site.run("api.new", "rm", f"/vault/raw/inbox/{kept.name}")
+    site.container("tick.new").remove(force=True)
+    report = site.apply(verifier=True)
+    assert report.actions() == ["recover: an interrupted deploy was undone"] and "destroyed: raw/" in report.notes[0]
+    assert ask(site, "/feed")["hot_arcs"] == ["kept", "meanwhile"]
+    next(path for path in site.vault.glob("raw/inbox/*.marker") if path != kept).unlink()
 
 
 def test_a_taken_port_and_a_vault_left_behind_are_refused_together(site, tags):

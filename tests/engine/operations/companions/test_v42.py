@@ -2,9 +2,8 @@
 
 import pytest
 
-from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
-from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.swap import Swapper
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.clients import Clients
 from tests.equipment.companions.sites import site_on
 from tests.support.waiting import wait_for
@@ -61,14 +60,69 @@ def test_a_failed_migration_brings_the_old_server_back(site, tags):
     assert (site.sandbox.ids(), notes(site)) == (before, ["kept"])
 
 
-def test_a_run_killed_after_a_harmful_migration_is_undone_by_the_next(site, tags, monkeypatch):
+def test_a_run_killed_after_a_harmful_migration_is_undone_by_the_next(site, tags):
     before = site.sandbox.ids()
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Swapper, "_start", kill)
-        site.apply(image=tags["v42-crashes"])
+    site.kill_before("started", image=tags["v42-crashes"])
     assert sql(site, "SELECT count(*) FROM notes") == "0"
-    assert site.converge() == ["heal: an earlier run was cut short"]
+    with pytest.raises(BrainError, match="interrupted while it changed the data; run site"):
+        site.back_up()
+    with pytest.raises(Refused, match="is held by mcp"):
+        site.apply(metrics=True, metrics_port=site.port)
+    assert "v42.mcp.new" in site.sandbox.ids()
+    report = site.apply()
+    assert report.actions() == ["recover: an interrupted deploy was undone"] and "brain_failed_" in report.notes[0]
     assert (site.sandbox.ids(), notes(site)) == (before, ["kept"])
+
+
+def test_rows_stored_after_a_killed_upgrade_stay_in_use(new_host, tags):
+    with site_on(new_host, "brain_v42", image=tags["v42-1"], postgres_image=tags["postgres"], clients=["a"]) as site:
+        site.converge()
+        # Someone gives up on the new server, and starts the old one on the migrated database.
+        site.kill_before("passed", image=tags["v42-2"])
+        ask(site, token_of(site), {"note": "by the new server"})
+        site.container("mcp.new").remove(force=True)
+        site.container("mcp").start()
+        wait_for(lambda: call(site.port, "/health").status == 200, "the old server")
+        ask(site, token_of(site), {"note": "by the old server"})
+        site.container("mcp").stop()
+        report = site.apply(image=tags["v42-2"])
+        assert not report.failed and "migrated data, which stays" in report.notes[0]
+
+        # A new server that stores rows and is not ready may only be slow.
+        site.host_settings["ready_timeout"] = 3
+        site.kill_before("undoing", image=tags["v42-unready"])
+        site.host_settings["ready_timeout"] = 1
+        wait_for(lambda: call(site.port, "/health").status == 503, "the new server")
+        ask(site, token_of(site), {"note": "while not ready"})
+        before = site.sandbox.ids()
+        assert site.back_up().exists()
+        with pytest.raises(BrainError, match="run but are not ready"):
+            site.apply(image=tags["v42-2"])
+        site.container("mcp.new").pause()
+        with pytest.raises(Refused, match="docker unpause"):
+            site.apply(image=tags["v42-2"])
+        site.container("mcp.new").unpause()
+        assert (site.sandbox.ids(), len(notes(site))) == (before, 3)
+
+        del site.host_settings["ready_timeout"]
+        site.container("mcp.new").remove(force=True)
+        assert "with the 1 rows that were stored since" in site.apply(image=tags["v42-2"]).notes[0]
+        assert notes(site) == ["by the new server", "by the old server"]
+
+
+def test_what_changed_behind_the_inventory_only_makes_a_container_stale(site, tags):
+    site.settings["image"] = tag = site.sandbox.variant(tags["v42-2"])
+    site.converge()
+    before = site.sandbox.ids()
+    site.container("mcp").update(mem_limit="1g", memswap_limit="2g")
+    site.sandbox.client.api.tag(tags["v42-stumbles"], *tag.split(":"))
+    report = site.apply()
+    assert (report.actions(), site.sandbox.ids()) == ([], before)
+    assert f"mcp is stale: image {tag} changed, limits changed" in report.notes[0]
+    site.settings["image"] = tags["v42-2"]
+    site.converge()
+    site.container("mcp").update(mem_limit="1g", memswap_limit="2g")
+    assert site.converge(refresh=True) == ["recreate mcp: limits changed"]
 
 
 def test_a_rotation_that_is_killed_leaves_one_credential_after_the_next_run(site, monkeypatch):

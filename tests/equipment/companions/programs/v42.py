@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from standins import lifecycle
-from standins.wire import die
+from standins.wire import die, switch
 
 from .common import answers, query, serve
 
@@ -60,7 +60,7 @@ def health(exchange):
         query("SELECT 1")
     except OSError:
         return exchange.reply(503, {"status": "degraded", **body})
-    return exchange.reply(200, {"status": "ok", **body})
+    return exchange.reply(503 if switch("UNREADY") else 200, {"status": "ok", **body})
 
 
 def handle(exchange):

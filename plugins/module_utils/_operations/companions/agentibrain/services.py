@@ -85,7 +85,8 @@ class Services:
         program = self.keyring.mount(_RUNNER, inspect.getsource(runner), 0, settings.ops_image)
         mounts = (self.vault, self._data(TICKS, "/ticks"), program)
         command = (_RUNNER, "/app", VAULT_MOUNT, "/ticks")
-        return Service(TICK, settings.ops_image, env, mounts, (), command, stop_timeout=settings.tick_timeout + 30)
+        timeout, ours = settings.tick_timeout + 30, frozenset({f"mount:{_RUNNER}"})
+        return Service(TICK, settings.ops_image, env, mounts, (), command, timeout, default_aspects=ours)
 
     def _embeddings(self) -> list[Service]:
         if (wanted := self.settings.embeddings) is None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import fcntl
+import os
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ...._base.errors import Refused
-from ...._deploy.snapshots import BEFORE_RESTORE, DataDirectory
+from ...._base.errors import BrainError, Fault
+from ...._base.text import name_some
+from ...._deploy.snapshots import BEFORE_RESTORE, FAILED, DataDirectory
 from ...._docker.spec import Container
 from ...._session.session import Session
 from ...._settings.agentibrain import Settings
@@ -17,10 +20,9 @@ from ...._settings.companions import AGENTIBRAIN, AGENTIBRAIN_SECRETS
 from ...._state.companions import UndoNotes
 from .. import postgres
 from ..companion import DATABASE, DUMP, VAULT, Companion, RestoreSource, Signal
-from ..conflicts import refuse_conflicts
 from ..service import Service, url_of
 from ..stack import Stack, new_stamp
-from . import health, runner
+from . import health, runner, vault_repair
 from .services import API, EMBEDDINGS, EMBEDDINGS_KEY, KEEPER_KEY, TICK, TICKS, TOKEN, Services
 from .vault import NeedsScaffold, Scaffold, Vault
 
@@ -52,14 +54,15 @@ class Agentibrain(Companion):
             return self.database.problem(container)
         return health.problem(self.stack, service, container)
 
+    def faults(self) -> Iterator[Fault]:
+        return self.vault.faults()
+
     def converge(self, source: RestoreSource | None) -> None:
         stack, vault = self.stack, self.vault
         self._choose_secrets(source)
-        databases, applications = self.services()
-        if faults := list(vault.faults()):
-            raise Refused(faults)
-        refuse_conflicts(stack, [*databases, *applications], restoring=source is not None)
-        if (scaffolds := vault.is_new and not source) and self._scaffold is None:
+        databases, applications = self.validated_services(source)
+        scaffolds = vault.is_new and not (source or self.swapper.was_interrupted)
+        if scaffolds and self._scaffold is None:
             raise NeedsScaffold
         stack.pull([*databases, *applications])
         self.keyring.write()
@@ -101,7 +104,7 @@ class Agentibrain(Companion):
         copies = self._copies(stamp)
         upgrade = not source and any(map(self._gets_new_image, writers))
         if upgrade and stack.will(f"snapshot {vault.path}", "an image changes"):
-            copies.require_room()
+            copies.copy_ahead()
         has_index = self._unpack(source) if source else False
         unchanged_writers = [each.name for each in writers if (upgrade or source) and not self.swapper.causes(each)]
         force = dict.fromkeys(unchanged_writers, "nothing may write to the vault while it is copied")
@@ -145,23 +148,44 @@ class Agentibrain(Companion):
         return has_index
 
     def _copies(self, stamp: str) -> DataDirectory:
-        return self.vault.copies(stamp, self.settings.ops_image)
+        return self.vault.copies(stamp, self.python_image)
 
     def _gets_new_image(self, service: Service) -> bool:
         live = self.stack.live.get(service.name)
-        return live is not None and not self.stack.runs(live, service.image)
+        return bool(live and self.swapper.causes(service) and not self.stack.runs(live, service.image))
 
-    def rewind(self, notes: UndoNotes) -> None:
-        if notes.vault and (aside := self._copies(notes.vault).rewind()):
-            self.stack.report.notes.append(f"The vault is as it was. What the new containers had is in {aside}.")
+    def undo(self, notes: UndoNotes, *, may_rewind: bool) -> None:
         if notes.index or notes.login:
             self.swapper.start_stopped([postgres.NAME])
-            self.database.undo_restore(notes.vault)
             self.database.set_login(self.database.name, notes.login)
+        if notes.restore and not may_rewind:
+            self.clean_up(notes)
+            return
+        if notes.index:
+            self.database.undo_restore(notes.vault)
+        if notes.vault:
+            self._undo_vault(notes, may_rewind=may_rewind)
+
+    def _undo_vault(self, notes: UndoNotes, *, may_rewind: bool) -> None:
+        copies, tell = self._copies(notes.vault), self.stack.tell
+        is_rewinding = copies.beside(FAILED).exists()
+        if is_rewinding or (may_rewind and self.undo_loses_rows(notes)):
+            if aside := copies.rewind():
+                tell(f"The vault is as it was. What the new containers had is in {aside}.")
+        elif copies.snapshot.exists():
+            if restored := copies.run(vault_repair, "repair", copies.snapshot, copies.path):
+                tell(f"Put back from {copies.snapshot} what the new containers destroyed: {name_some(restored)}.")
+            self.vault.prune(copies.image)
+
+    def undo_loses_rows(self, notes: UndoNotes) -> bool:
+        """Only a restore, or a vault whose schema changed, is rewound. Otherwise it is repaired in place."""
+        if not notes.vault or not (copies := self._copies(notes.vault)).snapshot.exists():
+            return False
+        return bool(notes.restore or copies.run(vault_repair, "was_migrated", copies.snapshot, copies.path))
 
     def clean_up(self, notes: UndoNotes) -> None:
         if notes.restore and (aside := self._copies(notes.vault).keep_snapshot_as(BEFORE_RESTORE)):
-            self.stack.report.notes.append(f"The vault from before is in {aside}.")
+            self.stack.tell(f"The vault from before is in {aside}.")
         if notes.index:
             self.database.finish_restore(notes.vault)
         if notes.vault:
@@ -178,11 +202,28 @@ class Agentibrain(Companion):
     @contextmanager
     def export(self, scratch: Path) -> Iterator[tuple[dict[str, Path], dict[str, Any]]]:
         parts = {VAULT: self.vault.path}
-        with runner.locked(self._ticks):
-            if postgres.NAME in self.stack.live:
+        with self._between_ticks():
+            if self.stack.running(postgres.NAME) or postgres.NAME in self.stack.live:
                 self.database.dump(scratch / DATABASE / DUMP)
                 parts[DATABASE] = scratch / DATABASE
             yield parts, {}
+
+    @contextmanager
+    def _between_ticks(self) -> Iterator[None]:
+        """Hold the lock that each tick takes. A tick runs up to three programs, each with its own time limit."""
+        deadline, descriptor = time.monotonic() + 3 * self.settings.tick_timeout + 30, os.open(self._ticks, os.O_RDONLY)
+        try:
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if not self.stack.running(TICK) or self.session.interrupted.wait(0.2) or time.monotonic() > deadline:
+                    raise BrainError(
+                        f"a tick has not finished; see whether {self.stack.container_name(TICK)} is paused"
+                    )
+            yield
+        finally:
+            os.close(descriptor)
 
     def client_secret_files(self) -> list[Path]:
         return list(self.keyring.directory.glob(TOKEN))

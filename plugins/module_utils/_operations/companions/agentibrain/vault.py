@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -39,11 +38,7 @@ class Vault:
         return not (self.path / MARKER).exists()
 
     def faults(self) -> Iterator[Fault]:
-        parent = next(each for each in self.path.parents if each.exists())
-        if self.path.is_mount() or not os.access(parent, os.W_OK):
-            problem = f"{self.path} cannot be set aside to undo an upgrade; use a directory within a writable one"
-            yield Fault("", "agentibrain_vault", problem)
-        elif self._stack.directory.is_relative_to(self.path):
+        if self._stack.directory.is_relative_to(self.path):
             yield Fault("", "agentibrain_vault", f"must not hold {self._stack.directory}")
 
     def scaffold(self, tree: Scaffold) -> None:

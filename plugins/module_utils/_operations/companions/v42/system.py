@@ -19,7 +19,6 @@ from ...._state.companions import UndoNotes
 from ...status.report import unreadable
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, RestoreSource, Signal
-from ..conflicts import refuse_conflicts
 from ..service import Service, private_status, unless_ok, url_of
 from . import services, upgrade
 from .clients import Clients
@@ -58,8 +57,7 @@ class BrainV42(Companion):
         stack, settings = self.stack, self.settings
         if V42_PASSWORDS in self._rotate:
             self.keyring.rotate(postgres.OWNER_PASSWORD, APP_PASSWORD)
-        databases, applications = self.services()
-        refuse_conflicts(stack, [*databases, *applications], restoring=source is not None)
+        databases, applications = self.validated_services(source)
         stack.pull([*databases, *applications])
         change = upgrade.Upgrade(self, settings.image, source)
         self.keyring.write()
@@ -80,8 +78,11 @@ class BrainV42(Companion):
             url = url_of(settings.bind, settings.port)
             stack.report.notes.append(f"MCP is at {url}/mcp, and the tokens are in {self.clients.directory}.")
 
-    def rewind(self, notes: UndoNotes) -> None:
-        upgrade.rewind(self, notes)
+    def undo(self, notes: UndoNotes, *, may_rewind: bool) -> None:
+        upgrade.undo(self, notes, may_rewind=may_rewind)
+
+    def undo_loses_rows(self, notes: UndoNotes) -> bool:
+        return upgrade.undo_loses_rows(self, notes)
 
     def clean_up(self, notes: UndoNotes) -> None:
         upgrade.clean_up(self, notes)

@@ -90,7 +90,12 @@ class Upgrade:
             return None
         with suppress(probe.NoAnswer):
             # The usual case starts no container.
-            if server and stack.runs(server, self._image) and (head := served_head(server)) == self.head:
+            keeps_image = stack.runs(server, self._image) if server else False
+            if (
+                server
+                and (keeps_image or SERVER not in self._swapper.follows_tag)
+                and (head := served_head(server)) == self.head
+            ):
                 return ImageMigrations(head, frozenset([head]))
         with tool_container(stack.session, image.id) as tools:
             return ImageMigrations.from_history(
@@ -117,6 +122,11 @@ class Upgrade:
         self._set_owner_password(logins)
         password = self._keyring.get(APP_PASSWORD)
         new_login = bool(logins) and not postgres.matches(logins.get(APP_ROLE, ""), password)
+        if new_login and not self._swapper.follows_tag:
+            # The servers are recreated after all, and so get the image that their tag has now.
+            self._swapper.follows_tag = {each.name for each in servers}
+            self._migrations = self._read_migrations()
+            self._refuse_newer()
         restoring, migrating = self._load_backup(logins), self._plan_migration()
         why = restoring or migrating or (f"the password of {APP_ROLE} changed" if new_login else "")
         swaps_server = bool(why or self._swapper.causes(servers[0]))
@@ -127,6 +137,8 @@ class Upgrade:
                 database.switch_to_loaded(source.stamp)
             if migrating:
                 self._migrate()
+            if source or (migrating and self._dumps_first):
+                self._swapper.note(rows=database.count_rows())
             if new_login:
                 self._swapper.note(login=logins.get(APP_ROLE, ""))
                 database.set_password(APP_ROLE, password)
@@ -181,18 +193,34 @@ class Upgrade:
             execute(stack.engine, tools, "migrate the database", "alembic", "upgrade", "head", env=env)
 
 
-def rewind(system: Companion, notes: UndoNotes) -> None:
+def undo(system: Companion, notes: UndoNotes, *, may_rewind: bool) -> None:
     """Never downgrades. A database that was migrated is set aside, and a new one is loaded from the dump."""
-    database = system.database
+    database, stack = system.database, system.stack
     system.swapper.start_stopped([postgres.NAME])
     if notes.restore:
-        database.undo_restore(str(notes.restore))
-    elif notes.dump and live_head(database) != notes.head:
-        dump = Path(notes.dump)
-        database.load(dump)
-        database.exchange(failed := database.name_for("failed", dump.stem))
-        system.stack.report.notes.append(f"The dump is back in use. The migrated data is in the database {failed}.")
+        (database.undo_restore if may_rewind else database.finish_restore)(str(notes.restore))
+    elif notes.dump:
+        failed, added = database.name_for("failed", Path(notes.dump).stem), _rows_added(database, notes)
+        if live_head(database) != notes.head and may_rewind:
+            database.load(Path(notes.dump))
+            database.exchange(failed)
+        if database.exists(failed):
+            since = f", with the {added} rows that were stored since," if added else ""
+            stack.tell(f"The dump is back in use. The migrated data{since} is in the database {failed}.")
+        elif live_head(database) != notes.head:
+            stack.tell(f"The old server has run on the migrated data, which stays. The data before is in {notes.dump}.")
     database.set_login(APP_ROLE, notes.login)
+
+
+def undo_loses_rows(system: Companion, notes: UndoNotes) -> bool:
+    system.swapper.start_stopped([postgres.NAME])
+    return bool(notes.restore or notes.dump) and _rows_added(system.database, notes) > 0
+
+
+def _rows_added(database: Postgres, notes: UndoNotes) -> int:
+    """How many rows the new server has added. Without a count from before it started, all may be its own."""
+    is_rewound = notes.dump and live_head(database) == notes.head
+    return 0 if is_rewound else max(0, database.count_rows() - notes.rows)
 
 
 def clean_up(system: Companion, notes: UndoNotes) -> None:
