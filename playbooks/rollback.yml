@@ -7,5 +7,14 @@
       binabik.brain.brain_inventory:
       run_once: true  # noqa: run-once[task] It looks at every host.
 
-    - name: Roll back the brains in brain_only
+    # Without one host's answer, an earlier rollout could be mistaken for the latest.
+    - name: Find the latest rollout
       binabik.brain.brain_rollback:
+        list_changes: true
+      register: image_changes
+      when: brain_only is not defined
+      any_errors_fatal: true
+
+    - name: Roll back the brains that it reached, or those in brain_only
+      binabik.brain.brain_rollback:
+        fleet_changes: "{{ ansible_play_hosts | map('extract', hostvars, ['image_changes', 'image_changes']) | map('default', []) | flatten }}"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from .engine import Engine, EngineError
+from .spec import Image
 
 KEPT = "binabik-kept"
 SOURCE_LABEL = "binabik.src."
@@ -16,6 +17,15 @@ CONTEXT_LABEL = "binabik.context"
 
 def short(image_id: str) -> str:
     return image_id.removeprefix("sha256:")[:12]
+
+
+def same_content(one: Image | None, other: Image | None) -> bool:
+    return one is not None and other is not None and one.content == other.content
+
+
+def title(reference: str, image_id: str) -> str:
+    """An image as messages name it: "brain:1.0 (8b3ae4b30fb0)"."""
+    return f"{reference.partition('@')[0]} ({short(image_id)})" if reference else short(image_id)
 
 
 def repository_and_tag(reference: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from enum import Enum
 from .._settings.contract import MEMORY
 from .._settings.host import Host
 from .._settings.sources import BRAIN, Repository, Sources
-from .._state.pins import pins_in_force
+from .._state.pins import deferred_images, pins_in_force
 from .._state.records import State
 from .model import Plan
 
@@ -38,6 +38,11 @@ def affected(host: Host) -> tuple[list[str], dict[str, str]]:
         name: "held" if host.selects(name) else "not named" for name in names if name in held or not host.selects(name)
     }
     return [name for name in names if name not in left], left
+
+
+def memory_may_follow(host: Host) -> bool:
+    """Whether the run leaves memory out, but names a brain that uses it."""
+    return not host.selects(MEMORY) and any(each.memory != "none" and host.selects(each.name) for each in host.present)
 
 
 def reference_of(host: Host, target: str) -> str:
@@ -72,20 +77,22 @@ def images_to_build(host: Host, state: State, present: set[str]) -> dict[str, Bu
 
 
 def plan_images(plan: Plan) -> None:
-    """Add pending builds and pinned images to the plan's request. Call it before any step is decided."""
+    """Add pending, pinned and deferred images to the plan's request. Call it before any step is decided."""
     if plan.host.sources and plan.request.command == "site":
         _plan_builds(plan)
     request, images, references = plan.request, plan.observed.fleet.images, references_of(plan.host)
-    pinned = {}
+    pinned, rebuilt = {}, request.pending_images - request.unasked_images
     for name, pin in pins_in_force(plan.observed.state).items():
         tagged = images.get(pin.reference)
-        overtaken = pin.reference in request.pending_images - request.unasked_images or (
-            not pin.left and tagged and tagged.id != pin.ahead_of
-        )
+        overtaken = pin.reference in rebuilt or (not pin.left and tagged and tagged.id != pin.ahead_of)
         if references.get(name) == pin.reference and images.get(pin.image_id) and not overtaken:
             pinned[name] = pin.image_id
             if name not in request.images:
                 plan.notes.add(name, f"{pin.why}; it keeps that image until the next update.")
+    for name, deferred in deferred_images(plan.observed.state).items():
+        is_wanted = references.get(name) == deferred.reference and deferred.reference not in rebuilt
+        if is_wanted and images.get(deferred.image_id):
+            pinned[name] = deferred.image_id
     plan.request = replace(request, images={**pinned, **request.images})
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._base.clock import is_time_stamp
+
 
 @dataclass(frozen=True)
 class Pin:
@@ -25,6 +27,29 @@ class Pin:
         return "rolled back" if self.left else "ahead of its tag, since an update did not finish"
 
 
+@dataclass(frozen=True)
+class DeferredImage:
+    """An update or rollback that a busy or held brain has yet to get. The next run that selects it applies it."""
+
+    reference: str
+    image_id: str
+    # It counts only while the brain still runs this image.
+    replaces: str
+
+
+@dataclass(frozen=True)
+class UpdateAttempt:
+    """An update that began to deploy new images, whether or not any brain kept them."""
+
+    at: str
+    run: str
+    image_ids: list[str]
+
+    def damaged_fields(self) -> Iterator[str]:
+        if not is_time_stamp(self.at):
+            yield "at"
+
+
 @dataclass
 class StoredSources:
     """The inventory's `brain_sources`, less its logins, for `brainctl`."""
@@ -40,6 +65,8 @@ class StoredSources:
 class ImageRecords:
     # By instance name.
     pins: dict[str, list[Pin]] = field(default_factory=dict)
+    deferred: dict[str, DeferredImage] = field(default_factory=dict)
+    last_update: UpdateAttempt | None = None
     # By reference: the id of an image that has not passed the gate.
     unproven: dict[str, str] = field(default_factory=dict)
     # By reference: [context digest, image id], for changed sources that gave the same image.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ..._deploy import probe
-from ..._docker.spec import VOLUME, WILDCARDS, Binding, Container, Image, Spec
+from ..._docker.spec import VOLUME, WILDCARDS, Binding, Container, Spec
 from ..._settings.companions import LOOPBACK
 from ..._settings.instance import Mount
 
@@ -37,10 +37,6 @@ class Service:
         # The other services find it by the alias, whatever its container is called during a swap.
         own = Spec(self.image, self.env, self.mounts, self.ports, max(self.stop_timeout, stop_timeout))
         return replace(own, networks=(network,), aliases=(self.name,), command=self.command)
-
-
-def same_image(one: Image | None, other: Image | None) -> bool:
-    return one is not None and other is not None and one.content == other.content
 
 
 def published(port: int, container_port: int, *addresses: str) -> tuple[Binding, ...]:

@@ -11,6 +11,7 @@ from ..._base.clock import unique_stamp
 from ..._base.errors import BrainError
 from ..._docker.engine import Listed
 from ..._docker.helper import idle_request
+from ..._docker.images import same_content
 from ..._docker.spec import PREFIX_LABEL, Container, Image, Spec
 from ..._files.atomic import make_directory
 from ..._session.report import Report
@@ -18,7 +19,7 @@ from ..._session.session import Session
 from ..._settings.environment import is_secret
 from ..._settings.instance import Mount
 from ..._state.companions import FORMAT, CompanionRecord
-from .service import Service, same_image
+from .service import Service
 
 # The suffix of a new container's name. A brain's is `.next`, and the brains' recovery would remove those.
 CANDIDATE = ".new"
@@ -80,7 +81,7 @@ class Stack:
 
     def runs(self, container: Container, reference: str) -> bool:
         """Whether the container has the content that the reference has now."""
-        return same_image(self.image(reference), self.image(container.image_id))
+        return same_content(self.image(reference), self.image(container.image_id))
 
     def image_of(self, container: Container) -> str:
         """The container's image, or its tag if the image is gone, as it is on containerd once a build takes the tag."""

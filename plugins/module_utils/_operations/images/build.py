@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ..._base.errors import Fault, Refused
-from ..._deploy.recovery import recover
+from ..._deploy.recovery import clear_leftovers
 from ..._plan.images import BuildReason, images_to_build
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.sources import BRAIN, USUAL
-from ..._state.pins import pins_in_force, set_pins
+from ..._state.pins import drop_pins
 from .clones import ImageReport
 from .resolver import Candidate, ImageResolver
 
@@ -24,7 +24,6 @@ def build(
     builds: bool = True,
 ) -> ImageReport:
     """`only_lacking` is for `site`: it leaves alone each image that is there and whose declaration is as it was."""
-    recover(session)
     resolver = ImageResolver(session, builds=builds, force=force)
     to_build = images_to_build(session.host, session.state, set(filter(session.engine.image, resolver.targets)))
     wanted = to_build.keys() & targets if only_lacking else targets
@@ -33,6 +32,7 @@ def build(
         expected = " or ".join(str(session.layout.src / USUAL[target].repositories[0]) for target in targets)
         problem = f"there is nothing to build; name the repositories in brain_sources, or clone {expected}"
         raise Refused([Fault("", "", problem)])
+    clear_leftovers(session)
     for candidate in resolver.candidates(chosen, pull=False):
         asked = to_build.get(resolver.targets[candidate.reference]) is BuildReason.REDECLARED
         if reason := _reason_to_withhold(resolver, candidate, asked=asked):
@@ -62,11 +62,11 @@ def _roll_out_with_site(session: Session, candidate: Candidate) -> None:
     """The inventory chose this image, so `site` gives it to every brain, the rolled-back ones too."""
     if (image := candidate.image) is None:
         return
-    pins = pins_in_force(session.state)
-    for name, pin in list(pins.items()):
-        if pin.reference == candidate.reference and (candidate.is_new or pin.image_id == image.id):
-            del pins[name]
-    set_pins(session.state, pins)
+    reference, records = candidate.reference, session.state.features.images
+    drop_pins(
+        session.state, lambda _, pin: pin.reference == reference and (candidate.is_new or pin.image_id == image.id)
+    )
+    records.deferred = {name: each for name, each in records.deferred.items() if each.reference != reference}
     if candidate.is_new:
         session.state.requested_images[candidate.reference] = image.id
     # Before the tag moves, or a run that is cut short would leave the brains merely stale.

@@ -42,6 +42,7 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
         log.append(session.redactor.scrub(line))
         session.request.progress("", log[-1])
 
+    retention.remove_build_containers(session)
     write_file(build_note(session.layout), "", session.layout.account)
     make_directory(staging.parent, session.layout.account)
     shutil.rmtree(staging, ignore_errors=True)

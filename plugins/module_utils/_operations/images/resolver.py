@@ -12,10 +12,11 @@ from ..._docker import images
 from ..._docker.fleet import survey
 from ..._docker.spec import Image
 from ..._plan.images import declaration, reference_of
+from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.sources import USUAL, Sources, parse_sources
 from ..._state.images import StoredSources
-from ..._state.pins import pins_in_force, set_pins
+from ..._state.pins import drop_pins, pins_in_force
 from .builder import build_image, differs_only_in_source_labels
 from .clones import Clones, ImageReport
 from .context import Context, gather
@@ -107,7 +108,7 @@ class ImageResolver:
         if context.left_out:
             self.report.notes.append(f"Left out of {reference} as secrets: {name_some(context.left_out)}.")
         if not self.force and (earlier := self._built_before(reference, digest, tagged)):
-            self.report.notes.append(f"The sources of {reference} are those of image {images.short(earlier.id)}.")
+            self.report.notes.append(f"{images.title(reference, earlier.id)} was built from these sources already.")
             return earlier
         why = "asked for" if self.force else "its sources changed" if tagged else "not on this host"
         self.report.changes[f"build {reference}"] = [why, f"{len(context.files)} files"]
@@ -162,7 +163,9 @@ class ImageResolver:
         session, reference, image = self.session, candidate.reference, candidate.image
         self.report.images[reference] = image.id if image else None
         if candidate.is_new:
-            self.report.changes[f"tag {reference}"] = [images.short(image.id) if image else "the new image"]
+            self.report.changes[f"tag {reference}"] = [
+                f"to image {images.short(image.id)}" if image else "to the new image"
+            ]
             if session.request.check:
                 self.report.pending_images.append(reference)
             elif image:
@@ -187,6 +190,7 @@ class ImageResolver:
 
     def finish(self) -> ImageReport:
         session = self.session
+        self.report.absorb(session.notices)
         if not session.request.check:
             if session.request.from_inventory:
                 declared = self.sources.declared
@@ -205,18 +209,18 @@ def move_tag(session: Session, reference: str, image_id: str, why: str) -> None:
     images.set_tag(session.engine, image_id, reference)
     if session.state.requested_images.get(reference) != image_id:
         session.state.requested_images.pop(reference, None)
-    pins = pins_in_force(session.state)
-    set_pins(session.state, {name: pin for name, pin in pins.items() if pin.left or pin.reference != reference})
+    drop_pins(session.state, lambda _, pin: pin.reference == reference and not pin.left)
     session.save()
     session.journal.add(reference, f"tagged {images.short(image_id)}", why)
 
 
-def revert_tag(session: Session, reference: str, bad: str, good: str) -> bool:
+def revert_tag(session: Session, report: Report, reference: str, bad: str, good: str) -> bool:
     """Take the reference off a bad image once nothing runs it, or the next new or stopped brain would get it."""
     fleet = survey(session.engine, session.host.prefix, [reference, good])
     tagged, in_use = fleet.images[reference], {each.image_id for each in fleet.containers.values()}
     if "@" in reference or not (tagged and tagged.id == bad and fleet.images[good]) or bad in in_use:
         return False
     session.state.features.images.unproven[reference] = bad
-    move_tag(session, reference, good, f"no brain runs {images.short(bad)}")
+    move_tag(session, reference, good, f"no brain runs {images.title(reference, bad)}")
+    report.changes[f"tag {reference}"] = [f"back to {images.title(reference, good)}"]
     return True
