@@ -27,33 +27,39 @@ from dataclasses import replace
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._operations.backup.repository import located, repository_of
 from ..module_utils._operations.backup.restore import find_archive
 from ..module_utils._operations.companions.archives import restore
 from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
 from ..module_utils._session.report import Report
-from ..module_utils._settings.backup import RestoreOptions
+from ..module_utils._settings.backup import RepositoryOptions, RestoreOptions
 from ..module_utils._settings.companions import SYSTEMS
 from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
     Host,
     RestoreOptions,
+    RepositoryOptions,
     system=option("str", "The companion system.", choices=list(SYSTEMS), required=True),
     settings=option("raw", SETTINGS_DOC, no_log=True),
     taken_on=option("str", "Refuse an archive from any other host. Set when a run has several hosts.", default=""),
+    label=option("str", "This host's name in its own archives. Left out, it is C(inventory_hostname).", default=""),
     report_lacks=REPORT_LACKS,
 )
 
 
 def _restore(call: Call) -> Report:
-    options, name = call.read(RestoreOptions), call.params["system"]
-    if options.restore_upload:
-        # The action plugin asks whether the host is prepared before it uploads.
-        with opened(call.host, replace(call.request, check=True), name, call.params):
+    options, name, label = call.read(RestoreOptions), call.params["system"], call.params["label"]
+    # A host that is not prepared is found out before anything is uploaded or fetched.
+    with opened(call.host, replace(call.request, check=True), name, call.params):
+        if options.restore_upload:
             return Report()
-    archive = find_archive(call.host, options.restore_archive, call.params["taken_on"], name)
-    with opened(call.host, call.request, name, call.params) as system:
-        return restore(system, archive, replace_settings=options.restore_replace_settings)
+    repository = repository_of(call.host, call.request, call.read(RepositoryOptions), label)
+    origin, replace_settings = options.restore_from, options.restore_replace_settings
+    with located(call.host, repository, options.restore_archive, origin=origin or label, system=name) as path:
+        archive = find_archive(call.host, path, call.params["taken_on"], name)
+        with opened(call.host, call.request, name, call.params) as system:
+            return restore(system, archive, replace_settings=replace_settings, label=label, restore_from=origin)
 
 
 def main() -> None:

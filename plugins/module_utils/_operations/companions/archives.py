@@ -8,17 +8,23 @@ from pathlib import Path
 from ..._base.errors import BrainError
 from ..._deploy.recovery import clear_leftovers
 from ..._files.atomic import make_directory
+from ..._files.disk import Disk
 from ..._files.space import require_room
 from ..._session.report import Report
+from ..._state.backups import editing_record
 from ..._state.companions import PASSED
 from ..backup.archive import Archive
 from ..backup.backup import BackupReport, new_archive_path, new_metadata
 from ..backup.helper import scratch_in, unpack_archive, write_archive
+from ..backup.restore import require_origin
 from .companion import Companion, RestoreSource
 from .stack import new_stamp
 
 
-def back_up(companion: Companion, *, directory: str = "", secrets: bool = False, label: str = "") -> BackupReport:
+def back_up(
+    companion: Companion, *, directory: str = "", secrets: bool = False, label: str = "", temporary: bool = False
+) -> BackupReport:
+    """A `temporary` archive is on its way to a repository, and is not recorded as a backup on this host."""
     session, stack = companion.session, companion.stack
     report = BackupReport(stack.check)
     if companion.absent:
@@ -43,9 +49,12 @@ def back_up(companion: Companion, *, directory: str = "", secrets: bool = False,
     with scratch_in(session, stack.directory) as scratch, companion.export(scratch) as (directories, facts):
         metadata.facts = facts
         parts = {name: (path, True) for name, path in directories.items()}
-        write_archive(session, companion.python_image, report.path, parts, files, metadata)
-    report.parts, report.size = list(parts), report.path.stat().st_size
-    session.journal.add(str(report.path), "backed up", "with secrets" if secrets else "")
+        report.absorb(write_archive(session, companion.python_image, report.path, parts, files, metadata))
+    report.parts, report.size, report.taken = list(parts), report.path.stat().st_size, metadata.taken
+    if not temporary:
+        session.journal.add(str(report.path), "backed up", "with secrets" if secrets else "")
+        with editing_record(session.layout, stack.system) as record:
+            record.archives.update(dict.fromkeys(report.whole_parts, metadata.taken))
     report.absorb(session.notices)
     return report
 
@@ -61,11 +70,15 @@ def _require_usable_data(companion: Companion, report: Report) -> None:
     report.warnings.append(f"{stack.system}: a deploy was interrupted, and this is the data in use; run site")
 
 
-def restore(companion: Companion, archive: Archive, *, replace_settings: bool = False) -> Report:
+def restore(
+    companion: Companion, archive: Archive, *, replace_settings: bool = False, label: str = "", restore_from: str = ""
+) -> Report:
     """Deploy the system on the archive's data, installing it if need be. The data in use is set aside."""
     session, stack, account = companion.session, companion.stack, companion.session.layout.account
     if companion.absent:
         raise BrainError(f"{stack.system}_state is absent; make it present first. Nothing was changed.")
+    has_data = any(map(Disk().has_entries, [companion.database.data, *companion.archived_directories]))
+    require_origin(session, archive, [stack.system] if has_data else [], label, restore_from)
     secrets = {}
     for name, content in archive.settings.items():
         path = companion.keyring.directory / name

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..._base.errors import Fault, Refused, suggestion
+from ..._base.errors import BrainError, Fault, Refused, suggestion
 from ..._plan.request import Request
 from ..._session.report import Report
 from ..._session.session import Session
@@ -18,8 +18,13 @@ from ..._settings.companions import AGENTIBRAIN, KINDS, SYSTEMS, V42
 from ..._settings.fields import read_value
 from ..._settings.host import Host
 from ..._settings.status import StatusOptions
+from ..backup.backup import BackupReport
+from .agentibrain.services import API, TICK, VAULT_MOUNT
 from .agentibrain.system import Agentibrain
+from .archives import back_up
 from .companion import Companion, Health
+from .stack import CANDIDATE, Stack
+from .v42.services import SERVER
 from .v42.system import BrainV42
 
 SETTINGS = {V42: v42, AGENTIBRAIN: agentibrain}
@@ -70,3 +75,29 @@ def status(host: Host, request: Request, settings: Mapping[str, Any], options: S
             report.systems.append(system.measure())
     report.errors = options.failures({each.system: each.verdict for each in report.systems})
     return report
+
+
+def installed(host: Host) -> list[str]:
+    """The systems that have containers on this host."""
+    with Session(host, Request(check=True)) as session:
+        return [system for system in SYSTEMS if Stack(session, system).live]
+
+
+def back_up_installed(host: Host, request: Request, system: str, directory: str, label: str) -> BackupReport:
+    """Write an archive for a repository with no inventory at hand. The containers show all that a backup needs."""
+    with Session(host, request) as session:
+        live = {name.removesuffix(CANDIDATE): each.spec for name, each in Stack(session, system).live.items()}
+        if not live.keys() >= ({SERVER} if system == V42 else {API, TICK}):
+            raise BrainError(f"some of the containers of {system} are missing; run site")
+        companion: Companion
+        if system == V42:
+            companion = BrainV42(session, v42.Settings(image=live[SERVER].image))
+        else:
+            settings = agentibrain.Settings(
+                api_image=live[API].image,
+                ops_image=live[TICK].image,
+                vault=live[API].source_of(VAULT_MOUNT) or "",
+                tick_timeout=int(live[TICK].env["TICK_TIMEOUT_SECONDS"]),
+            )
+            companion = Agentibrain(session, settings)
+        return back_up(companion, directory=directory, secrets=True, label=label, temporary=True)

@@ -5,6 +5,11 @@ import json
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.systems import (
+    back_up_installed,
+    installed,
+)
+from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from tests.equipment.companions.sites import site_on
 from tests.support.waiting import wait_for
 from tests.support.web import call
@@ -57,7 +62,9 @@ def test_an_image_that_is_open_or_cannot_tick_is_undone(site, tags, setting, ima
 def test_containers_that_a_killed_run_left_working_are_kept(site):
     site.kill_before("passed", verifier=True)
     before = site.sandbox.ids()
-    assert site.back_up().exists() and site.sandbox.ids() == before
+    assert installed(site.host) == ["agentibrain"]
+    backup = back_up_installed(site.host, Request(), "agentibrain", str(site.sandbox.directory / "out"), "timer")
+    assert (backup.parts, site.sandbox.ids()) == (["vault"], before) and "interrupted" in backup.warnings[0]
     assert site.converge(verifier=True) == ["recover: an interrupted deploy was finished"]
     assert site.container("tick").id == before["agentibrain.tick.new"]
 

@@ -32,6 +32,9 @@ class Site:
         """Put a new image under the brains' tag, as a pull by hand would. It is quicker than a build."""
         return self.id_of(self.host.variant(tag=self.image, **switches))
 
+    def tag_memory(self):
+        return self.id_of(self.host.variant(self.host.images.memory, tag=self.memory_image))
+
     def id_of(self, reference):
         with contextlib.suppress(docker.errors.NotFound):
             return self.api.inspect_image(reference)["Id"]

@@ -1,5 +1,8 @@
 """Going back to an earlier image, and what is kept for that."""
 
+import json
+import sys
+
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
@@ -96,12 +99,70 @@ def test_a_bounded_number_of_images_and_snapshots_is_kept_and_none_in_use_goes(s
     assert site.runs("a") == [images[2]]
 
 
-def test_a_rollback_needs_a_name_and_an_earlier_image(site):
+def test_a_rollback_offers_only_images_that_exist(site):
     site.declare("a")
-    site.tag()
+    first = site.tag()
     write(site.host.shared, {"brain/a/left-by-the-old-tool": ""})
     site.site()
+    assert "nothing to roll back" in site.rollback().notes[0]
     with pytest.raises(BrainError, match="name the brains"):
-        site.rollback()
+        site.rollback(to="0")
     with pytest.raises(Refused, match="a: has run no other image"):
         site.rollback("a")
+    second = site.tag()
+    site.update()
+    site.tag()
+    site.update()
+    site.api.remove_image(second, force=True)
+    with pytest.raises(Refused, match="was removed from this host") as refusal:
+        site.rollback("a")
+    offered = str(refusal.value).partition("with one of")[2]
+    assert f"{site.image} ({first[7:19]})" in offered and second[7:19] not in offered
+
+
+def test_one_rollback_takes_back_the_latest_rollout_and_nothing_older(site):
+    site.declare("a", "b", "missed", memory="admin")
+    site.tag()
+    site.tag_memory()
+    site.site()
+    good = site.tag()
+    site.update()
+    before = site.runs("a", "b", "missed", "memory")
+
+    # The latest rollout was undone by itself, so the good one before it stays.
+    site.tag(crash_at_start=True)
+    assert site.update().failed and not site.rollback().changed
+
+    site.tag()
+    site.tag_memory()
+    site.update(only=["a", "memory"])
+    site.update(only=["b"])
+    untouched = site.host.ids()["missed"]
+    predicted = site.rollback(check=True).actions()
+    assert f"recreate a: back to {site.image} ({good[7:19]})" in "\n".join(predicted)
+    assert [line for line in site.rollback().actions() if line.startswith("recreate")] == predicted
+    assert site.runs("a", "b", "missed", "memory") == before and site.host.ids()["missed"] == untouched
+    assert site.id_of(site.image) == good and not site.rollback().changed
+
+
+@pytest.mark.every_core
+def test_a_host_that_the_rollout_missed_is_not_rolled_back(site, new_host, robot):
+    with new_host() as other_host:
+        other = type(site)(other_host, robot)
+        for each in (site, other):
+            each.declare("a")
+            each.tag()
+            each.site()
+            each.tag()
+            each.update()
+        before = site.runs("a") + other.runs("a")
+        site.tag()
+        site.update()
+        variables = {**other_host.variables(**other.settings), "ansible_connection": "local"}
+        hosts = {"other": {**variables, "ansible_python_interpreter": sys.executable}}
+        (inventory := other_host.directory / "other.json").write_text(json.dumps({"brain_hosts": {"hosts": hosts}}))
+        run = site.playbook("rollback", "-i", str(inventory))
+        assert run.rc == 0 and "changed no brain here" in run.output, run.output
+        assert site.runs("a") + other.runs("a") == before
+        other_host.clear()
+        site.api.remove_image(other.image)
