@@ -12,7 +12,7 @@ from ..._docker.spec import WILDCARDS, Binding, Container
 from ..._plan.https import target_of
 from ..._plan.ports import front_binding
 from ..._settings.contract import GATEWAY_NAME, MEMORY
-from ..._settings.environment import DERIVED, MEMORY_KEYS, TENANT_KEYS, robot_tokens
+from ..._settings.environment import DERIVED, MEMORY_KEYS, RETIRED, TENANT_KEYS, robot_tokens
 from ..._settings.fields import Invalid, settings_of
 from ..._settings.instance import Instance, robot_id_of
 from ..._settings.overrides import SHUTDOWN_BUDGET_KEY, shutdown_seconds
@@ -27,10 +27,10 @@ def read_brain(legacy: LegacyHost, name: str, live: Container, declared: Collect
     """`declared` are the variables that an inventory sets, and `taken` the secrets files that have an owner."""
     found = _BrainReader(legacy, name, live).read(declared, taken)
     defaults = {each.name: each.default for each in settings_of(Instance)}
-    # Where robots have tokens, admin memory has to be stated, so it is no default to leave out.
-    defaults["memory"] = (
-        None if EnvSource.read(legacy.layout.env_file, legacy.disk).values.get(MEMORY_KEYS[1]) else "admin"
-    )
+    # Admin memory has to be stated where robots have tokens, and for a customer, whose default is scoped.
+    has_robot_tokens = EnvSource.read(legacy.layout.env_file, legacy.disk).values.get("MEMORY_ROBOT_TOKENS")
+    if has_robot_tokens or found.get("customer"):
+        defaults["memory"] = None
     return {key: found[key] for key, default in defaults.items() if found.get(key) not in (None, default, [], {})}
 
 
@@ -109,7 +109,14 @@ class _BrainReader:
         own = default if used != default and used in taken else used
         taken.add(own)
         manifest = self.mounts.manifest
-        skip = {*declared, *DERIVED, *MEMORY_KEYS, *TENANT_KEYS.values(), self.host.contract.manifest_variable}
+        skip = {
+            *declared,
+            *DERIVED,
+            *RETIRED,
+            *MEMORY_KEYS,
+            *TENANT_KEYS.values(),
+            self.host.contract.manifest_variable,
+        }
         skip.add(manifest.variable or "" if manifest else "")
         values = variables_in_no_file(legacy, self.name, self.live, self.shared, EnvSource.read(own, legacy.disk), skip)
         if own != used:

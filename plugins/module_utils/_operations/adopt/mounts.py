@@ -66,12 +66,13 @@ def learn_mount_points(brains: Iterable[Container], profiles: Iterable[str | Non
         each.target for live in brains for each in live.spec.mounts if each.target.endswith(fixed.DEFAULT_PROFILES)
     ]
     chosen = [path for live, path in zip(brains, profiles, strict=True) if path and live.spec.source_of(path)]
+    folders = [each.target for live in brains for each in live.spec.mounts if Path(each.source).name == "prompts"]
     learnt = {
         "manifest_mount": most_common(each.target for each in manifests if each.by_itself),
         "manifest_variable": most_common(each.variable for each in manifests),
         "manifest_list_key": most_common(each.list_key for each in manifests),
         # The image looks for its default profiles in one place, while an override can name any.
-        "profiles_directory": most_common(map(posixpath.dirname, defaults or chosen)),
+        "profiles_directory": most_common(folders or map(posixpath.dirname, defaults or chosen)),
     }
     return {fact: value for fact, value in learnt.items() if value}
 
@@ -117,6 +118,9 @@ class BrainMounts:
 
     def _profiles_file(self, overrides: dict[str, str]) -> str | None:
         directory, spec = self.layout.host.contract.profiles_directory, self.live.spec
+        if spec.source_of(directory) == str(self.layout.prompts):
+            # A recreate mounts this folder by itself, and shows a customer's brain only the files that it uses.
+            self.replaced.add(directory)
         target = overrides.get(PROFILES_OVERRIDE, "")
         if target and (source := spec.source_of(target)) and not source.startswith(VOLUME):
             del overrides[PROFILES_OVERRIDE]

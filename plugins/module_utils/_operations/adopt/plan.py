@@ -73,8 +73,7 @@ class AdoptionPlan:
         if edits := self._edits():
             self.files = [*(each for each in plan.files if each.path.parts[-3:] == (".git", "info", "exclude")), *edits]
         for name, (desired, found) in sorted(drift.items()):
-            scoped = desired.spec.labels.get("brain.memory_scope") == "scoped"
-            note_dangers(self.legacy, name, self.containers[name], scoped=scoped)
+            note_dangers(self.legacy, name, self.containers[name], desired)
             note_changes(self.legacy, name, self.containers[name], desired, found)
         self._note_inventory_effects(plan)
 

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..._docker.run_options import extras_of
-from ..._docker.spec import WILDCARDS, Container
+from ..._docker.spec import CUSTOMER_LABEL, WILDCARDS, Container
 from ..._plan.drift import Difference
 from ..._plan.memory import accepted_tokens, uses_memory
 from ..._plan.model import DesiredContainer
 from ..._settings.contract import BRAIN_PORT, GATEWAY_NAME, MEMORY, MEMORY_PORT
-from ..._settings.environment import MEMORY_KEYS, TENANT_KEYS, uses_store
+from ..._settings.environment import MEMORY_KEYS, RETIRED, TENANT_KEYS, uses_store
 from .model import LegacyHost
 from .mounts import manifest_of
 from .overrides import split_overrides, split_servers
 
 # Our defaults differ from the old script's in these, and neither a brain nor its users can tell.
-_OUR_DEFAULTS = ("init", "logging", "stop_timeout", "label:", f"host:{GATEWAY_NAME}")
+_OUR_DEFAULTS = ("init", "confinement", "logging", "stop_timeout", "label:", f"host:{GATEWAY_NAME}")
 
 
 def note_losses(legacy: LegacyHost, name: str, live: Container) -> None:
@@ -42,8 +42,9 @@ def _further_ports(name: str, live: Container) -> list[str]:
     return [f"the published port {outer}:{inner}" for inner, outer in sorted(entries - {own})]
 
 
-def note_dangers(legacy: LegacyHost, name: str, live: Container, *, scoped: bool) -> None:
-    env = live.spec.env
+def note_dangers(legacy: LegacyHost, name: str, live: Container, desired: DesiredContainer) -> None:
+    env, labels = live.spec.env, desired.spec.labels
+    scoped, customer = labels.get("brain.memory_scope") == "scoped", labels.get(CUSTOMER_LABEL)
     if any(binding.address in WILDCARDS for binding in live.spec.ports):
         fix = "remove `bind` (and `https: false`, if it has that) once people and its robot use its HTTPS address"
         if name == MEMORY:
@@ -55,6 +56,9 @@ def note_dangers(legacy: LegacyHost, name: str, live: Container, *, scoped: bool
     if scoped and any(env.get(key) for key in MEMORY_KEYS):
         fix = f"recreate it with -e brain_only={name}, then rotate the memory tokens"
         legacy.note(name, "it is scoped, yet has the admin token or other robots' tokens from brain.env", fix)
+    if customer:
+        fix = f"recreate it with -e brain_only={name}, and give its users and its robot the secrets that the run names"
+        legacy.note(name, "it is a customer's brain, and is not kept apart from the others until it is recreated", fix)
     if not live.is_up:
         fix = "none, or set `state: absent`" if name != MEMORY else "none"
         legacy.note(name, f"it is {live.status}, and `site` brings it up", fix)
@@ -89,11 +93,13 @@ def _expected(legacy: LegacyHost, name: str, live: Container, desired: DesiredCo
     if name == MEMORY:
         return set()
     contract, old, new = legacy.layout.host.contract, live.spec.env, desired.spec.env
-    expected = {f"env:{key}" for key in (*MEMORY_KEYS, contract.manifest_variable)}
+    expected = {f"env:{key}" for key in (*MEMORY_KEYS, *RETIRED, contract.manifest_variable)}
     if not uses_memory(desired.spec):
         expected.update(f"env:{key}" for key in TENANT_KEYS.values())
     copies = {mount.target: desired.copies.get(Path(mount.source)) for mount in desired.spec.mounts}
     expected.update(f"mount:{target}" for target, content in copies.items() if content is not None)
+    if desired.spec.source_of(contract.profiles_directory) == live.spec.source_of(contract.profiles_directory):
+        expected.add(f"mount:{contract.profiles_directory}")
     if manifest := manifest_of(live, legacy.disk):
         expected.add(f"mount:{manifest.target}")
     before, after = (split_overrides(env.get("RVC_OVERRIDES", ""), contract.overrides_separator) for env in (old, new))

@@ -36,7 +36,11 @@ def start_old_host(host, tailscale, robot):
         https=8443,
         env={"RVC_OVERRIDES": overrides, "ROBOT_PROFILE": TEMPLATE, "LOG_LEVEL": "debug", "WEBHOOK": "hook-7f3a9c"},
     )
-    old.write("robots/arm.yaml", MANIFEST.replace("r1-abstraction", "arm"))
+    # A customer's brain reaches no other container directly, so its robot is published on the host, like a remote one.
+    gateway, arm_port = host.inspect("memory")["NetworkSettings"]["Gateway"], host.spare_port()
+    host.start(host.images.robot, ports={"9220/tcp": (gateway, arm_port)})
+    arm_manifest = MANIFEST.replace("${ROBOT_HOST}:9220", f"host.docker.internal:{arm_port}")
+    old.write("robots/arm.yaml", arm_manifest.replace("r1-abstraction", "arm"))
     profiles = old.write("prompts/acme.yaml", "acme: {unlocked: [demo]}\n")
     old.up(
         "acme",
@@ -67,6 +71,7 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
     lab_env, lab_port = host.env("lab"), host.port("lab")
     # The paths, the images and memory's port are left for adopt to learn.
     given = {"brain_prefix": host.prefix, "brain_tailscale_socket": str(tailscale.path), "brain_settle_time": 0.2}
+    given["brain_bake_time"] = 0
     inventory = write_inventory(host.directory, given)
 
     def play(name, *args):
@@ -100,7 +105,13 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
     }
     assert instances["main"]["primary"] is True
     assert [name for name, each in instances.items() if each.get("hold")] == ["wired"]
-    for said in ("open on every interface", "ANTHROPIC_API_KEY in", "a recreate drops --device", "it is scoped, yet"):
+    for said in (
+        "open on every interface",
+        "ANTHROPIC_API_KEY in",
+        "a recreate drops --device",
+        "it is scoped, yet",
+        "kept apart",
+    ):
         assert said in output
 
     assert "changed=0" in play("site")
