@@ -71,7 +71,7 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
     lab_env, lab_port = host.env("lab"), host.port("lab")
     # The paths, the images and memory's port are left for adopt to learn.
     given = {"brain_prefix": host.prefix, "brain_tailscale_socket": str(tailscale.path), "brain_settle_time": 0.2}
-    given["brain_bake_time"] = 0
+    given.update(brain_bake_time=0, brain_firewall=False)
     inventory = write_inventory(host.directory, given)
 
     def play(name, *args):
@@ -114,6 +114,7 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
     ):
         assert said in output
 
+    assert "set permissions" in play("site")
     assert "changed=0" in play("site")
     assert old.starts() == before
 
