@@ -38,7 +38,7 @@ def test_the_old_command_lines_run_as_they_did(host, tailnet):
     assert "robot id rap-1" in done.out
     assert host.env("lab")["RVC_OVERRIDES"] == "agent.max_llm_steps=30 planner=anthropic planner.model=some-model"
     assert host.env("acme")["MEMORY_AUTH_TOKEN"] == "robot-token-0123456789"
-    assert host.env("acme")["RVC_OVERRIDES"].count("=false") == 4
+    assert not any(host.api("acme", "/api/standin")["reasoners"].values())
     url = f"https://{tailnet.node.dns_name}"
     rows = brainctl(host, "ls", "--json").ok().json["instances"]
     assert {name: (row["port"], row["robot"], row["url"], row["primary"]) for name, row in rows.items()} == {

@@ -10,8 +10,6 @@ from ....module_utils._state.journal import Journal
 from ..invocation import Invocation, require_known
 from ..parsers import add_json, count
 
-_COLUMNS = ("when", "who", "command", "subject", "what", "why")
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="only what happened to these brains")
@@ -29,5 +27,11 @@ def run(call: Invocation) -> int:
         if not names or entry["subject"] in names:
             entries.append(entry)
     require_known(names, subjects)
-    lines = table([column.upper() for column in _COLUMNS], ([entry[key] for key in _COLUMNS] for entry in entries))
+    lines = table(("WHEN", "WHO", "COMMAND", "COMMIT", "SUBJECT", "WHAT", "WHY"), map(_cells, entries))
     return call.console.result(lines, {"entries": list(entries)})
+
+
+def _cells(entry: dict[str, str]) -> list[str]:
+    """Only a run from an inventory in git has a commit."""
+    commit = str(entry.get("commit", ""))[:12]
+    return [entry["when"], entry["who"], entry["command"], commit, entry["subject"], entry["what"], entry["why"]]
