@@ -8,6 +8,9 @@ argument_specs:
       brain_v42_state:
         description: C(absent) removes the containers and network, and keeps the data.
         type: raw
+      brain_v42_refresh:
+        description: Also recreate the containers that are only stale.
+        type: raw
       brain_v42_bind:
         description: An address for other machines, beside loopback. The services speak plain HTTP, and Docker bypasses
           ufw.
