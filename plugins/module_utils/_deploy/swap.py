@@ -18,7 +18,6 @@ from .._settings.contract import MEMORY
 from .._state.records import EarlierImage
 from .._state.swaps import COMMITTING, EMPTY, SNAPSHOT, STARTING, SwapRecord
 from .._state.swaps import STOPPING as STOPPING
-from . import probe
 from .candidates import Candidates
 from .containers import give_name, start_alone, stop_and_note_kill
 from .gate import Gate
@@ -66,13 +65,6 @@ class Swap:
         swap = cls(session, swap_record, outcome)
         if rewind == SNAPSHOT:
             swap._prepare_snapshot(plan, step)
-        if live and live.status == "running" and step.name != MEMORY:
-            servers = step.desired.servers
-            extra = step.desired.spec.env.get("EXTRA_MCP_SERVERS", "").split(session.host.contract.servers_separator)
-            with suppress(probe.NoAnswer):
-                # The brain picks its own names for extra servers, so any of their URLs may be the one.
-                for server in probe.readiness(live.spec).attached:
-                    swap.must_attach[server] = [servers[server]] if server in servers else list(filter(None, extra))
         return swap
 
     def _prepare_snapshot(self, plan: Plan, step: ContainerStep) -> None:
