@@ -59,6 +59,7 @@ def prune_images(session: Session) -> None:
     state, engine, prefix = session.state, session.engine, session.host.prefix
     needed = {entry.image_id for record in state.instances.values() for entry in record.history}
     needed.update(state.features.images.unproven.values(), (pin.image_id for pin in pins_in_force(state).values()))
+    needed.update(pin.image_id for pin in state.features.images.deferred.values())
     # The containerd image store drops even a running container's image, once a build or a load takes its only tag.
     in_use = map(engine.image, {record.image_id for record in state.instances.values()} - {""})
     needed.update(image.id for image in in_use if image and image.in_containerd)

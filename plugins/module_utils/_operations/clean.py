@@ -216,6 +216,7 @@ class _Finder:
             untagged = api.images(filters={"dangling": True, "label": images.CONTEXT_LABEL})
             in_use = {row["ImageID"] for row in api.containers(all=True)}
         in_use.update(pin.image_id for pin in pins_in_force(self.state).values())
+        in_use.update(pin.image_id for pin in self.state.features.images.deferred.values())
         for tag, row in images.kept(engine, host.prefix).items():
             # With another tag, it would stay on the disk.
             if row["Id"] not in in_use and [name for name in row["RepoTags"] if "@" not in name] == [tag]:

@@ -2,6 +2,7 @@
 
 import errno
 import signal
+import socket
 
 import docker
 import pytest
@@ -141,7 +142,7 @@ def test_a_restore_that_dies_as_it_starts_a_brain_is_settled(host, new_host, bra
 
         with monkeypatch.context() as patch, pytest.raises(Killed):
             patch.setattr(Engine, "start", die_for_the_brain)
-            restore(target, Request(), str(archive))
+            restore(target, Request(), str(archive), restore_from=socket.gethostname())
     with Session(target, Request()) as session:
         recover(session)
         assert host.rows("a") == rows
