@@ -12,6 +12,7 @@ from .._base.errors import BrainError
 from .._files.atomic import make_directory, rename, write_file
 from .._files.temp_files import MOVING_NOTE
 from .._settings.sources import Address, split_login
+from . import submodules
 from .checkout import ORIGIN, Checkout, Target, read_local
 from .command import SUBMODULE, Git
 
@@ -30,7 +31,7 @@ def clone(checkout: Checkout) -> None:
         partial.remote("clone", "--progress", *([f"--branch={name}"] if name else []), "--", git.address.url, ".")
         if target and not name:
             _switch(partial, target)
-        _update_submodules(partial)
+        submodules.check_out(partial)
         rename(partial.path, path)
     finally:
         shutil.rmtree(partial.path, ignore_errors=True)
@@ -39,18 +40,21 @@ def clone(checkout: Checkout) -> None:
 
 def move(checkout: Checkout, target: Target) -> None:
     """Check out the target. If that is interrupted, a note stays in `.git` for `repair_checkout`."""
-    note = _git_directory(checkout.git) / MOVING_NOTE
-    write_file(note, target.commit, checkout.git.account)
-    _switch(checkout.git, target)
+    git = checkout.git
+    note = _git_directory(git) / MOVING_NOTE
+    write_file(note, target.commit, git.account)
+    _switch(git, target)
     note.unlink()
     # The other submodules may hold someone's work.
     moved = [path for path, entry in checkout.incoming.items() if entry and entry[0] == SUBMODULE]
     try:
         if moved:
-            _update_submodules(checkout.git, *moved)
+            submodules.check_out(git, *moved)
     except BrainError:
         # Or the next run would find it up to date, and build the old submodule.
-        _switch(checkout.git, Target(checkout.commit, checkout.branch))
+        for path in set(checkout.outdated_submodules).intersection(moved):
+            submodules.remove_checkout(git, path)
+        _switch(git, Target(checkout.commit, checkout.branch))
         raise
 
 
@@ -68,11 +72,6 @@ def _switch(git: Git, target: Target) -> None:
     elif not git.query("config", f"branch.{target.branch}.remote"):
         git("config", f"branch.{target.branch}.remote", ORIGIN)
         git("config", f"branch.{target.branch}.merge", f"refs/heads/{target.branch}")
-
-
-def _update_submodules(git: Git, *paths: str) -> None:
-    if (git.path / ".gitmodules").exists():
-        git.remote("submodule", "update", "--init", "--recursive", "--progress", "--", *paths)
 
 
 def remembered_address(git: Git) -> Address:
@@ -99,6 +98,7 @@ def repair_checkout(git: Git) -> None:
 
     A file that holds anything but the start of its new content is somebody's work, and stays.
     """
+    submodules.repair(git)
     directory = _git_directory(git)
     if not (note := directory / MOVING_NOTE).exists():
         return

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._base.text import name_some
-from .command import Git, GitError
+from . import submodules
+from .command import SUBMODULE, Git, GitError
 
 ORIGIN = "origin"
 _OPERATIONS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
@@ -41,6 +42,8 @@ class Checkout:
     target: Target | None = None
     # What the target changes, by path: git's mode and object id, or None for a removal.
     incoming: dict[str, tuple[str, str] | None] = field(default_factory=dict)
+    # The submodules that the pull changes and that nobody has edited. They are removed, and checked out afresh.
+    outdated_submodules: list[str] = field(default_factory=list)
     # What this run did to it, or would do.
     change: str = ""
 
@@ -66,7 +69,11 @@ def read_local(checkout: Checkout) -> None:
     checkout.commit = headers["branch.oid"].replace("(initial)", "")
     checkout.branch = headers["branch.head"].replace("(detached)", "")
     fields_before_path = {"1": 8, "u": 10, "?": 1}
-    checkout.dirty = [each.split(" ", fields_before_path[each[0]])[-1] for each in entries if each[0] != "#"]
+    paths = (each.split(" ", fields_before_path[each[0]])[-1] for each in entries if each[0] != "#")
+    # An untracked folder is listed only if it is a repository. One that used to be a submodule is nobody's change.
+    checkout.dirty = [
+        path for path in paths if not (path[-1] == "/" and submodules.is_submodule_checkout(git.path / path))
+    ]
 
 
 def compare_with_remote(checkout: Checkout, ref: str) -> None:
@@ -135,6 +142,7 @@ def why_it_cannot_move(checkout: Checkout) -> str:
         return checkout.remote_error
     if checkout.ahead and checkout.behind:
         return f"has diverged from its remote ({checkout.remote_status}); rebase or merge it in {checkout.path}"
+    checkout.outdated_submodules = submodules.left_behind(git, checkout.dirty)
     if checkout.missing or target is None or not checkout.has_to_move:
         return ""
     if not checkout.commit:
@@ -144,12 +152,16 @@ def why_it_cannot_move(checkout: Checkout) -> str:
     if not checkout.branch and git("rev-list", "-1", "HEAD", "--not", target.commit, "--glob=refs/*"):
         return f"has commits that are on no branch; run git branch <name> in {checkout.path}"
     changes = git.names("diff-tree", "-r", "--no-renames", "HEAD", target.commit)
-    in_the_way, dirty = [], set(checkout.dirty)
+    dirty, in_the_way = set(checkout.dirty).difference(checkout.outdated_submodules), []
     for details, path in zip(changes[::2], changes[1::2], strict=True):
-        _, mode, _, content, status = details.split()
+        old_mode, mode, _, content, status = details.lstrip(":").split()
         checkout.incoming[path] = None if status == "D" else (mode, content)
+        if SUBMODULE in (old_mode, mode) and path not in dirty and submodules.is_unedited(git, path):
+            checkout.outdated_submodules.append(path)
         if path in dirty or (status == "A" and (checkout.path / path).is_file()):
             in_the_way.append(path)
+    removed = tuple(f"{path}/" for path in checkout.outdated_submodules)
+    in_the_way = [path for path in in_the_way if not path.startswith(removed)]
     if in_the_way:
         return f"local changes to {name_some(in_the_way)} would be overwritten; commit or move them in {checkout.path}"
     return ""

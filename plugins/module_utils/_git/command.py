@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +59,10 @@ class Git:
         except GitError:
             return ""
 
+    def inside(self, path: str) -> Git:
+        """git in a submodule or nested repository."""
+        return replace(self, path=self.path / path, scratch=None)
+
     def commit_of(self, name: str) -> str:
         return self.query("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
 
@@ -83,7 +87,7 @@ class Git:
     def _environment(self) -> dict[str, str]:
         # Run from a git hook, these would name another repository.
         environment = {key: value for key, value in os.environ.items() if not re.match("GIT_(DIR|WORK|INDEX)", key)}
-        environment.update(_QUIET, LC_ALL="C", GIT_OPTIONAL_LOCKS="0")
+        environment.update(_QUIET, LC_ALL="C", GIT_OPTIONAL_LOCKS="0", GIT_LFS_FORCE_PROGRESS="1")
         if self._run_as():
             environment["HOME"] = str(self.account.home)
         if self.sources.ssh_options:

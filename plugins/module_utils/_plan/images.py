@@ -8,10 +8,13 @@ from enum import Enum
 
 from .._settings.contract import MEMORY
 from .._settings.host import Host
-from .._settings.sources import BRAIN, Repository, Sources
+from .._settings.sources import BRAIN, USUAL, Repository, Sources
 from .._state.pins import deferred_images, pins_in_force
 from .._state.records import State
 from .model import Plan
+
+# Hosts have stored fingerprints of the usual recipe with these. A change of ours to that recipe must restart no brain.
+_FIRST_USUAL_FILES = ("brain-host/*entrypoint*", "brain-host/.dockerignore")
 
 
 class BuildReason(Enum):
@@ -52,6 +55,8 @@ def reference_of(host: Host, target: str) -> str:
 def declaration(host: Host, sources: Sources, target: str) -> str:
     """A fingerprint of what the inventory asks of one image."""
     recipe = sources.recipes[target]
+    if recipe is USUAL[BRAIN]:
+        recipe = replace(recipe, files=_FIRST_USUAL_FILES)
     repositories = (sources.repositories.get(name, Repository()) for name in recipe.repositories)
     asked = [
         {key: value for key, value in vars(recipe).items() if value},

@@ -76,7 +76,7 @@ USUAL = {
     BRAIN: Recipe(
         f"{HOST_REPOSITORY}/Dockerfile",
         folders=("robot-voice-chat", "robot-mcp-kit"),
-        files=(f"{HOST_REPOSITORY}/*entrypoint*", f"{HOST_REPOSITORY}/.dockerignore"),
+        files=(f"{HOST_REPOSITORY}/*",),
     ),
     "memory": Recipe("robot-mcp-memory/Dockerfile", context="robot-mcp-memory"),
 }

@@ -6,11 +6,13 @@ import json
 import os
 import shutil
 from collections import deque
+from pathlib import Path
 
 from ..._base import process
 from ..._base.errors import BrainError
 from ..._deploy import retention
 from ..._docker import images
+from ..._docker.engine import Engine
 from ..._docker.spec import Image
 from ..._files.atomic import make_directory, write_file
 from ..._files.temp_files import build_context, build_note
@@ -19,6 +21,7 @@ from .context import Context
 
 _MAX_SILENCE = 3600
 _LOG_LINES = 25
+_PLUGIN_PARENTS = ("/usr/local/lib/docker", "/usr/local/libexec/docker", "/usr/lib/docker", "/usr/libexec/docker")
 
 
 def build_image(session: Session, reference: str, context: Context, *, cache: bool) -> Image:
@@ -29,13 +32,13 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
         images.CONTEXT_LABEL: context.digest,
         **{images.SOURCE_LABEL + name: at for name, at in context.commits.items()},
     }
-    command = ["docker", "build", "--force-rm", f"--tag={temporary}", f"--file={staging / context.dockerfile}"]
-    command += [
-        *(f"--label={key}={value}" for key, value in labels.items()),
-        f"--add-host={retention.build_container_mark(prefix)}",
-    ]
-    if not cache:
-        command.append("--no-cache")
+    command = ["docker", "build", "--force-rm", f"--tag={temporary}", *([] if cache else ["--no-cache"])]
+    directory, is_legacy = staging / "context", _uses_legacy_builder(engine)
+    if is_legacy:
+        # It marks the containers that an engine's crash would leave. BuildKit has none, and would key its cache on it.
+        command += [f"--add-host={retention.build_container_mark(prefix)}", f"--file={staging / 'Dockerfile'}"]
+    else:
+        command += [f"--file={directory / context.dockerfile}", *(f"--label={key}={at}" for key, at in labels.items())]
     log: deque[str] = deque(maxlen=_LOG_LINES)
 
     def on_line(line: str) -> None:
@@ -47,8 +50,12 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     make_directory(staging.parent, session.layout.account)
     shutil.rmtree(staging, ignore_errors=True)
     try:
-        context.stage(staging)
-        done = process.run([*command, str(staging)], _MAX_SILENCE, session.interrupted, on_line, env=_environment())
+        context.stage(directory)
+        if is_legacy:
+            # It would commit a container for each --label, and each commit compares the whole file system.
+            line = " ".join(["\n\nLABEL", *(f"{key}={value}" for key, value in labels.items()), "\n"])
+            (staging / "Dockerfile").write_bytes((directory / context.dockerfile).read_bytes() + line.encode())
+        done = process.run([*command, str(directory)], _MAX_SILENCE, session.interrupted, on_line, env=_environment())
     except (OSError, process.Silent) as error:
         raise BrainError(f"cannot build {reference}: {error}") from error
     finally:
@@ -59,6 +66,16 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     images.release(engine, temporary, image.id)
     build_note(session.layout).unlink()
     return image
+
+
+def _uses_legacy_builder(engine: Engine) -> bool:
+    """`docker build` uses BuildKit if it is asked to, or with Engine 23 or later if buildx is installed."""
+    if asked := os.environ.get("DOCKER_BUILDKIT"):
+        return asked.lower() in ("0", "f", "false")
+    own = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    has_buildx = any(os.access(Path(each, "cli-plugins/docker-buildx"), os.X_OK) for each in (own, *_PLUGIN_PARENTS))
+    with engine.api("ask for its version") as api:
+        return not has_buildx or tuple(map(int, api.api_version.split("."))) < (1, 42)
 
 
 def differs_only_in_source_labels(one: Image, other: Image) -> bool:

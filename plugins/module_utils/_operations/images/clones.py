@@ -15,7 +15,7 @@ from ..._base.text import name_some, table
 from ..._files.atomic import give
 from ..._files.layout import Layout
 from ..._files.temp_files import half_moved_clones
-from ..._git import changes
+from ..._git import changes, submodules
 from ..._git.checkout import Checkout, compare_with_remote, read_local, why_it_cannot_move
 from ..._git.command import Git, GitError
 from ..._session.report import Report
@@ -160,6 +160,9 @@ class Clones:
             self.report.changes[f"{verb} {checkout.name}"] = [checkout.change]
         if session.request.check:
             return
+        for path in dict.fromkeys(checkout.outdated_submodules):
+            session.begin_changes()
+            submodules.remove_checkout(checkout.git, path)
         if checkout.change:
             session.begin_changes()
             session.request.progress("", f"{verb} {checkout.name}: {checkout.change}")
@@ -167,10 +170,22 @@ class Clones:
             session.journal.add(checkout.name, f"{verb}d", checkout.change)
             read_local(checkout)
             checkout.behind, checkout.no_upstream, checkout.incoming = 0, "", {}
+        if checkout.commit and (absent := submodules.not_checked_out(checkout.git)):
+            self._check_out_submodules(checkout, absent)
         if session.request.from_inventory and checkout.name in self.sources.repositories and checkout.commit:
             changes.remember_address(checkout.git)
             self._declared[checkout.name] = [repository.url.url, repository.ref]
             session.save()
+
+    def _check_out_submodules(self, checkout: Checkout, paths: list[str]) -> None:
+        """A pull has to get them. A build ships what it can, as it does when a fetch fails."""
+        try:
+            submodules.check_out(checkout.git, *paths)
+        except GitError as error:
+            if self.pull:
+                raise
+            self.report.warnings.append(f"{checkout.name}: is built without its submodule {name_some(paths)}: {error}")
+        read_local(checkout)
 
     def _warn(self, checkout: Checkout) -> None:
         ref, warnings = self._repository(checkout.name).ref, []

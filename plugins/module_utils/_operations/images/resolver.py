@@ -91,7 +91,7 @@ class ImageResolver:
                 self.report.changes[f"build {reference}"], image = ["from new clones"], None
             elif recipe:
                 try:
-                    context = gather(recipe, checkouts, self.session.layout)
+                    context = gather(recipe, checkouts, self.session.layout, check=self.report.check)
                 except OSError as error:
                     raise BrainError(f"cannot read the sources of {reference}: {error}") from error
                 image = self._built(reference, context, tagged)

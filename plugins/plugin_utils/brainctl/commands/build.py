@@ -1,4 +1,4 @@
-"""Build the brain image from the checkouts as they are. It reports each one's commit, and restarts nothing.
+"""Build the brain and memory images from the checkouts as they are. It reports their commits, and restarts nothing.
 
 Sources that have not changed give the same image. `brainctl update` also pulls, and moves brains to the new image.
 """
@@ -8,6 +8,8 @@ from __future__ import annotations
 import argparse
 
 from ....module_utils._operations.images.build import build as build_images
+from ....module_utils._settings.contract import MEMORY
+from ....module_utils._settings.sources import BRAIN
 from ..changes import show
 from ..invocation import Invocation
 from ..parsers import add_change_options, add_rebuild
@@ -19,10 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(call: Invocation) -> int:
-    return build(call, "brain")
+    return build(call, BRAIN, MEMORY)
 
 
-def build(call: Invocation, target: str) -> int:
+def build(call: Invocation, *targets: str) -> int:
     with call.session() as session:
-        report = build_images(session, targets=(target,), force=call.args.rebuild)
+        report = build_images(session, targets=targets, force=call.args.rebuild)
     return show(call, report)

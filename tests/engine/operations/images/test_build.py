@@ -1,6 +1,7 @@
 """Building on a real engine, and what `site` makes of it."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -22,6 +23,7 @@ def test_building_the_same_sources_twice_restarts_nothing(site, builder, has_bui
     output = []
     site.build(request={"progress": lambda _, line: output.append(line)})
     assert any(line.startswith("Step 1/" if builder == "legacy" else "#1 ") for line in output)
+    assert sum("LABEL" in line for line in output) == (2 if builder == "legacy" else 0)
     site.site()
     containers, first = site.host.ids(), site.build()
     assert not first.changed
@@ -94,7 +96,7 @@ def test_an_older_host_is_built_and_updated_with_no_sources(site):
     report = site.update(request=brainctl)
     assert report.row("a").happened == "recreated" and f"as secrets: {KIT}/.env." in "".join(report.notes)
     shipped = output_of(site.host.container("a"), "find", "/src", "-type", "f", "-printf", "%P ")
-    assert set(shipped.split()) == {"Dockerfile", "entrypoint.sh", f"{VOICE}/app.py", f"{KIT}/kit.py"}
+    assert set(shipped.split()) == {"Dockerfile", "entrypoint.sh", "README.md", f"{VOICE}/app.py", f"{KIT}/kit.py"}
     assert (site.host.root / "entrypoint.sh").read_text() == "2"
 
     # Declaring the sources of a running host is no reason to end a mission.
@@ -114,3 +116,25 @@ def test_a_failed_build_shows_its_log_and_leaves_the_tag(site):
         site.build(targets=["brain"], settings={"sources": site.forge.sources()})
     assert site.id_of(site.image) == before
     assert {path.name for path in site.host.src.iterdir()} == {VOICE, KIT, HOST}
+
+
+def test_an_edit_that_the_dockerfile_does_not_copy_restarts_nothing(site):
+    dockerfile = f"FROM {site.host.images.brain}\nCOPY gen_mcp_config.py /src/\nCOPY prompts/default.yaml /src/\n"
+    site.forge.commit(HOST, {"Dockerfile": dockerfile, "gen_mcp_config.py": "1", "prompts/default.yaml": "1"})
+    site.declare("a")
+    site.settings["sources"] = site.forge.sources(names=(VOICE, KIT, HOST))
+    site.site()
+    site.forge.commit(HOST, {"prompts/acme.yaml": "1", "robots/acme.yaml": "1"})
+    assert site.update().row("a").happened == "unchanged" and not site.update().changed
+
+
+def test_buildkit_shares_its_layers_with_a_build_by_hand(site, has_buildkit):
+    if not has_buildkit:
+        missing("buildx, or a docker command with BuildKit built in")
+    dockerfile = f"FROM {site.host.images.brain}\nRUN echo {site.host.prefix} $$ $(date +%N) > /built\n"
+    site.forge.commit(HOST, {"Dockerfile": dockerfile})
+    by_hand = ["docker", "build", "--quiet", "--tag", site.memory_image, site.forge.directory / HOST]
+    subprocess.run(by_hand, check=True, capture_output=True)
+    site.build(targets=["brain"], settings={"sources": site.forge.sources(names=(VOICE, KIT, HOST))})
+    ours, theirs = (site.api.inspect_image(image)["RootFS"] for image in (site.image, site.memory_image))
+    assert ours == theirs

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from tests.support.forge import HOST, KIT, VOICE, commit, fingerprint, git, write
 
 CHECK = {"check": True}
@@ -239,4 +239,18 @@ def test_a_checkout_that_was_cut_short_is_finished_by_the_next_pull(cloned):
     with pytest.raises(Refused, match=r"changes to new\.py would be overwritten"):
         cloned.prepare(pull=True)
     (cloned.kit / "new.py").unlink()
+    assert not kit_of(cloned.prepare(pull=True))["dirty"] and head(cloned.kit) == newest
+
+
+def test_a_checkout_that_is_killed_half_way_is_repaired_by_the_next_build(cloned):
+    files = dict.fromkeys(("a.py", "kit.py", "stop.py", "z.py"), "2")
+    before, newest = head(cloned.kit), cloned.forge.commit(KIT, files)
+    # git starts this filter when it reaches stop.py.
+    write(cloned.kit, {".git/info/attributes": "stop.py filter=die"})
+    git(cloned.kit, "config", "filter.die.smudge", "kill -9 $PPID; :")
+    with pytest.raises(BrainError, match="cannot update the clone"):
+        cloned.prepare(pull=True)
+    assert (cloned.kit / ".git/index.lock").exists() and (cloned.kit / "a.py").exists()
+    git(cloned.kit, "config", "--unset", "filter.die.smudge")
+    assert not kit_of(cloned.prepare())["dirty"] and head(cloned.kit) == before
     assert not kit_of(cloned.prepare(pull=True))["dirty"] and head(cloned.kit) == newest

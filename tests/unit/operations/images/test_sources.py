@@ -54,3 +54,8 @@ def test_any_password_is_read_back_and_changes_nothing_that_is_stored(password):
     assert host.sources.repositories[MEMORY].url.user_and_password == ("ci", password)
     assert (host.declared, host.sources.declared, repr(host)) == (plain.declared, plain.sources.declared, repr(plain))
     assert declaration(host, host.sources, "memory") == declaration(plain, plain.sources, "memory")
+
+
+def test_the_usual_recipe_keeps_the_fingerprint_that_the_first_release_stored():
+    host = parse_host({"sources": {"repositories": {VOICE: "/a", KIT: "/b"}}})
+    assert declaration(host, host.sources, "brain") == "b7dc58639029aefb"
