@@ -1,7 +1,7 @@
 ---
 namespace: binabik
 name: brain
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 description: Provision and run hosts of robot brains, one Docker container per robot
 authors:

@@ -18,7 +18,7 @@ from ansible_collections.binabik.brain.plugins.plugin_utils._variables import br
 from ansible_collections.binabik.brain.plugins.plugin_utils.brainctl.parsers import BRAINCTL, PROVISION_IDENTITY, parse
 
 ROOT = Path(__file__).parents[3]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("tests/*/README.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("tests/*/*/README.md")])
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SECRET_LISTS = ("brain_store_secrets", "brain_rotate_provider_keys")
 # What a fragment about one setting leaves out.
