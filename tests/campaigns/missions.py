@@ -20,7 +20,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._deploy.guard import
 from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation.rotation import finish, rotate
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
-from tests.equipment.standins.brain_missions import LAYOUTS
+from tests.equipment.standins.brain_missions import READABLE_LAYOUTS
 from tests.equipment.standins.images import build
 from tests.support.brainctl import brainctl
 from tests.support.sandbox import Sandbox
@@ -34,7 +34,7 @@ _TRIES = 30
 class Campaign:
     def __init__(self, host, robot, seed):
         self.host, self.seed, self.random = host, seed, random.Random(seed)
-        layouts = self.random.sample([name for name in LAYOUTS if name != "coded"], len(NAMES))
+        layouts = self.random.sample(READABLE_LAYOUTS, len(NAMES))
         self.brains = {
             name: {"name": name, "robot": robot, "robot_id": name, "env": {"STANDIN_MISSION_LAYOUT": layout}}
             for name, layout in zip(NAMES, layouts, strict=True)

@@ -42,8 +42,8 @@ print(json.dumps(answer))
 """
 # An image with no Python cannot be asked, so it only has to stay up this long.
 _UNASKED_SECONDS = 3
-NO_SERVERS = "no MCP servers resolved"
-MANIFEST_KEYS = "brain_contract.manifest_mount, manifest_variable or manifest_list_key"
+_NO_SERVERS = "no MCP servers resolved"
+_MANIFEST_KEYS = "brain_contract.manifest_mount, manifest_variable or manifest_list_key"
 
 
 @dataclass
@@ -106,13 +106,13 @@ def rehearse(session: Session, step: ContainerStep) -> Boot:
         session.notices.warnings.append(f"{step.name}: its rehearsal proved nothing, since {excuse}")
         return Boot(boot.container)
     if boot.problem:
-        boot.problem += contract_advice(contract, boot.log)
-    elif step.desired.servers and any(NO_SERVERS in line for line in boot.log):
-        boot.problem = f"it found none of its manifest's servers; if it reads manifests otherwise, set {MANIFEST_KEYS}"
+        boot.problem += _contract_advice(contract, boot.log)
+    elif step.desired.servers and any(_NO_SERVERS in line for line in boot.log):
+        boot.problem = f"it found none of its manifest's servers; if it reads manifests otherwise, set {_MANIFEST_KEYS}"
     return boot
 
 
-def contract_advice(contract: Contract, log: list[str]) -> str:
+def _contract_advice(contract: Contract, log: list[str]) -> str:
     """Name the `brain_contract` key to change, where the image rejected an override whose spelling is assumed."""
     for setting, key in vars(contract).items():
         is_override = setting.endswith("_key") and not setting.startswith("manifest")
@@ -135,10 +135,15 @@ def _boot_on_copy(session: Session, step: ContainerStep, spec: Spec) -> Boot:
 
 
 @contextmanager
-def offline_boot(session: Session, name: str, spec: Spec, data: Path | None = None) -> Iterator[Boot]:
-    """Run `spec` with no network and nothing of the host's to write to, on `data` or on an empty data directory."""
+def offline_boot(
+    session: Session, name: str, spec: Spec, data: Path | None = None, network: str = "none"
+) -> Iterator[Boot]:
+    """Run `spec` with no network and nothing of the host's to write to, on `data` or on an empty data directory.
+
+    `network` may name another offline container, whose loopback it then shares.
+    """
     engine = session.engine
-    boot = Boot(engine.create(None, _offline_request(session, name, spec, data)))
+    boot = Boot(engine.create(None, _offline_request(session, name, spec, data, network)))
     try:
         try:
             engine.start(boot.container)
@@ -153,7 +158,7 @@ def offline_boot(session: Session, name: str, spec: Spec, data: Path | None = No
             engine.remove(boot.container, force=True)
 
 
-def _offline_request(session: Session, name: str, spec: Spec, data: Path | None) -> dict[str, object]:
+def _offline_request(session: Session, name: str, spec: Spec, data: Path | None, network: str) -> dict[str, object]:
     data_mount = session.host.contract.data_mount(name)
     writable = {mount.target for mount in spec.mounts if not mount.read_only}
     emptied = writable & {data_mount, PRICING_MOUNT, RECOVERIES_MOUNT}
@@ -172,7 +177,7 @@ def _offline_request(session: Session, name: str, spec: Spec, data: Path | None)
     # With these labels, the next run removes it if this one is killed.
     request["Labels"] = {PREFIX_LABEL: session.host.prefix, HELPER_LABEL: "true"}
     request["HostConfig"].update(
-        NetworkMode="none", RestartPolicy={"Name": "no"}, Tmpfs=dict.fromkeys(emptied, "mode=1777")
+        NetworkMode=network, RestartPolicy={"Name": "no"}, Tmpfs=dict.fromkeys(emptied, "mode=1777")
     )
     return request
 

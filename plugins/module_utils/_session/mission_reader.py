@@ -26,7 +26,7 @@ _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(\.\d+)?(?:Z|([+-]
 
 
 def read(path: str, query: str = "") -> Fields:
-    """`state` is busy, idle or unknown. The others are `mission`, `since`, `last_finish` and `reason`."""
+    """`state` is busy, idle or unknown. The others are `mission`, `since`, `last_finish`, `proven` and `reason`."""
     try:
         # In WAL mode, a reader holds up no writer.
         database = sqlite3.connect(f"file:{path}?mode=ro", uri=True, timeout=1, isolation_level=None)
@@ -36,7 +36,7 @@ def read(path: str, query: str = "") -> Fields:
             database.text_factory = lambda raw: raw.decode(errors="replace")
             if query:
                 rows = _rows(database, query, 1)
-                return _busy(_mission_id(rows[0]), rows) if rows else {"state": "idle"}
+                return {**(_busy(_mission_id(rows[0]), rows) if rows else {"state": "idle"}), "proven": True}
             database.execute("BEGIN")
             missions, events = _latest(database, "missions", _MISSIONS), _latest(database, "mission_events", _EVENTS)
             # One long mission may fill all the rows that were read. The first ones then show how a mission ends.
@@ -101,9 +101,9 @@ def interpret(missions: list[Fields], events: list[Fields], examples: Sequence[F
     newest_seen = max((place for place, mission in enumerate(rows) if mission in histories), default=len(rows))
     for mission in (*list(rows)[newest_seen + 1 :], *reversed(histories)):
         if mission not in finished:
-            return _busy(mission, [rows.get(mission, {}), *histories.get(mission, ())])
+            return {**_busy(mission, [rows.get(mission, {}), *histories.get(mission, ())]), "proven": True}
     finishes = [min(_times([row]), default=0) for row in events if _is_finish(row, kind)]
-    return {"state": "idle", "last_finish": max(finishes, default=0)}
+    return {"state": "idle", "last_finish": max(finishes, default=0), "proven": True}
 
 
 def _mission_id(row: Fields) -> str:

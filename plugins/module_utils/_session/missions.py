@@ -37,6 +37,8 @@ class Activity:
     mission: str = ""
     # Why the state is unknown.
     reason: str = ""
+    # Whether the check has shown that it can tell a finished mission from an open one, or is the user's own.
+    is_proven: bool = False
 
     def __str__(self) -> str:
         since = f" since {self.since}" if self.since else ""
@@ -59,13 +61,14 @@ def activity_of(engine: Engine, contract: Contract, brain: Container) -> Activit
     # The database is read last, so that its answer is the fresher one when a stop follows.
     work = [] if replaced else _recent_mission_work(engine, brain)
     reading = _ask(engine, contract, brain)
+    is_proven = reading.get("proven", False)
     if reading["state"] == BUSY:
-        return Activity(BUSY, _stamp(reading.get("since")), reading.get("mission", ""))
+        return Activity(BUSY, _stamp(reading.get("since")), reading.get("mission", ""), is_proven=is_proven)
     # Work that was logged before the last mission finished belongs to that mission. Its time may be cut to the second.
     last_finish = reading.get("last_finish") or 0
     if work := [moment for moment in work if moment > min(last_finish + 1, time.time() - _WRITE_LAG)]:
-        return Activity(BUSY, _stamp(work[0]))
-    return Activity(reading["state"], reason=reading.get("reason", ""))
+        return Activity(BUSY, _stamp(work[0]), is_proven=is_proven)
+    return Activity(reading["state"], reason=reading.get("reason", ""), is_proven=is_proven)
 
 
 def run_python(engine: Engine, container: str, what: str, program: str, *arguments: str) -> str:
@@ -79,7 +82,7 @@ def _ask(engine: Engine, contract: Contract, brain: Container) -> dict[str, Any]
         if command := contract.mission_command:
             code = execute(engine, brain.id, "run mission_command", "sh", "-c", _RUN_COMMAND, "sh", command).strip()
             if code in _COMMAND_STATES:
-                return {"state": _COMMAND_STATES[code]}
+                return {"state": _COMMAND_STATES[code], "proven": True}
             return {"state": UNKNOWN, "reason": f"mission_command exited with code {code}"}
         reader = (inspect.getsource(mission_reader), f"{DATA_MOUNT}/brain.db", contract.mission_query or "")
         return dict(json.loads(run_python(engine, brain.id, "read its database", *reader)))

@@ -39,6 +39,7 @@ def observe(session: Session) -> Observed:
     host, disk = session.host, Disk()
     references = {host.memory.image, *map(host.image_of, host.present), *session.request.images.values()}
     references.update(record.image_id for record in session.state.instances.values() if record.image_id)
+    references.update(each.image_id for each in session.state.features.images.deferred.values())
     fleet = survey(session.engine, host.prefix, references, session.containers())
     state = session.state
     for name, swap_record in session.unfinished.items():

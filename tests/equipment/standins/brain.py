@@ -12,7 +12,7 @@ from .wire import Server, background, die, log, switch
 
 _PAGE = "<!doctype html><title>Stand-in brain</title><h1>Stand-in brain</h1><a href=/api/readyz>Readiness</a>"
 _PRICING = "/app/config/pricing"
-_ROUTES_WITH_KEY = ("GET /api/rows", "POST /api/rows", "GET /api/standin", "POST /api/missions")
+_ROUTES_WITH_KEY = ("GET /api/rows", "POST /api/rows", "GET /api/standin", "GET /api/stats", "POST /api/missions")
 
 
 class Brain:

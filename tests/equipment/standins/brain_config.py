@@ -9,11 +9,7 @@ from .wire import die, log, switch
 
 _OVERRIDE_KEYS = {
     "planner",
-    "planner.model",
-    "reasoners.chat_llm",
     "reasoners.planner",
-    "reasoners.watchdog_observer",
-    "reasoners.watchdog_body",
     "scenarios_file",
     "agent.max_llm_steps",
     "llm.model",
@@ -39,8 +35,10 @@ def check_environment(environ):
 
 def overrides(environ):
     known = _OVERRIDE_KEYS | set(environ.get("STANDIN_OVERRIDE_KEYS", "").split(","))
+    known.add(environ.get("STANDIN_MODEL_KEY", "planner.model"))
+    text, separator = environ.get("RVC_OVERRIDES", ""), environ.get("STANDIN_OVERRIDES_SEPARATOR")
     found = {}
-    for word in _WORD.findall(environ.get("RVC_OVERRIDES", "")):
+    for word in text.split(separator) if separator and text else _WORD.findall(text):
         key, equals, value = word.partition("=")
         # Hydra lets "+key" add a key that the configuration lacks.
         if not equals or not (key in known or key.startswith("+")):
@@ -81,7 +79,8 @@ def servers(environ):
         return _VARIABLE.sub(lambda match: environ.get(match[1], ""), text)
 
     path = environ.get("ROBOTS_FILE", "/app/config/robot.yaml")
-    listed = _load(path).get("servers") if "ROBOTS_FILE" in environ or os.access(path, os.F_OK) else None
+    list_key = environ.get("STANDIN_LIST_KEY", "servers")
+    listed = _load(path).get(list_key) if "ROBOTS_FILE" in environ or os.access(path, os.F_OK) else None
     found = {}
     for entry in [] if switch("NO_MANIFEST") else listed or []:
         if url := expand(entry["url"]):
@@ -90,7 +89,8 @@ def servers(environ):
                 log(f"server {entry['name']} attached WITHOUT its {header.partition(':')[0]} header")
                 header = ""
             found[entry["name"]] = (url, expand(header))
-    for number, url in enumerate(filter(None, environ.get("EXTRA_MCP_SERVERS", "").split(",")), 1):
+    extras = environ.get("EXTRA_MCP_SERVERS", "").split(environ.get("STANDIN_SERVERS_SEPARATOR", ","))
+    for number, url in enumerate(filter(None, extras), 1):
         found[f"extra-{number}"] = (url, environ.get("EXTRA_MCP_HEADER", ""))
     if not found:
         log("no MCP servers resolved")

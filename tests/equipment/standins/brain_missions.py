@@ -53,6 +53,12 @@ LAYOUTS = {
         """mission_events VALUES ('{"after": ["m-0"], "text": "not finished"}', CAST(:seconds * 1e9 AS INTEGER),"""
         " 'mission.' || :kind, 'info', :id)",
     ),
+    "renamed": (
+        "tasks (id TEXT)",
+        "task_events (task TEXT, kind TEXT)",
+        "tasks VALUES (:id)",
+        "task_events VALUES (:id, :kind)",
+    ),
     # Events are codes, so nothing in it says "finished".
     "coded": (
         "missions (id TEXT)",
@@ -61,6 +67,7 @@ LAYOUTS = {
         "mission_events VALUES (:id, length(:kind))",
     ),
 }
+READABLE_LAYOUTS = [name for name in LAYOUTS if name not in ("renamed", "coded")]
 
 
 class Missions:

@@ -10,8 +10,6 @@ from hypothesis import strategies as st
 from ansible_collections.binabik.brain.plugins.module_utils._session.mission_reader import interpret, read
 from tests.equipment.standins import brain_missions
 
-READABLE = [name for name in brain_missions.LAYOUTS if name != "coded"]
-
 
 @pytest.fixture
 def brain(tmp_path, monkeypatch):
@@ -29,7 +27,7 @@ def brain(tmp_path, monkeypatch):
     database.close()
 
 
-@pytest.mark.parametrize("layout", READABLE)
+@pytest.mark.parametrize("layout", brain_missions.READABLE_LAYOUTS)
 def test_each_layout_is_read_through_a_brains_life(brain, layout):
     missions, path, _ = brain(layout)
     assert read(path)["state"] == "idle"
@@ -53,6 +51,7 @@ def test_what_cannot_be_read_is_unknown(brain, tmp_path):
         "state": "busy",
         "mission": missions.current,
         "since": None,
+        "proven": True,
     }
     assert "readonly" in read(path, "DELETE FROM missions")["reason"]
     database.execute("DROP TABLE missions")
