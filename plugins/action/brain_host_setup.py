@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
+from ..plugin_utils._action import HostAction
 
 
-class ActionModule(ActionBase):
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        try:
-            result: dict[str, Any] = self._execute_module(task_vars=task_vars)
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+class ActionModule(HostAction):
+    def work(self) -> dict[str, Any]:
+        self.arguments.update(self.arguments.pop("settings", None) or {})
+        result = super().work()
         # A connection's groups date from its login. `meta: reset_connection` would warn under any caller's `when`.
         if result.get("session_access") is False and not self._task.check_mode:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
             self._connection.reset()
         return result

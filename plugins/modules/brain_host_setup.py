@@ -24,9 +24,8 @@ EXAMPLES = r"""
 - name: Prepare the machine for the account brains
   become: true
   binabik.brain.brain_host_setup:
-    settings:
-      user: brains
-      shared: /srv/brains/shared
+    user: brains
+    shared: /srv/brains/shared
 """
 
 RETURN = r"""
@@ -52,22 +51,17 @@ user:
   type: str
 """
 
-from ansible.module_utils.basic import AnsibleModule
+from dataclasses import fields
 
 from ..module_utils._ansible import boot  # noqa: F401
+from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
-from ..module_utils._ansible.results import exit_with, failure, result_of
-from ..module_utils._base.errors import BrainError
-from ..module_utils._operations.prepare.prepare import Requirements, prepare
-from ..module_utils._settings.validate import parse_host
+from ..module_utils._operations.prepare.prepare import Preparation, Requirements, prepare
+from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
-    settings=option(
-        "dict",
-        "The host's settings that say where its files are and who owns them, named as for M(binabik.brain.brain_host): "
-        "C(user), C(root), C(shared), C(src), C(env_file), C(prefix), C(tailscale_socket) and C(memory.data).",
-        default={},
-    ),
+    Host,
+    settings=option("dict", "The host's settings as one mapping, over the options of the same names.", no_log=True),
     packages=option("list", "Further packages to install.", elements="str", default=[]),
     builds=option("bool", "Whether the host builds images, and so needs git and an SSH client.", default=False),
     directories=option("bool", "Whether to create the directories.", default=True),
@@ -81,14 +75,13 @@ OPTIONS = Options(
 )
 
 
+def _prepare(call: Call) -> Preparation:
+    requirements = Requirements(**{each.name: call.params[each.name] for each in fields(Requirements)})
+    return prepare(call.host, requirements, check=call.request.check)
+
+
 def main() -> None:
-    module = AnsibleModule(OPTIONS.argument_spec(), supports_check_mode=True)
-    requirements = Requirements(**{name: value for name, value in module.params.items() if name != "settings"})
-    try:
-        result = result_of(prepare(parse_host(module.params["settings"]), requirements, check=module.check_mode))
-    except BrainError as error:
-        result = failure(error)
-    exit_with(module, result)
+    run_on_host(OPTIONS, "prepare", _prepare)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..._base.errors import BrainError
 from ..._base.steps import Step
-from .programs import find_program, last_lines, run, search_path, try_run
+from .programs import find_program, last_lines, run, search_path, try_run, unit_log
 
 SYSTEM_SOCKET = Path("/var/run/docker.sock")
 SYSTEMD = Path("/run/systemd/system")
@@ -73,8 +73,7 @@ def _start_unit() -> None:
     unit = "snap.docker.dockerd.service" if SNAP.is_dir() else "docker.service"
     started = try_run("systemctl", "enable", "--now", unit)
     if started.returncode or not _wait_for_engine():
-        log = try_run("journalctl", "--unit", unit, "--no-pager", "--output=cat", "--lines=15").stdout
-        raise BrainError(f"The Docker engine did not start:\n{last_lines(started.stdout)}\n{log}")
+        raise BrainError(f"The Docker engine did not start:\n{last_lines(started.stdout)}\n{unit_log(unit)}")
 
 
 def _start_without_systemd() -> None:

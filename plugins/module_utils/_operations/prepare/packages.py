@@ -89,6 +89,9 @@ def _install(names: list[str]) -> None:
 def _installed(package: str) -> bool:
     if not PACKAGE_NAME.fullmatch(package):
         raise BrainError(f"host_packages: {package!r} is not the name of a package.")
+    # restic's makers ship one static program, which many hosts have in place of the package.
+    if package == "restic" and find_program(package):
+        return True
     query = ("dpkg-query", "--show", "--showformat=${db:Status-Status}", package)
     return bool(find_program(query[0])) and try_run(*query).stdout == "installed"
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ..._base.errors import BrainError
 from ..._base.redact import one_line
 from ..._base.steps import Step
+from ..._files.disk import Disk
 from ..._files.layout import Account, Layout, connecting_user, find_account
+from ..._plan.firewall import firewall_files, needs_firewall, unit_name
 from ..._session.report import Report
 from ..._settings.contract import MEMORY
 from ..._settings.host import Host
@@ -19,7 +22,7 @@ from . import engine
 from .account import account_steps, directory_steps, find_user, is_current_user, new_account_home
 from .engine import EngineState
 from .packages import install_steps, missing_packages
-from .programs import find_program, run
+from .programs import find_program, run, try_run, unit_log
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,8 @@ def _plan(host: Host, requirements: Requirements, state: EngineState, report: Pr
         steps.append(Step(f"let the open sessions of {user} use the engine", lambda: _grant_socket_access(user)))
     if requirements.directories:
         steps += _directory_steps(host, user)
+    if engine.SYSTEMD.is_dir() and needs_firewall(host, Disk()):
+        steps += firewall_steps(host)
     if host.tailscale_socket and not _is_root(user):
         steps += operator_steps(host.tailscale_socket, user, report.warnings)
     if state is EngineState.DOWN and not engine.starts_at_boot():
@@ -102,6 +107,29 @@ def _directory_steps(host: Host, user: str) -> list[Step]:
     if host.memory.data and not os.path.lexists(layout.data_directory(MEMORY)):
         modes[layout.data_directory(MEMORY)] = 0o755
     return directory_steps(user, modes)
+
+
+def firewall_steps(host: Host) -> list[Step]:
+    disk, files = Disk(), firewall_files(host)
+    if all(disk.text(path) == text for path, text in files.items()):
+        return []
+    return [Step(f"install the firewall rules of {unit_name(host)}", lambda: _install_firewall(unit_name(host), files))]
+
+
+def _install_firewall(unit: str, files: Mapping[Path, str]) -> None:
+    for path, text in files.items():
+        path.parent.mkdir(exist_ok=True)
+        path.parent.chmod(0o755)
+        # The files say that the rules are in force, so until they are, each differs by a last line.
+        path.write_text(f"{text}# Not in force yet.\n")
+        path.chmod(0o644)
+    run("systemctl", "daemon-reload")
+    run("systemctl", "enable", unit)
+    if try_run("systemctl", "restart", unit).returncode:
+        raise BrainError(f"The firewall rules could not be applied:\n{unit_log(unit)}")
+    for path, text in files.items():
+        path.write_text(text)
+    run("systemctl", "daemon-reload")
 
 
 def _is_root(user: str) -> bool:

@@ -45,5 +45,9 @@ def run(*command: str, **env: str) -> str:
     return done.stdout
 
 
+def unit_log(unit: str) -> str:
+    return try_run("journalctl", "--unit", unit, "--no-pager", "--output=cat", f"--lines={ERROR_LINES}").stdout
+
+
 def last_lines(text: str) -> str:
     return "\n".join(text.strip().splitlines()[-ERROR_LINES:])
