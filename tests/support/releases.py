@@ -30,3 +30,9 @@ def link_checkout(checkout, directory):
 def environment_for(tree):
     """The variables that make Ansible and Python load the collection at `tree`, and not this checkout's."""
     return dict.fromkeys(("ANSIBLE_COLLECTIONS_PATH", "PYTHONPATH"), str(tree.parents[2]))
+
+
+def known_variables(tree, variables):
+    """Leave out those that the manual of the collection at `tree` does not have, so that older versions run."""
+    manual = "".join(path.read_text() for path in tree.glob("docs/*.md"))
+    return {name: value for name, value in variables.items() if name in manual}

@@ -89,7 +89,7 @@ class CompanionOperations:
         return {self.upgrade: 14, self.deploy: 4, self.back_up_or_restore: 8, self.use_docker: 14}
 
     def _playbook(self, name, systems, *arguments, fault=None):
-        variables = self.host.sandbox.variables(**self._operations.team.settings) | {"brain_v42_clients": ["soak"]}
+        variables = self.host.variables(**self._operations.team.settings) | {"brain_v42_clients": ["soak"]}
         for system in self.systems:
             variables[f"{system.name}_port"] = system.port
             variables |= {f"{system.name}_{setting}": self._tags[each] for setting, each in system.versions.items()}

@@ -18,7 +18,7 @@ from tests.soak.sequences import model
 from tests.soak.sequences.watcher import Watcher
 from tests.support.brainctl import COMMAND, plain_environment
 from tests.support.playbooks import Run, ansible_environment, playbook_command
-from tests.support.releases import environment_for
+from tests.support.releases import environment_for, known_variables
 
 _TIMEOUT = 300
 
@@ -79,6 +79,9 @@ class Host:
         self._stop.set()
         self.watcher.close()
         self._reader.communicate()
+
+    def variables(self, **settings):
+        return known_variables(self.collection, self.sandbox.variables(**settings))
 
     def add(self, dataset):
         self.datasets.append(dataset)

@@ -29,18 +29,9 @@ def has_companions(number):
     return number % 4 == 0
 
 
-def settings_for(collection, dice):
-    """Short waits. A setting that the collection's manual does not have is left out, so that older versions run."""
-    manual = "".join(path.read_text() for path in collection.glob("docs/*.md"))
+def draw_settings(dice):
     # A rehearsal stops most bad images before their swap, which is what the sequences are about.
-    wanted = {
-        "settle_time": 0.8,
-        "ready_timeout": 6,
-        "lock_timeout": 20,
-        "bake_time": 0,
-        "rehearse": dice.random() < 0.3,
-    }
-    return {name: value for name, value in wanted.items() if f"brain_{name}" in manual}
+    return {"settle_time": 0.8, "ready_timeout": 6, "lock_timeout": 20, "bake_time": 0, "rehearse": dice.random() < 0.3}
 
 
 @contextlib.contextmanager
@@ -73,7 +64,7 @@ def play(host, robot, seed, number, companion_tags=None, length=LENGTH):
 
 
 def _play(host, robot, dice, companion_tags, length):
-    team = Team(host, robot, settings_for(host.collection, dice))
+    team = Team(host, robot, draw_settings(dice))
     brains = Operations(team, dice)
     if team.site(OPERATORS[0]).rc:
         raise Finding("the first run failed")

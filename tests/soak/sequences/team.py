@@ -66,7 +66,7 @@ class Team:
         present = {name for name, each in self.instances.items() if each.get("state") != "absent"}
         secrets = {name: copy.copy(each) for name, each in self.secrets.items() if name in present}
         instances = list(self.instances.values())
-        variables = self.sandbox.variables(**self.settings, instances=instances, instance_secrets=secrets)
+        variables = self.host.variables(**self.settings, instances=instances, instance_secrets=secrets)
         text = inventory_text({**variables, "revision": self.revision}, "brain_hosts")
         commit(self.host.scratch / operator, {INVENTORY: text})
         git(self.host.scratch / operator, "push", "--quiet", self._origin, "main")
