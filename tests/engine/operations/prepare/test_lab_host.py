@@ -77,7 +77,8 @@ class Machine:
 
     def reaches(self, brain, port):
         """Whether a brain can connect to a port on the host's own address."""
-        script = f"import socket; s = socket.socket(); s.settimeout(2); print(s.connect_ex(('host.docker.internal', {port})))"
+        address = ("host.docker.internal", port)
+        script = f"import socket; s = socket.socket(); s.settimeout(2); print(s.connect_ex({address}))"
         return self.as_root(f'docker exec brain-{brain} python3 -c "$0"', script).strip() == "0"
 
     def assert_attached_and_apart(self):
