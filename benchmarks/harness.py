@@ -18,7 +18,7 @@ from tests.support.sandbox import Sandbox
 
 from .results import Figure, Results, Target
 
-# The number of brains at which the targets are set.
+# The number of brains at which a target is set, unless it says otherwise.
 JUDGED_SIZE = 50
 # A step is not repeated once it has used this many seconds.
 _REPEAT_BUDGET = 15
@@ -107,10 +107,11 @@ class Bench:
         *,
         at_least: bool = False,
         size: int | None = None,
+        judged_at: int = JUDGED_SIZE,
     ) -> None:
-        """Record a comparison. One made at a `size` gets a verdict only at the size that the targets are set for."""
+        """Record a comparison. One made at a `size` gets a verdict only if that is `judged_at`."""
         label = what if size is None else f"{what} ({size})"
-        if size in (None, JUDGED_SIZE):
+        if size in (None, judged_at):
             self.results.targets.append(Target(label, value, must, aim, at_least))
         elif value is not None:
             self.results.targets.append(Target(label, value))

@@ -38,8 +38,9 @@ def playbook(workload: Workload, name: str, *args: str) -> Action:
 
     def variables(brains: list[Brain]) -> dict[str, Any]:
         found: dict[str, Any] = workload.host.variables(**workload.settings(brains))
-        # Tests shorten this wait. Users get the default, so that is what is timed.
-        del found["brain_settle_time"]
+        # Tests shorten or skip these. Users get the defaults, so those are timed.
+        # The bake time stays at zero, since it is a plain wait.
+        del found["brain_settle_time"], found["brain_rehearse"]
         return found
 
     command = playbook_command(name, workload.inventory(variables), *args)

@@ -19,6 +19,9 @@ def run(bench: Bench) -> None:
             for (step, who), value in found.items():
                 if who == "ping":
                     bench.target(f"over SSH: {LABELS[step]}: site / ping", found[step, "site"] / value, size=size)
+                elif (step, who) == ("all", "compose-playbook"):
+                    what = f"over SSH: {LABELS[step]}: site / {who}"
+                    bench.target(what, found[step, "site"] / value, 1.15, 1, size=size, judged_at=200)
                 elif who != "site":
                     bench.target(f"over SSH: {LABELS[step]}: {who} / site", value / found[step, "site"], size=size)
 

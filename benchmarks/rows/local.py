@@ -16,7 +16,7 @@ def _measure(bench: Bench, size: int) -> None:
     with bench.sandbox(size) as host:
         robot, tag = host.start_robot()[1], host.variant(drain=1)
         variables = host.variables(image=tag, instances=brains(range(size), robot))
-        del variables["brain_settle_time"]
+        del variables["brain_settle_time"], variables["brain_rehearse"]
         variables.update(ansible_connection="local", ansible_python_interpreter=sys.executable)
 
         def shell(*command: str) -> str:

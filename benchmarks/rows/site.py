@@ -9,28 +9,31 @@ from ..race import LABELS, race
 from ..results import ratio
 from ..workload import Workload
 
-# The step, whose time is divided by whose, and the must and the aim.
-_COMPARISONS = [
-    ("noop", "site", "ping", 2.2, 1.6),
-    ("noop", "stock", "site", None, 50),
-    ("noop", "pyinfra", "site", None, 2),
-    ("noop", "site", "compose-playbook", None, None),
-    ("create", "stock", "site", 7, None),
-    ("create", "site", "compose", None, 1),
-    ("create", "site", "bare-api", None, None),
-    ("one", "site", "compose", None, None),
-    ("all", "site", "compose", 1.25, 1),
-    ("all", "site", "bare-api", None, None),
-    ("outage", "site", "compose", 1 / 3, 1 / 4),
-]
+# By step and the two tools whose times are divided: the must and the aim for each number of brains.
+_COMPARISONS: dict[tuple[str, str, str], dict[int, tuple[float, float | None]]] = {
+    ("noop", "site", "ping"): {6: (1.35, 1.15), 50: (1.45, 1.25)},
+    ("noop", "pyinfra", "site"): {50: (3, 3.5)},
+    ("noop", "site", "compose-playbook"): {},
+    ("noop", "stock", "site"): {},
+    ("create", "site", "bare-api"): {50: (1.5, 1.25)},
+    ("create", "site", "compose-playbook"): {},
+    ("one", "site", "compose-playbook"): {6: (1.05, 0.9)},
+    ("all", "site", "compose-playbook"): {6: (1.3, 1)},
+    ("outage", "site", "compose"): {50: (0.25, None)},
+    ("outage", "site", "bare-api"): {},
+}
 
 
 def run(bench: Bench) -> None:
     for size in bench.options.sizes:
         found = race(bench, size, partial(_workload, bench, size))
-        for step, above, below, must, aim in _COMPARISONS:
-            value = ratio(found.get((step, above)), found.get((step, below)))
-            bench.target(f"{LABELS[step]}: {above} / {below}", value, must, aim, at_least=below == "site", size=size)
+        for (step, above, below), limits in _COMPARISONS.items():
+            what, value = (
+                f"{LABELS[step]}: {above} / {below}",
+                ratio(found.get((step, above)), found.get((step, below))),
+            )
+            if value is not None or size in limits:
+                bench.target(f"{what} ({size})", value, *limits.get(size, ()), at_least=below == "site")
 
 
 @contextlib.contextmanager

@@ -22,7 +22,11 @@ def run(bench: Bench) -> None:
 def _fleet(lab: Lab, directory: Path, size: int) -> Fleet:
     options = ["-oControlMaster=auto", "-oControlPersist=60", f"-oControlPath={directory}/ssh"]
     hosts = {
-        name: {**connection(lab), "brain_instances": brains(range(number, size, len(HOSTS)), ROBOT)}
+        name: {
+            **connection(lab),
+            "brain_bake_time": 0,
+            "brain_instances": brains(range(number, size, len(HOSTS)), ROBOT),
+        }
         for number, name in enumerate(HOSTS)
     }
 

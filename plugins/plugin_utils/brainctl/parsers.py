@@ -46,6 +46,7 @@ BRAINCTL = Program(
         "ls": ("ls", "list the brains and memory"),
         "ps": ("ls", "the same as ls"),
         "status": ("status", "probe each brain and its robot, and explain what is wrong"),
+        "doctor": ("doctor", "try each assumption about the images, the robots and this host"),
         "logs": ("logs", "follow a brain's log"),
         "memory": ("memory", "start, remove, follow or build the shared memory container"),
         "build": ("build", "build the brain image from the checkouts"),

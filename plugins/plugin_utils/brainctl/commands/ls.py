@@ -23,9 +23,14 @@ from ....module_utils._tailscale.localapi import LocalApi
 from ..invocation import Invocation
 from ..parsers import add_json
 
+# Looking for a mission starts a process in each brain, which would make a long list slow.
+_MOST_ASKED = 12
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-q", "--quiet", action="store_true", help="print only the brains' names")
+    text = f"look for missions even with more than {_MOST_ASKED} brains"
+    parser.add_argument("--missions", action="store_true", help=text)
     add_json(parser)
 
 
@@ -35,7 +40,8 @@ def run(call: Invocation) -> int:
         if call.args.quiet:
             return call.console.result([name for name in rows if name != MEMORY], {"instances": rows})
         holds = load_holds(session.layout)
-        for name, activity in _activities(session, rows).items():
+        asks = call.args.missions or len(rows.keys() - {MEMORY}) <= _MOST_ASKED
+        for name, activity in _activities(session, rows).items() if asks else ():
             rows[name].update(activity=activity.state, busy_since=activity.since)
     for name, row in rows.items():
         row["held"] = str(holds.on(name) or "")
@@ -51,6 +57,8 @@ def run(call: Invocation) -> int:
         for name, row in rows.items()
     )
     lines = [*table(("NAME", "PORT", "ROBOT", "STATUS", "MISSION", "URL"), cells), "", *map(one_line, holds.lines())]
+    if not asks:
+        lines.append("Add --missions to see who is busy.")
     return call.console.result(lines, {"instances": rows})
 
 
