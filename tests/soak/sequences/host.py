@@ -83,6 +83,9 @@ class Host:
     def variables(self, **settings):
         return known_variables(self.collection, self.sandbox.variables(**settings))
 
+    def has_setting(self, name):
+        return bool(known_variables(self.collection, {name: None}))
+
     def add(self, dataset):
         self.datasets.append(dataset)
         model.start_writing(dataset, self._stop)
@@ -118,6 +121,7 @@ class Host:
 
     def brainctl(self, *words, note="", fault=None):
         variables = {"BRAIN_SHARED": str(self.sandbox.shared), "BRAIN_PREFIX": self.sandbox.prefix}
+        variables["BRAIN_WAIT_IDLE"] = "0"
         shown = shlex.join(["brainctl", *words]) + (f" ({note})" if note else "")
         return self._run(shown, [sys.executable, COMMAND, *words], variables, fault)
 

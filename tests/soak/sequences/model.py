@@ -31,7 +31,8 @@ class Dataset:
     pause = 0.2
 
     def __init__(self, name, host):
-        self.name, self.host = name, host
+        # Every name that it has had. The last is the inventory's.
+        self.names, self.host = [name], host
         self.acknowledged = set()
         self.written = self.set_aside = 0
         # These three cover the commands since the data was last seen in use with no work unfinished.
@@ -39,6 +40,10 @@ class Dataset:
         self.may_be_rewound = False
         self.must_survive = set()
         self.schema = 0
+
+    @property
+    def name(self):
+        return self.names[-1]
 
     def send(self, row):
         """Whether the row was acknowledged."""
@@ -99,18 +104,16 @@ class Dataset:
 
 
 class Brain(Dataset):
-    def __init__(self, name, host):
-        super().__init__(name, host)
-        self.former_names = []
-
     def send(self, row):
-        names = [f"brain-{name}" for name in (self.name, *self.former_names)]
-        names += [self.host.sandbox.prefix + name for name in (self.name, *self.former_names)]
+        return self.post("/api/rows", {"size": row}) is not None
+
+    def post(self, path, body):
+        names = [start + name for start in ("brain-", self.host.sandbox.prefix) for name in self.names]
         for container in self.host.serving():
             if container.env.get("BRAIN_NAME") in names:
                 key = {"X-Operator-Key": container.env["OPERATOR_KEY"]}
-                return post(container.port, "/api/rows", {"size": row}, key) is not None
-        return False
+                return post(container.port, path, body, key)
+        return None
 
 
 class Memory(Dataset):

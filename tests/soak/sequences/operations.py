@@ -30,6 +30,8 @@ class Operations:
     def __init__(self, team, dice):
         self.team, self.host, self.sandbox, self.dice = team, team.host, team.sandbox, dice
         self._last = team.brains[0]
+        # While it is set, every operation is about this brain.
+        self._pinned = None
         self._highest_schema = 2
 
     def weights(self):
@@ -43,6 +45,8 @@ class Operations:
             self.look: 7,
             self.edit_and_deploy: 6,
             self.deploy: 3,
+            self.rename_in_inventory: 1 if self.host.has_setting("renamed_from") else 0,
+            self.interfere_with_a_mission: 4 if self.host.has_setting("brain_wait_idle") else 0,
             self.use_docker: 30,
             self.remove_image: 2,
             self.link_directory: 2,
@@ -55,7 +59,7 @@ class Operations:
         """Mostly the one before, since trouble comes from several things happening to one brain."""
         if self.dice.random() < 0.3 or self._last not in self.team.present():
             self._last = self.dice.choice(self.team.present())
-        return self._last
+        return self._pinned or self._last
 
     def _fault(self):
         return draw_fault(self.dice, _SIGNALS)
@@ -107,7 +111,7 @@ class Operations:
         path = json.JSONDecoder().raw_decode(run.output, run.output.index("{\n"))[0]["path"]
         saved = {name.removeprefix("brain/"): place.rows for name, place in self.host.read(path).items()}
         for dataset, rows in expected.items():
-            if lacking := rows - saved.get(dataset.name, set()):
+            if lacking := rows - set().union(*(saved.get(name, ()) for name in dataset.names)):
                 raise Finding(f"the backup lacks {len(lacking)} of the {len(rows)} rows of {dataset.name}")
         self.team.archives.append((path, saved))
 
@@ -181,6 +185,41 @@ class Operations:
     def _site(self, operator, note=""):
         self.team.site(operator, note=note, fault=draw_fault(self.dice))
 
+    def rename_in_inventory(self):
+        if brain := self._running_brain():
+            team, operator, old = self.team, self.dice.choice(OPERATORS), brain.name
+            brain.names.append(self._new_name(brain))
+            team.instances[brain.name] = {**team.instances.pop(old), "name": brain.name, "renamed_from": old}
+            team.secrets[brain.name] = team.secrets.get(old, {})
+            team.publish(operator)
+            self._site(operator, f"{brain.name} is renamed_from {old}")
+
+    def _new_name(self, brain):
+        return f"{brain.name[0]}{len(self.host.steps)}"
+
+    # Missions
+
+    def interfere_with_a_mission(self):
+        """No command that would stop the brain may end its mission."""
+        brain, containers = self._running_brain(), self.host.containers()
+        # A container whose deploy is still open may yet be undone, mission or not.
+        if not brain or brain.name not in containers or self.host.has_unfinished_work():
+            return
+        before = self.host.api.inspect_container(containers[brain.name])
+        if any(entry.startswith("STANDIN_CRASH") for entry in before["Config"]["Env"]):
+            return
+        # The mission tables are trusted only once they show a finished mission.
+        if not (brain.post("/api/missions", {"seconds": 0}) and brain.post("/api/missions", {"planner": False})):
+            return
+        self.host.transcript.append(f"A mission begins on {brain.name}.")
+        self._pinned = brain
+        self.dice.choice((self.update, self.restart, self.rollback, self.down, self.restore, self.edit_and_deploy))()
+        self._pinned = None
+        now = [each for each in self.host.containers().values() if each["Id"] == before["Id"]]
+        if not now or self.host.api.inspect_container(now[0])["State"] != before["State"]:
+            raise Finding(f"the mission of {brain.name} was ended")
+        brain.post("/api/missions", {"finish": True})
+
     # Docker by hand
 
     def use_docker(self):
@@ -222,7 +261,7 @@ class Operations:
     def _shares_data(self, name, containers):
         def owner(each):
             first = each.removesuffix(_RENAMED).removesuffix(".next").removesuffix(".new").removesuffix(_RENAMED)
-            return next((brain for brain in self.team.brains if first in (brain.name, *brain.former_names)), first)
+            return next((brain for brain in self.team.brains if first in brain.names), first)
 
         return any(each["State"] in _ACTIVE and owner(other) == owner(name) for other, each in containers.items())
 
@@ -278,16 +317,17 @@ class Operations:
         if not (brain := self._running_brain()):
             return
         team, operator, path = self.team, self.dice.choice(OPERATORS), self._directory(brain)
-        old, new = brain.name, f"{brain.name[0]}{len(self.host.steps)}"
+        old, new = brain.name, self._new_name(brain)
         declared = team.instances.pop(old)
-        team.declare(new, declared["image"], memory=declared["memory"])
+        team.instances[new] = {**declared, "name": new, "port": self.sandbox.spare_port()}
+        team.instances[new].pop("renamed_from", None)
         if says_absent := self.dice.random() < 0.5:
             team.instances[old] = {**declared, "state": "absent"}
-        brain.name, brain.former_names = new, [*brain.former_names, old]
+        brain.names.append(new)
         self.host.by_hand(f"mv brain/{old} brain/{new}", lambda: path.rename(path.with_name(new)))
         team.publish(operator)
         if team.site(operator, note=f"{old} is {'absent' if says_absent else 'not listed'}, and {new} is new").rc:
-            brain.name, brain.former_names = old, [*brain.former_names, new]
+            brain.names.append(old)
             team.instances[old], team.instances[new]["state"] = declared, "absent"
             team.publish(operator)
             self._move_back(path.with_name(new), path)

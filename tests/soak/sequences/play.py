@@ -31,7 +31,8 @@ def has_companions(number):
 
 def draw_settings(dice):
     # A rehearsal stops most bad images before their swap, which is what the sequences are about.
-    return {"settle_time": 0.8, "ready_timeout": 6, "lock_timeout": 20, "bake_time": 0, "rehearse": dice.random() < 0.3}
+    waits = {"settle_time": 0.8, "ready_timeout": 8, "lock_timeout": 20, "bake_time": 0, "wait_idle": 0}
+    return {**waits, "rehearse": dice.random() < 0.3}
 
 
 @contextlib.contextmanager
@@ -64,7 +65,7 @@ def play(host, robot, seed, number, companion_tags=None, length=LENGTH):
 
 
 def _play(host, robot, dice, companion_tags, length):
-    team = Team(host, robot, draw_settings(dice))
+    team = Team(host, robot, draw_settings(dice), with_customer=dice.random() < 0.5)
     brains = Operations(team, dice)
     if team.site(OPERATORS[0]).rc:
         raise Finding("the first run failed")

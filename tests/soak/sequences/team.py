@@ -11,6 +11,10 @@ from tests.support.forge import commit, git
 
 OPERATORS = ("first", "second")
 INVENTORY = "inventory.json"
+# From the customers' network it cannot reach the robot's container, so memory is its only server.
+_CUSTOMERS_BRAIN = {"customer": "acme", "robot_id": "rap-2", "manifest": "memory-only"}
+_MEMORY_SERVER = {"name": "memory", "url": "${MEMORY_URL}", "header": "Authorization: Bearer ${MEMORY_AUTH_TOKEN}"}
+_SETTINGS = {"manifests": {"memory-only": {"servers": [_MEMORY_SERVER]}}, "env": {"STANDIN_RETRY": "0.5"}}
 
 
 def inventory_text(variables, *groups):
@@ -19,8 +23,8 @@ def inventory_text(variables, *groups):
 
 
 class Team:
-    def __init__(self, host, robot, settings):
-        self.host, self.sandbox, self._robot, self.settings = host, host.sandbox, robot, settings
+    def __init__(self, host, robot, settings, with_customer=False):
+        self.host, self.sandbox, self.settings = host, host.sandbox, settings
         self.memory = host.add(Memory("memory", host))
         self.brains = [host.add(Brain(name, host)) for name in "abc"]
         # The newest inventory, and each checkout's revision of it.
@@ -32,19 +36,17 @@ class Team:
         self.tags = {brain: [] for brain in self.brains}
         # Backups, each with its rows by brain's name.
         self.archives = []
-        for brain in self.brains:
-            self.declare(brain.name, self.new_tag(brain), memory="admin" if brain.name == "a" else "none")
-        self.instances["c"]["state"] = "absent"
+        kinds = ({"robot": robot}, {"robot": robot, "memory": "none"}, _CUSTOMERS_BRAIN)
+        for brain, kind in zip(self.brains, kinds, strict=True):
+            own = {"name": brain.name, "port": self.sandbox.spare_port(), "image": self.new_tag(brain)}
+            self.instances[brain.name] = {"robot_id": "rap-1", "models": False, **kind, **own}
+        self.instances["c"]["state"] = "present" if with_customer else "absent"
         self._origin = host.scratch / "origin.git"
         git(host.scratch, "init", "--quiet", "--bare", "--initial-branch=main", self._origin)
         for operator in OPERATORS:
             git(host.scratch, "init", "--quiet", "--initial-branch=main", operator)
         self.publish(OPERATORS[0])
         self.pull(OPERATORS[1])
-
-    def declare(self, name, image, **more):
-        usual = {"robot": self._robot, "robot_id": "rap-1", "models": False, "port": self.sandbox.spare_port()}
-        self.instances[name] = {"name": name, **usual, "image": image, **more}
 
     def new_tag(self, brain, **switches):
         tag = f"{self.sandbox.prefix}brain:{sum(map(len, self.tags.values()))}"
@@ -66,7 +68,7 @@ class Team:
         present = {name for name, each in self.instances.items() if each.get("state") != "absent"}
         secrets = {name: copy.copy(each) for name, each in self.secrets.items() if name in present}
         instances = list(self.instances.values())
-        variables = self.host.variables(**self.settings, instances=instances, instance_secrets=secrets)
+        variables = self.host.variables(**_SETTINGS, **self.settings, instances=instances, instance_secrets=secrets)
         text = inventory_text({**variables, "revision": self.revision}, "brain_hosts")
         commit(self.host.scratch / operator, {INVENTORY: text})
         git(self.host.scratch / operator, "push", "--quiet", self._origin, "main")
