@@ -36,6 +36,7 @@
       binabik.brain.brain_restore:
         restore_upload: "{{ archive }}"
         taken_on: lab1
+        restore_from: lab1
         only: [main]
 
     - name: Observe the host

@@ -3,6 +3,7 @@ brain_hosts:
   vars:
     brain_image: 127.0.0.1:5000/brain:1
     brain_memory: {image: "127.0.0.1:5000/memory:1"}
+    brain_bake_time: 1
     lab_crashing_image: 127.0.0.1:5000/brain:crashes
     lab_images:
       127.0.0.1:5000/memory:1: {standin: memory}

@@ -1,7 +1,9 @@
 ---
-- name: An account without root undoes a deploy that upgraded a store which only root can read
+- name: An account without root undoes a deploy that migrated a database which only root can read
   hosts: lab1
   gather_facts: false
+  vars:
+    bad_deploy: "{{ lab_playbook + ['binabik.brain.site', '--limit=lab1', '-e', 'brain_image=' ~ lab_crashing_image] }}"
   tasks:
     - name: Take sudo away
       ansible.builtin.file:
@@ -9,9 +11,9 @@
         state: absent
       become: true
 
-    - name: Confirm that neither sudo nor the store is within reach
-      ansible.builtin.shell: "! sudo -n true && test -f {{ store }} && ! test -r {{ store }}"
-      vars: {store: sage/orchestrator/shared/brain/main/brain.db}
+    - name: Confirm that neither sudo nor the database is within reach
+      ansible.builtin.shell: "! sudo -n true && test -f {{ database }} && ! test -r {{ database }}"
+      vars: {database: sage/orchestrator/shared/brain/main/brain.db}
       changed_when: false
 
     - name: Observe the host before
@@ -21,9 +23,28 @@
       ansible.builtin.set_fact:
         before: "{{ observed }}"
 
-    - name: Deploy an image that bumps the schema and crashes
+    - name: Deploy an image that migrates the database and crashes
       ansible.builtin.command:
-        argv: "{{ lab_playbook + ['binabik.brain.site', '--limit=lab1', '-e', 'brain_image=' ~ lab_crashing_image] }}"
+        argv: "{{ bad_deploy }}"
+      delegate_to: localhost
+      register: rehearsed
+      changed_when: false
+      failed_when: rehearsed.rc == 0
+
+    - name: Observe the host after the rehearsal
+      ansible.builtin.import_tasks: ../shared/observe.yml
+
+    - name: The rehearsal caught it, and nothing was stopped
+      ansible.builtin.assert:
+        that:
+          - "'crashed after opening the' in rehearsed.stdout"
+          - observed == before
+        fail_msg: "{{ before }} {{ observed }} {{ rehearsed.stdout }}"
+        quiet: true
+
+    - name: Deploy it with no rehearsal
+      ansible.builtin.command:
+        argv: "{{ bad_deploy + ['-e', 'brain_rehearse=false'] }}"
       delegate_to: localhost
       register: deploy
       changed_when: true
@@ -39,7 +60,7 @@
     - name: The old containers serve every row, and only the canary was ever stopped
       ansible.builtin.assert:
         that:
-          - "'crashed after opening the store' in deploy.stdout"
+          - "'crashed after opening the' in deploy.stdout"
           - "'canary-in-brain-env' not in deploy.stdout + deploy.stderr"
           - host_preparation.steps == []
           - observed.values() | map(attribute='id') | sort == before.values() | map(attribute='id') | sort

@@ -49,6 +49,7 @@ class Rig:
         self._lab = Lab(client, scenario)
         self._agent = None
         self.archive = ""
+        self.rehearses = False
         self.transcript = []
         self.instances = {
             name: {"name": name, "robot": ROBOT, "models": False, "port": port}
@@ -118,7 +119,7 @@ class Rig:
         self.must(f"made=$(docker create standin-brain:1); docker commit {changes} $made {tag}; docker rm $made")
 
     def brainctl(self, *arguments, terminal=False):
-        command = f"~/.local/bin/brainctl {shlex.join(arguments)}"
+        command = f"BRAIN_REHEARSE={self.rehearses} ~/.local/bin/brainctl {shlex.join(arguments)}"
         return self._run(["ssh", *self._options, "-tt" if terminal else "-T", HOSTNAME, command], command)
 
     def playbook(self, name, *arguments):
@@ -130,6 +131,8 @@ class Rig:
             "brain_src": f"{DISK}/src",
             "brain_env_file": str(ENV_FILE),
             "brain_settle_time": 1,
+            "brain_bake_time": 0,
+            "brain_rehearse": self.rehearses,
             "brain_parallel": 3,
             "brain_memory": {"image": "standin-memory:1"},
             "brain_sources": {"repositories": {each: f"{FORGE}/{each}" for each in _REPOSITORIES}},

@@ -15,7 +15,7 @@ FAULTS = {
 }
 # site rightly leaves a change of these pending, where it would meet the next run on the host.
 _SHARED_SECRETS = ("MEMORY_TOKEN", "OPERATOR_KEY")
-_PLAYBOOK_SHARE, _SITE_SHARE = 0.2, 0.25
+_PLAYBOOK_SHARE, _SITE_SHARE, _REHEARSAL_SHARE = 0.2, 0.25, 0.4
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Trial:
     # The one more run: the same command "again", or "site".
     then: str = "again"
     flaw: str = next(iter(BAD_SWITCHES))
+    rehearses: bool = False
 
     def __str__(self):
         return (
@@ -64,6 +65,8 @@ def draw(seed, number):
         # Docker 20.10 itself leaves every container stopped after a crash, and only site is about all of them.
         then="site" if dice.random() < _SITE_SHARE or way == "crash" or not operation.repeatable else "again",
         flaw=dice.choice(list(BAD_SWITCHES)),
+        # A rehearsal would keep a bad change from the swap that the fault is meant for.
+        rehearses=dice.random() < _REHEARSAL_SHARE and "bad" not in name,
     )
 
 
@@ -73,6 +76,7 @@ def problems_in(audit):
 
 def play(rig, trial):
     rig.transcript.clear()
+    rig.rehearses = trial.rehearses
     operation = OPERATIONS[trial.operation]
     work = operation.work(rig, f"run{trial.number}", trial.flaw)
     before = rig.agent("environments")
@@ -92,6 +96,9 @@ def play(rig, trial):
 
     audit = rig.agent("audit", trial.operation == "restore")
     result.problems, result.counts = problems_in(audit), audit["counts"]
+    # Only a command that looks at the clones repairs one.
+    if again and work.playbook == ["update"]:
+        result.problems += [f"leftovers: file {path}" for path in rig.agent("clone_leftovers")]
     if (second.rc != 0) != (again and operation.bad):
         result.problems.append(f"outcome: the run after the fault exited with {second.rc}")
     # One in a brain's log is indented.

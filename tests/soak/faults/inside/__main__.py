@@ -40,6 +40,9 @@ class Agent:
         problems["writers"], counts["starts watched"] = self._writers.drain()
         return {"problems": problems, "counts": counts}
 
+    def clone_leftovers(self):
+        return audit.clone_leftovers()
+
     def _containers(self):
         found = map(self._api.inspect_container, self._api.containers(all=True))
         return {each["Name"][1:]: each for each in found}

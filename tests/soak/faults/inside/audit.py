@@ -8,7 +8,7 @@ import time
 from . import DISK, PORTS, SHARED
 
 _PATIENCE = 20
-_SCRAPS = ("*.tmp", "*.partial*", "*.context", "*.lock", "holder.txt", "building", "binabik-moving", "deploys/*")
+_TEMPORARY_FILES = ("*.tmp", "*.partial*", "*.context", "holder.txt", "building", "deploys/*")
 
 
 def environment(container):
@@ -50,12 +50,16 @@ def _trouble(name, container):
     return f"is cut off from {', '.join(detached)}" if detached else None
 
 
+def clone_leftovers():
+    return [str(path) for pattern in ("*.lock", "binabik-moving") for path in (DISK / "src").rglob(pattern)]
+
+
 def leftovers(api, containers):
     state = json.loads(next(SHARED.glob("state/*/state.json")).read_text())
     kept = {entry["snapshot"] for record in state["instances"].values() for entry in record["history"]}
     return [
         *(f"container {name}" for name in containers.keys() - {f"brain-{name}" for name in PORTS}),
-        *(f"file {path}" for pattern in _SCRAPS for path in DISK.rglob(pattern)),
+        *(f"file {path}" for pattern in _TEMPORARY_FILES for path in DISK.rglob(pattern)),
         *(f"snapshot {path}" for path in DISK.rglob("*.snapshot-*") if str(path) not in kept),
         *(f"tag {tag}" for image in api.images() for tag in image["RepoTags"] or () if tag.endswith(".new")),
     ]

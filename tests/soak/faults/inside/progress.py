@@ -63,10 +63,10 @@ class Progress:
 
 
 def _directories():
-    """All but the stores, which change by themselves, and git's inner ones."""
+    """All but the data directories, which change by themselves, and git's inner ones."""
     for path, children, files in os.walk(DISK):
-        is_store = any(name.endswith(".db") for name in files)
-        if is_store or path.endswith(".git"):
+        is_data = any(name.endswith(".db") for name in files)
+        if is_data or path.endswith(".git"):
             children.clear()
-        if not is_store:
+        if not is_data:
             yield path

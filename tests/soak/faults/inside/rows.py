@@ -1,4 +1,4 @@
-"""Write to every store all the time, remember each row that was acknowledged, and look for them all afterwards."""
+"""Write to every database all the time, remember each row that was acknowledged, and look for them all afterwards."""
 
 import collections
 import contextlib
@@ -19,41 +19,41 @@ _SET_ASIDE = ("failed", "before-restore")
 class Ledger:
     def __init__(self, writers):
         self._writers, self._lock = writers, threading.Lock()
-        # By store, each row and the containers that may have acknowledged it.
+        # By data directory, each row and the containers that may have acknowledged it.
         self._rows = collections.defaultdict(list)
         self._backed_up, self._older, self._written = {}, set(), 0
         for name in PORTS:
             threading.Thread(target=self._keep_writing, args=(name,), daemon=True).start()
 
     def begin_run(self):
-        self._older = set(self._writers.ever)
+        self._older = set(self._writers.migrating)
 
     def mark_backup(self):
-        """Call it before the backup. No restore may take these rows out of their stores."""
+        """Call it before the backup. No restore may take these rows out of use."""
         with self._lock:
-            self._backed_up = {store: {row for row, _ in rows} for store, rows in self._rows.items()}
+            self._backed_up = {directory: {row for row, _ in rows} for directory, rows in self._rows.items()}
 
     def settle(self, existing, restoring):
         """The losses and some counts. What was rightly set aside is then deleted, as its operator would."""
         with self._lock:
             taken, self._rows = self._rows, collections.defaultdict(list)
             counts, self._written = {"rows written": self._written, "rows set aside": 0}, 0
-        undone, problems = self._writers.ever - self._older - existing, []
-        for store, rows in taken.items():
-            asides = [path for kind in _SET_ASIDE for path in store.parent.glob(f"{store.name}.{kind}-*")]
-            live, aside = _read(store, problems), set().union(*(_read(path, problems) for path in asides))
+        undone, problems = self._writers.migrating - self._older - existing, []
+        for directory, rows in taken.items():
+            asides = [path for kind in _SET_ASIDE for path in directory.parent.glob(f"{directory.name}.{kind}-*")]
+            live, aside = _read(directory, problems), set().union(*(_read(path, problems) for path in asides))
             missing = [(row, by) for row, by in rows if row not in live]
-            # Only a restore, or the undoing of the container that took a row, may move it out of the store.
+            # Only a restore, or the undoing of a container that migrated the database, may take its rows out of use.
             lost = [
                 row
                 for row, by in missing
-                if row not in aside or row in self._backed_up.get(store, ()) or not (restoring or by & undone)
+                if row not in aside or row in self._backed_up.get(directory, ()) or not (restoring or by & undone)
             ]
             if lost:
-                problems.append(f"{store} lacks {len(lost)} rows; {len(aside.intersection(lost))} are set aside")
+                problems.append(f"{directory} lacks {len(lost)} rows; {len(aside.intersection(lost))} are set aside")
             counts["rows set aside"] += len(missing) - len(lost)
             with self._lock:
-                self._rows[store] += [(row, by) for row, by in rows if row in live]
+                self._rows[directory] += [(row, by) for row, by in rows if row in live]
             for path in asides:
                 shutil.rmtree(path)
         return problems, counts
@@ -68,7 +68,7 @@ class Ledger:
                 with contextlib.suppress(OSError, http.client.HTTPException):
                     row = _write(name, writer.env, serial)
                     with self._lock:
-                        self._rows[writer.store].append((row, {each.id for each in (writer, *self._serving(name))}))
+                        self._rows[writer.directory].append((row, {each.id for each in (writer, *self._serving(name))}))
                         self._written += 1
 
 

@@ -1,4 +1,4 @@
-"""Who has each store, from containerd's events. Unlike Docker's own, they go on while the engine restarts."""
+"""Who has each data directory, from containerd's events. Unlike Docker's own, they go on while the engine restarts."""
 
 import json
 import subprocess
@@ -9,13 +9,13 @@ from typing import NamedTuple
 from . import ENGINE_DISK
 from .audit import environment
 
-_STORE_TARGETS = ("/app/data", "/data")
+_DATA_TARGETS = ("/app/data", "/data")
 
 
 class Writer(NamedTuple):
     id: str
     name: str
-    store: Path
+    directory: Path
     env: dict
 
 
@@ -24,7 +24,8 @@ class Writers:
 
     def __init__(self):
         self.running = {}
-        self.ever = set()
+        # Every container that has run an image which migrates the database.
+        self.migrating = set()
         self._overlaps, self._starts = [], 0
         self._events = subprocess.Popen(["ctr", "--namespace=moby", "events"], stdout=subprocess.PIPE, text=True)
         threading.Thread(target=self._follow, daemon=True).start()
@@ -51,10 +52,11 @@ class Writers:
         except FileNotFoundError:
             return  # A step of a build, which is gone already.
         for target, mount in config["MountPoints"].items():
-            if target in _STORE_TARGETS and mount["RW"]:
+            if target in _DATA_TARGETS and mount["RW"]:
                 new = Writer(container, config["Name"][1:], Path(mount["Source"]), environment(config))
-                others = [each.name for each in self.running.values() if each.store == new.store]
-                self._overlaps += [f"{new.name} started on {new.store} while {name} ran" for name in others]
+                others = [each.name for each in self.running.values() if each.directory == new.directory]
+                self._overlaps += [f"{new.name} started on {new.directory} while {name} ran" for name in others]
                 self.running[container] = new
-                self.ever.add(container)
+                if "STANDIN_SCHEMA" in new.env:
+                    self.migrating.add(container)
                 self._starts += 1
