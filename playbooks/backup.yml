@@ -11,7 +11,7 @@
     - name: Write an archive while the brains run
       binabik.brain.brain_backup:
       register: brains_result
-      ignore_errors: true
+      failed_when: false
       ignore_unreachable: true
 
 - name: Back up the companion memory systems

@@ -11,22 +11,24 @@
     - name: Probe the brains
       binabik.brain.brain_host_info:
       register: brains_result
-      ignore_errors: true
+      failed_when: false
       ignore_unreachable: true
+
+    - name: Show the whole fleet
+      binabik.brain.brain_fleet_info:
+        registered: brains_result
+        table: "{{ brain_status_format | default('table') != 'json' }}"
+      register: fleet_result
+      run_once: true  # noqa: run-once[task] It looks at every host.
 
     - name: Save the status on the controller
       ansible.builtin.copy:
-        content: "{{ brains_result.status | default(failure) | to_nice_json }}\n"
+        content: "{{ fleet_result.fleet.hosts[inventory_hostname] | to_nice_json }}\n"
         dest: "{{ brain_status_directory }}/{{ inventory_hostname }}.json"
         mode: "0644"
       delegate_to: localhost
       become: false
       when: brain_status_directory is defined
-      vars:
-        failure:
-          verdict: "{{ 'unreachable' if brains_result is unreachable else 'broken' }}"
-          error: "{{ brains_result.msg }}"
-          time: "{{ now(utc=true, fmt='%Y-%m-%dT%H:%M:%S+00:00') }}"
 
 - name: Probe the companion memory systems
   ansible.builtin.import_playbook: companions/status.yml

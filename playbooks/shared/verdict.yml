@@ -5,6 +5,6 @@
   gather_facts: false
   tasks:
     - name: Fail each host that failed or did not answer
-      ansible.builtin.fail:
+      binabik.brain.brain_fail:
         msg: "{{ brains_result.msg }}"
-      when: brains_result is failed or brains_result is unreachable
+      when: brains_result.msg is defined

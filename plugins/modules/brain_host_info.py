@@ -42,7 +42,9 @@ status:
     brains:
       description:
         - By name, each brain's C(verdict), C(container), C(ready), C(robot), C(memory), C(url), C(robot_id), C(image),
-          C(commits), C(stale), C(credentials), C(last_stop), C(servers), C(findings) and C(log).
+          C(commits), C(stale), C(credentials), C(last_stop), C(servers), C(findings), C(log), C(customer),
+          C(mission), C(busy_since), C(held), C(callback), C(restarts), C(last_deploy), C(last_deploy_time),
+          C(last_backup) and C(key_issued).
         - Each finding has a C(code), a C(verdict), a C(problem), a C(cause) and a C(fix).
       type: dict
     memory:
@@ -50,6 +52,16 @@ status:
       type: dict
     findings:
       description: The findings about the host itself.
+      type: list
+      elements: dict
+    has_repository:
+      description: Whether the host has a backup repository.
+      type: bool
+    backups:
+      description: By system, C(last_backup), C(last_proof), C(backup_failure) and C(proof_failure).
+      type: dict
+    disks:
+      description: The C(path), and the C(free) and total C(size) in bytes, of each disk that holds data or images.
       type: list
       elements: dict
     notes:

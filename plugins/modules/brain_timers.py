@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: brain_timers
 short_description: Set up a host's backup repository and its timers (internal)
-version_added: 0.1.0
+version_added: 0.2.0
 description:
   - Stores the repository's settings on the host, installs restic and prometheus_client where they are needed, and
     installs or removes the systemd timers for backups and metrics.

@@ -60,7 +60,7 @@ def set_up(
     steps = [*install_steps(_missing_packages(restic=bool(config), metrics=bool(timers["metrics"])))]
     if SYSTEMD_RUNS.is_dir():
         for job, units in timers.items():
-            steps += _timer_steps(f"binabik-{host.prefix}{job}", units)
+            steps += timer_steps(f"binabik-{host.prefix}{job}", units)
     elif any(timers.values()):
         report.warnings.append("This host does not run systemd, so it has no timer for backups or metrics.")
     if metrics.metrics_directory and not (directory := Path(metrics.metrics_directory)).is_dir():
@@ -108,12 +108,12 @@ def _backup_units(layout: Layout, schedule: str) -> dict[str, str]:
         raise Refused([Fault("", "brain_backup_schedule", "must be a systemd calendar, such as `*-*-* 03:00`")])
     service = [
         f"User={layout.account.name}",
-        f"ExecStart={_command(_brainctl(layout), 'backup', '--scheduled')}",
+        f"ExecStart={command_line(_brainctl(layout), 'backup', '--scheduled')}",
         "Nice=10",
         "TimeoutStartSec=20h",
     ]
     # A backup that fell into a power cut is made up for at the next boot.
-    return _units("Back up the brains", service, [f"OnCalendar={schedule}", "Persistent=true"])
+    return unit_files("Back up the brains", service, [f"OnCalendar={schedule}", "Persistent=true"])
 
 
 def _metrics_units(layout: Layout, options: MetricsOptions) -> dict[str, str]:
@@ -123,21 +123,21 @@ def _metrics_units(layout: Layout, options: MetricsOptions) -> dict[str, str]:
     measure = shlex.join([*become, _brainctl(layout), "status", "--prometheus"])
     staging, final = shlex.quote(f"{file}.tmp"), shlex.quote(str(file))
     script = f"rm -f {staging}; {measure} >{staging}; mv -fT {staging} {final}"
-    service = [f"ExecStart={_command('/bin/sh', '-eCc', script)}", "TimeoutStartSec=5min", "LogLevelMax=notice"]
-    return _units("Measure the brains", service, ["OnActiveSec=1", f"OnUnitInactiveSec={options.metrics_interval}"])
+    service = [f"ExecStart={command_line('/bin/sh', '-eCc', script)}", "TimeoutStartSec=5min", "LogLevelMax=notice"]
+    return unit_files("Measure the brains", service, ["OnActiveSec=1", f"OnUnitInactiveSec={options.metrics_interval}"])
 
 
 def _brainctl(layout: Layout) -> str:
     return str(home_of(layout) / "bin" / "brainctl")
 
 
-def _command(*words: str) -> str:
+def command_line(*words: str) -> str:
     """Each word quoted so that systemd expands nothing in it."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})
     return " ".join(f'"{word.translate(escapes)}"' for word in words)
 
 
-def _units(description: str, service: list[str], timer: list[str]) -> dict[str, str]:
+def unit_files(description: str, service: list[str], timer: list[str]) -> dict[str, str]:
     head = ["# Written by binabik.brain, which undoes any edit.", "[Unit]", f"Description={description}"]
     order = ["Wants=network-online.target", "After=network-online.target docker.service"]
     return {
@@ -148,7 +148,7 @@ def _units(description: str, service: list[str], timer: list[str]) -> dict[str, 
     }
 
 
-def _timer_steps(name: str, units: dict[str, str]) -> Iterator[Step]:
+def timer_steps(name: str, units: dict[str, str]) -> Iterator[Step]:
     """No `units` means that the timer should not exist."""
     timer, paths = f"{name}.timer", {kind: UNITS / f"{name}.{kind}" for kind in ("service", "timer")}
 

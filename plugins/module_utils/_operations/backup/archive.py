@@ -27,7 +27,9 @@ SETTINGS = "settings"
 MAX_ENTRIES = 2_000_000
 MAX_SETTINGS_BYTES = 64 * 2**20
 BLOCK = 4096
-_PART = re.compile(r"brain/\w[\w-]*|memory|pricing|recoveries|settings|vault|database", re.ASCII)
+_PART = re.compile(
+    r"brain/\w[\w-]*|customer-recoveries/\w[\w-]*(\.\w+)?|memory|pricing|recoveries|settings|vault|database", re.ASCII
+)
 # Room for a path and a link's target. An older tarfile takes quadratic time over more.
 _LONGEST_DESCRIPTION = 9 * 2**10
 _NOT_OURS = "it does not begin like a backup of a brain host; if it was compressed, expand it first"
@@ -71,6 +73,8 @@ class Metadata:
     host_id: str = ""
     # By part: why it could not be backed up.
     missing: dict[str, str] = field(default_factory=dict)
+    # By part: the customer that it belongs to. Empty in format 1, where only `instances` tell.
+    customers: dict[str, str] = field(default_factory=dict)
     # The companion system that it holds, if any, and what that system recorded about its data.
     system: str = ""
     facts: dict[str, Any] = field(default_factory=dict)

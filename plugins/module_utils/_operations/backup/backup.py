@@ -23,7 +23,16 @@ from ..._state.backups import BRAINS, editing_record
 from . import helper, host_files
 from .archive import SETTINGS, Metadata
 from .helper import GapReport
-from .parts import containers_of, instance_of, parts_on_host, require_named, selected, view_of, writers_by_path
+from .parts import (
+    containers_of,
+    customers_by_part,
+    instance_of,
+    parts_on_host,
+    require_named,
+    selected,
+    view_of,
+    writers_by_path,
+)
 
 
 @dataclass
@@ -95,7 +104,11 @@ def write_backup(session: Session, metadata: Metadata, directory: str, *, with_s
     fleet = containers_of(session)
     on_host = parts_on_host(session, fleet)
     require_named(session, [*on_host.paths, *on_host.missing], "on this host")
-    paths = {part: on_host.paths[part] for part in selected(session, list(on_host.paths))}
+    customers = customers_by_part(session)
+    # A customer's recoveries go with their brains, so that a backup of those is all that the customer has here.
+    named = {record.settings.get("customer") for name, record in session.state.instances.items() if name in host.only}
+    wanted = {*selected(session, list(on_host.paths)), *(part for part in customers if customers[part] in named)}
+    paths = {part: path for part, path in on_host.paths.items() if part in wanted}
     metadata.missing = {part: on_host.missing[part] for part in selected(session, list(on_host.missing))}
     report.errors = [f"{part} is not in the backup: {why}" for part, why in metadata.missing.items()]
     names = {part: name for part in paths if (name := instance_of(part))}
@@ -123,6 +136,7 @@ def write_backup(session: Session, metadata: Metadata, directory: str, *, with_s
         return report
     metadata.images = {name: container.spec.image for name, container in live.items()}
     metadata.instances = host_files.saved_instances(session, names.values(), credentials=metadata.secrets)
+    metadata.customers = {part: name for part, name in customers.items() if part in paths}
     writers = writers_by_path(fleet)
     parts = {part: (source, source in writers) for part, source in paths.items()}
     image = helper.helper_image(session, fleet)

@@ -21,7 +21,7 @@ from ..._state.records import InstanceRecord
 from ..._state.swaps import STOPPING, SwapRecord
 from .archive import Archive
 from .helper import unpack_archive
-from .parts import instance_of
+from .parts import CUSTOMER_RECOVERIES, instance_of
 
 # In the journal: the first start on the restored data is still to come.
 NOT_STARTED = "restored, not started"
@@ -57,6 +57,8 @@ class Exchange:
 
     def begin(self) -> None:
         self.session.save_swap(self.swap_record)
+        if self.part.startswith(CUSTOMER_RECOVERIES):
+            make_directory(self.path.parent, self.session.layout.account, 0o700)
         make_directory(self.staging, self.session.layout.account, 0o700)
 
     def stop(self) -> None:

@@ -15,11 +15,14 @@ from ..._docker.spec import Container
 from ..._files.disk import Disk, Location
 from ..._session.session import Session
 from ..._settings.contract import MEMORY, PRICING_MOUNT, RECOVERIES_MOUNT
-from .archive import Metadata
+from .archive import SETTINGS, Metadata
 
 BRAIN = "brain/"
-# Every brain mounts these.
+# Followed by the name of the customer's folder.
+CUSTOMER_RECOVERIES = "customer-recoveries/"
+# The operator's brains all mount these.
 COMMON = ("pricing", "recoveries")
+_CUSTOMER_FOLDER = re.compile(r"\w[\w-]*(\.\w+)?", re.ASCII)
 # No instance name has a dot, and every snapshot's name has.
 INSTANCE_NAME = re.compile(r"\w[\w-]*", re.ASCII)
 
@@ -29,9 +32,25 @@ def instance_of(part: str) -> str | None:
     return part.removeprefix(BRAIN) if part.startswith(BRAIN) or part == MEMORY else None
 
 
+def owner_of_secret(entry_name: str) -> str:
+    """The part of the brain that an entry such as settings/root/secrets/<name>.env would belong to, if any."""
+    if not entry_name.startswith(secrets := f"{SETTINGS}/root/secrets/"):
+        return ""
+    return BRAIN + entry_name.removeprefix(secrets).removeprefix("keys/").partition("/")[0].removesuffix(".env")
+
+
 def customer_of(metadata: Metadata, part: str) -> str:
     saved = metadata.instances.get(instance_of(part) or "")
-    return str(saved.settings.get("customer") or "") if saved else ""
+    return str(saved.settings.get("customer") or "") if saved else metadata.customers.get(part, "")
+
+
+def customers_by_part(session: Session) -> dict[str, str]:
+    """The parts that hold customers' recoveries. A folder that no brain's settings explain is its customer's name."""
+    layout = session.layout
+    declared = (record.settings.get("customer") for record in session.state.instances.values())
+    names = {layout.customer_directory(name).name: name for name in declared if name}
+    folders = sorted(path.parent.name for path in layout.customers.glob("*/recoveries"))
+    return {CUSTOMER_RECOVERIES + each: names.get(each, each) for each in folders if _CUSTOMER_FOLDER.fullmatch(each)}
 
 
 @dataclass(frozen=True)
@@ -65,7 +84,9 @@ def path_of(session: Session, fleet: Fleet, part: str) -> Path:
     Raises `BrainError` where that is a Docker volume, or a link whose target is away.
     """
     layout, name = session.layout, instance_of(part)
-    if name is None:
+    if part.startswith(CUSTOMER_RECOVERIES):
+        path = layout.customers / part.removeprefix(CUSTOMER_RECOVERIES) / "recoveries"
+    elif name is None:
         path = layout.pricing if part == "pricing" else layout.recoveries
     else:
         target = session.host.contract.data_mount(name)
@@ -84,7 +105,7 @@ def parts_on_host(session: Session, fleet: Fleet) -> HostParts:
     names = {path.name for path in session.layout.brain_data.glob("*") if INSTANCE_NAME.fullmatch(path.name)}
     names.update(fleet.containers, filter(INSTANCE_NAME.fullmatch, session.unfinished))
     found, mounted = HostParts(), mounted_directories(session.engine, fleet)
-    for part in (*(BRAIN + name for name in sorted(names - {MEMORY})), MEMORY, *COMMON):
+    for part in (*(BRAIN + name for name in sorted(names - {MEMORY})), MEMORY, *COMMON, *customers_by_part(session)):
         name = instance_of(part) or ""
         live = fleet.containers.get(name)
         try:

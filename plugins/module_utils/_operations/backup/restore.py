@@ -7,11 +7,11 @@ import socket
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..._base.clock import unique_stamp
+from ..._base.clock import now, unique_stamp
 from ..._base.errors import BrainError, Fault, Refused
 from ..._base.redact import one_line
 from ..._base.text import name_some, readable_size, table
@@ -25,17 +25,21 @@ from ..._session.report import DEFERRED, DONE, Report
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.host import Host
+from ..._state.offboarding import departed_brains
 from . import host_files
-from .archive import Archive, Metadata, verify
+from .archive import SETTINGS, Archive, Metadata, verify
 from .backup import host_id
 from .exchange import Exchange, exchange_all
 from .helper import helper_image, report_gaps
 from .parts import (
     COMMON,
+    CUSTOMER_RECOVERIES,
     containers_of,
+    customer_of,
     duplicates,
     has_data,
     instance_of,
+    owner_of_secret,
     path_of,
     require_named,
     selected,
@@ -178,8 +182,9 @@ def _was_taken_here(session: Session, archive: Archive, label: str) -> bool:
 def _plan(session: Session, archive: Archive, obstacles: Mapping[str, str], *, replace_settings: bool) -> _Plan:
     """`obstacles` are the missions and holds that keep containers from being stopped, by instance name."""
     report = RestoreReport(session.request.check, source=archive.metadata.description)
+    archive = _without_offboarded(session, archive, report)
     exchanges = _plan_exchanges(session, archive, obstacles, report)
-    files = _plan_files(session, archive, report, replace=replace_settings)
+    files = _plan_files(session, archive, report, replace_settings=replace_settings)
     parts = {each.part for each in exchanges}
     gaps = report_gaps([gap for gap in archive.gaps if part_of(gap.name)[0] in parts])
     lacking = [f"{part} is not in it: {why}" for part, why in archive.metadata.missing.items()]
@@ -189,6 +194,35 @@ def _plan(session: Session, archive: Archive, obstacles: Mapping[str, str], *, r
     if archive.metadata.host_id != host_id(session) or not session.layout.env_file.exists():
         report.warnings += _who_needs_new_secrets(session, archive.metadata)
     return _Plan(report, exchanges, files)
+
+
+def _without_offboarded(session: Session, archive: Archive, report: RestoreReport) -> Archive:
+    """Leave out the data and secrets of customers who were offboarded since, unless brain_only names their brains."""
+    offboarded, metadata = session.state.features.offboarded, archive.metadata
+    departed = departed_brains(offboarded)
+    gone = {}
+    for part in archive.sizes if not session.host.only else ():
+        name = instance_of(part) or ""
+        # A brain whose settings the archive lacks is known by its name alone.
+        customer = customer_of(metadata, part) if name in metadata.instances or not name else departed.get(name, "")
+        if customer in offboarded and metadata.taken <= (offboarded[customer].finished or now()):
+            gone[part] = customer
+            how = session.request.phrase(f"-e brain_only={name}", f"naming {name}")
+            report.parts[part] = (
+                KEPT,
+                f"left out, since {customer} was offboarded" + (name and f"; {how} restores it"),
+            )
+    names = {instance_of(part) for part in gone}
+    return replace(
+        archive,
+        metadata=replace(
+            metadata, instances={key: each for key, each in metadata.instances.items() if key not in names}
+        ),
+        sizes={part: size for part, size in archive.sizes.items() if part not in gone},
+        settings={
+            key: each for key, each in archive.settings.items() if owner_of_secret(f"{SETTINGS}/{key}") not in gone
+        },
+    )
 
 
 def _who_needs_new_secrets(session: Session, metadata: Metadata) -> list[str]:
@@ -237,7 +271,9 @@ def _plan_exchanges(
     session: Session, archive: Archive, obstacles: Mapping[str, str], report: RestoreReport
 ) -> list[Exchange]:
     fleet = containers_of(session)
-    parts = [part for part in archive.sizes if instance_of(part) or part in COMMON]
+    parts = [
+        part for part in archive.sizes if instance_of(part) or part in COMMON or part.startswith(CUSTOMER_RECOVERIES)
+    ]
     require_named(session, parts, "in this backup")
     parts, writers, stamp = selected(session, parts), writers_by_path(fleet), unique_stamp()
     image = helper_image(session, fleet) if parts else ""
@@ -245,7 +281,7 @@ def _plan_exchanges(
     holds.update({instance.name: instance.hold for instance in session.host.instances})
     exchanges: list[Exchange] = []
     faults, paths = [], {}
-    for part in sorted(parts, key=lambda part: part in COMMON):
+    for part in sorted(parts, key=lambda part: not instance_of(part)):
         try:
             paths[part] = path_of(session, fleet, part)
         except BrainError as error:
@@ -319,13 +355,15 @@ def _size_on_disk(directory: Path) -> int:
     return total
 
 
-def _plan_files(session: Session, archive: Archive, report: RestoreReport, *, replace: bool) -> dict[Path, bytes]:
+def _plan_files(
+    session: Session, archive: Archive, report: RestoreReport, *, replace_settings: bool
+) -> dict[Path, bytes]:
     """A file that is here already may hold a key that replaced a leaked one, so it stays unless the user says."""
     if session.host.only:
         return {}
     files = host_files.plan_files(session, archive)
     for path in list(files):
-        if path.exists() and not replace:
+        if path.exists() and not replace_settings:
             del files[path]
             switch = session.request.phrase("-e brain_restore_replace_settings=true", "--replace-settings")
             report.parts[str(path)] = (KEPT, f"differs from the backup; {switch} replaces it")

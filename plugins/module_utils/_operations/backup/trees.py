@@ -20,7 +20,7 @@ from ..._base.errors import BrainError
 from ..._files.atomic import give, make_directory, write_file
 from ..._files.layout import Account
 from .archive import SETTINGS, Archive, Gap, Metadata, parse_metadata
-from .parts import BRAIN, COMMON
+from .parts import BRAIN, COMMON, owner_of_secret
 from .worker import (
     CHECKSUM,
     CHUNK,
@@ -37,7 +37,6 @@ from .worker import (
 ENTRIES = "backup.entries"
 # The tree with all that belongs to no single brain or customer. For a companion system it is the only one.
 HOST = "host"
-_SECRETS = f"{SETTINGS}/root/secrets/"
 
 
 def trees_of(archive: Archive) -> list[str]:
@@ -49,10 +48,9 @@ def trees_of(archive: Archive) -> list[str]:
 def _tree_of(archive: Archive, name: str) -> str:
     if archive.metadata.system:
         return HOST
-    if name.startswith(_SECRETS):
-        # A brain's own secrets go with its data, so that forgetting the brain forgets them too.
-        owner = BRAIN + name.removeprefix(_SECRETS).removeprefix("keys/").partition("/")[0].removesuffix(".env")
-        return owner if owner in archive.sizes else HOST
+    # A brain's own secrets go with its data, so that forgetting the brain forgets them too.
+    if (owner := owner_of_secret(name)) in archive.sizes:
+        return owner
     part = part_of(name)[0]
     return HOST if part in (SETTINGS, *COMMON) else part
 
@@ -81,7 +79,9 @@ def _metadata_for(archive: Archive, tree: str) -> Metadata:
     name = tree.removeprefix(BRAIN)
     instances = {key: saved for key, saved in metadata.instances.items() if key == name and tree != HOST}
     images = {key: image for key, image in metadata.images.items() if key == name and tree != HOST}
-    return replace(metadata, instances=instances, images=images, missing=metadata.missing if tree == HOST else {})
+    customers = {part: customer for part, customer in metadata.customers.items() if part == tree}
+    missing = metadata.missing if tree == HOST else {}
+    return replace(metadata, instances=instances, images=images, customers=customers, missing=missing)
 
 
 def _write_entry(archive: int, entry: tarfile.TarInfo, place: Path, account: Account) -> None:
@@ -118,6 +118,7 @@ def _archive_bytes(places: list[Path], *, with_settings: bool) -> Iterator[bytes
     for other in others:
         metadata.instances.update(other.instances)
         metadata.images.update(other.images)
+        metadata.customers.update(other.customers)
     yield small_entry(METADATA, metadata.to_json().encode())
     for place in places:
         with (place / ENTRIES).open() as entries:

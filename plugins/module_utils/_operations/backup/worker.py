@@ -367,7 +367,7 @@ def members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
 def part_of(name: str) -> tuple[str, str]:
     """The part that an entry belongs to, and its path within that."""
     words = name.split("/")
-    depth = 2 if words[0] == "brain" else 1
+    depth = 2 if words[0] in ("brain", "customer-recoveries") else 1
     return "/".join(words[:depth]), "/".join(words[depth:])
 
 

@@ -40,6 +40,7 @@ def diagnose(name: str, evidence: Evidence, addresses: Mapping[str, list[str]]) 
         name,
         container=_container_state(evidence),
         robot_id=spec.env.get("ROBOT_ID", ""),
+        restarts=evidence.live.restart_count,
         commits=commits_of(spec.labels),
     )
     _check_container(row, evidence)

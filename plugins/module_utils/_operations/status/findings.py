@@ -7,6 +7,10 @@ from .report import Finding
 
 _RECREATE = "run site with -e brain_only=<name>"
 _RAISE_TIMEOUT = "raise its stop_timeout, or lower observability.shutdown_budget_s"
+_NO_ROOM = (
+    "snapshots, archives or images have piled up, or the data has grown",
+    "run brainctl clean, which lists what takes the space",
+)
 
 CATALOGUE = {
     "missing": (BROKEN, "it has no container", "it was never deployed, or its container was removed", "run site"),
@@ -178,6 +182,20 @@ CATALOGUE = {
         "its brains could not be probed ({why})",
         "Docker is down, or the host was never set up",
         "start Docker, or run site",
+    ),
+    "disk_low": (ALIVE, "the disk of {path} is filling up, and has {free} free", *_NO_ROOM),
+    "disk_full": (DEGRADED, "the disk of {path} has only {free} free, so deploys and writes may fail", *_NO_ROOM),
+    "backup_failed": (
+        DEGRADED,
+        "the latest backup of {system} failed ({why})",
+        "the repository is unreachable or locked, its password changed, or some data could not be read",
+        "fix that, and run brainctl backup --scheduled",
+    ),
+    "proof_failed": (
+        DEGRADED,
+        "the newest backup of {system} could not be restored in a test ({why})",
+        "the repository is damaged or unreachable, or the backup was incomplete",
+        "run restic check, and then brainctl backup --scheduled",
     ),
     "state_unreadable": (
         DEGRADED,

@@ -11,6 +11,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from ..._base.text import name_some, table
+from ..._session.missions import BUSY
 from ..._session.report import Report
 from ..._settings.status import ALIVE, VERDICTS
 
@@ -20,6 +21,10 @@ THE_HOST = "this host"
 
 def worst(verdicts: Iterable[str]) -> str:
     return max(verdicts, key=VERDICTS.index, default=ALIVE)
+
+
+def now_in_iso() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 def unreadable(why: object) -> str:
@@ -53,6 +58,21 @@ class BrainStatus:
     stale: list[str] | None = None
     credentials: str = ""
     last_stop: str = ""
+    customer: str = ""
+    # busy, idle or unknown, and for a busy brain since when, if that is known.
+    mission: str = ""
+    busy_since: str = ""
+    # Who holds it, since when and why.
+    held: str = ""
+    # Where its robot has to post its spend and events. Empty if the robot can reach no address.
+    callback: str = ""
+    restarts: int = 0
+    # The journal's word for how the latest deploy ended, and its time.
+    last_deploy: str = ""
+    last_deploy_time: str = ""
+    last_backup: str = ""
+    # When its identity's oldest key was issued, in seconds since the epoch.
+    key_issued: float | None = None
     # By server: whether the brain says that it is attached, and what it answered just now.
     servers: dict[str, dict[str, Any]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
@@ -68,12 +88,35 @@ class BrainStatus:
 
 
 @dataclass
+class BackupStatus:
+    """The backups of the brains, or of one companion system. A time is empty for what has never happened."""
+
+    last_backup: str
+    last_proof: str
+    # Why the latest backup to the repository, or the latest proof, failed.
+    backup_failure: str
+    proof_failure: str
+
+
+@dataclass
+class DiskStatus:
+    path: str
+    free: int
+    size: int
+
+
+@dataclass
 class HostStatus(Report):
     brains: list[BrainStatus] = field(default_factory=list)
     memory: BrainStatus | None = None
     # About the host itself.
     findings: list[Finding] = field(default_factory=list)
-    time: str = field(default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds"))
+    has_repository: bool = False
+    backups: dict[str, BackupStatus] = field(default_factory=dict)
+    disks: list[DiskStatus] = field(default_factory=list)
+    # When each generated secret was last replaced, in seconds since the epoch, where the host knows.
+    secrets_issued: dict[str, float] = field(default_factory=dict)
+    time: str = field(default_factory=now_in_iso)
     # Whether `lines` gives the JSON document in place of the tables.
     as_json: bool = False
 
@@ -98,6 +141,9 @@ class HostStatus(Report):
             "brains": {brain.name: brain.as_dict() for brain in self.brains},
             "memory": self.memory and self.memory.as_dict(),
             "findings": [asdict(finding) for finding in self.findings],
+            "has_repository": self.has_repository,
+            "backups": {system: asdict(each) for system, each in self.backups.items()},
+            "disks": [asdict(disk) for disk in self.disks],
             "notes": self.notes,
         }
 
@@ -114,7 +160,7 @@ class HostStatus(Report):
         for row in rows:
             if row.log:
                 sections.append([f"Last log lines of {row.name}:", *(f"  | {line}" for line in row.log)])
-        sections.append(_staleness(rows))
+        sections.append([*_missions(rows), *_staleness(rows)])
         lines = [line for section in sections if section for line in ("", *section)][1:]
         return [*lines, ""] if self.notes else lines
 
@@ -165,6 +211,19 @@ def _findings(by_name: dict[str, list[Finding]]) -> list[list[str]]:
         ]
         for finding, names in sorted(sharing.items(), key=lambda item: -VERDICTS.index(item[0].verdict))
     ]
+
+
+def _missions(rows: list[BrainStatus]) -> list[str]:
+    lines = [
+        f"{row.name}: busy with a mission" + (row.busy_since and f" since {row.busy_since}")
+        for row in rows
+        if row.mission == BUSY
+    ]
+    holds: dict[str, list[str]] = defaultdict(list)
+    for row in rows:
+        if row.held:
+            holds[row.held].append(row.name)
+    return lines + [f"{name_some(names)}: {hold}" for hold, names in holds.items()]
 
 
 def _staleness(rows: list[BrainStatus]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,11 +12,12 @@ from ..._deploy.probe import TIMEOUT
 from ..._docker.engine import EngineError
 from ..._docker.spec import Container
 from ..._plan.drift import differences, is_managed
-from ..._plan.https import stored_entries, urls_of
+from ..._plan.https import callback_url, stored_entries, urls_of
 from ..._plan.memory import uses_memory
 from ..._plan.model import Observed, Plan
 from ..._plan.planner import make_plan
 from ..._plan.request import Request
+from ..._session.missions import activities
 from ..._session.observe import observe, resolve_robots
 from ..._session.prerequisites import missing_libraries
 from ..._session.session import Session
@@ -23,6 +25,7 @@ from ..._settings.contract import GATEWAY_NAME, MEMORY
 from ..._settings.host import Host
 from ..._settings.status import BROKEN
 from ..._settings.values import is_ip_address
+from ..._state.holds import load_holds
 from ..._state.journal import Journal
 from ..._state.pins import pin_of
 from ..backup.exchange import NOT_STARTED
@@ -32,6 +35,7 @@ from .evidence import Evidence, Prober
 from .findings import make_finding
 from .log_parser import LogSummary
 from .report import BrainStatus, HostStatus
+from .upkeep import add_upkeep
 
 _LOG_LINES = 8
 
@@ -57,6 +61,7 @@ def survey(
     rows = _probe(session, observed, _names(host, observed, only), plan, timeout)
     status.memory = rows.pop(MEMORY, None)
     status.brains, status.notes = list(rows.values()), _notes(plan)
+    add_upkeep(session, status)
     return status
 
 
@@ -82,7 +87,10 @@ def _probe(
     session: Session, observed: Observed, names: list[str], plan: Plan, timeout: float
 ) -> dict[str, BrainStatus]:
     containers = {name: live for name, live in observed.fleet.containers.items() if name in names}
-    evidence = Prober(session.engine, session.host, observed.fleet, timeout).gather(containers)
+    brains = {name: live for name, live in containers.items() if name != MEMORY}
+    with ThreadPoolExecutor(1) as pool:
+        missions = pool.submit(activities, session.engine, session.host.contract, brains)
+        evidence = Prober(session.engine, session.host, observed.fleet, timeout).gather(containers)
     with suppress(BrainError, OSError):  # Without the journal, a restore looks like a crash.
         _note_restores(evidence, session.journal)
     addresses = _addresses(observed, containers)
@@ -92,6 +100,9 @@ def _probe(
             rows[name] = diagnose(name, evidence[name], addresses)
         else:
             rows[name] = BrainStatus(name, "missing", findings=[make_finding("missing")])
+    for name, activity in missions.result().items():
+        rows[name].mission, rows[name].busy_since = activity.state, activity.since
+    _add_settings(rows, session)
     _add_urls(rows, observed)
     _add_staleness(rows, plan)
     for name in rows.keys() & {*session.unfinished, *session.damaged_swaps}:
@@ -140,6 +151,19 @@ def _addresses(observed: Observed, containers: Mapping[str, Container]) -> dict[
     return {**observed.addresses, **resolve_robots(others, observed.tailnet)}
 
 
+def _add_settings(rows: Mapping[str, BrainStatus], session: Session) -> None:
+    """The customer and the holds. The inventory's word comes before what the host remembers."""
+    settings = {name: record.settings for name, record in session.state.instances.items()}
+    settings.update({each.name: {"customer": each.customer, "hold": each.hold} for each in session.host.present})
+    holds = load_holds(session.layout)
+    for name, row in rows.items():
+        row.customer = str(settings.get(name, {}).get("customer") or "")
+        if hold := holds.on(name):
+            row.held = f"{hold} (since {hold.since})" if hold.since else str(hold)
+        elif settings.get(name, {}).get("hold"):
+            row.held = "held by its settings (hold: true)"
+
+
 def _add_urls(rows: Mapping[str, BrainStatus], observed: Observed) -> None:
     entries, tailnet = stored_entries(observed.state.serve), observed.tailnet
     specs = {name: live.spec for name, live in observed.fleet.containers.items() if name in rows}
@@ -149,6 +173,7 @@ def _add_urls(rows: Mapping[str, BrainStatus], observed: Observed) -> None:
     served = {name for name, _ in entries.values()}
     for name, url in urls.items():
         rows[name].url = url
+        rows[name].callback = "" if name == MEMORY else callback_url(specs[name], url)
         if tailnet and name in served and url == direct[name]:
             rows[name].findings.append(make_finding("https_missing"))
 
@@ -175,7 +200,7 @@ def _notes(plan: Plan) -> list[str]:
     state = plan.observed.state
     pinned = [f"{name}: pinned, {pin.why}" for name in state.instances if (pin := pin_of(state, name))]
     return [
-        *plan.notes.lines(),
+        *plan.standing_notes.lines(),
         *pinned,
         *(f"site would refuse to run: {fault}" for fault in dict.fromkeys(plan.faults)),
     ]

@@ -6,10 +6,12 @@ The backup goes to the host's restic repository if `site` has set one up, and ot
 from __future__ import annotations
 
 import argparse
+from functools import partial
 
 from ....module_utils._base.errors import BrainError, Fault, Refused
 from ....module_utils._operations.backup.backup import back_up
 from ....module_utils._operations.backup.repository import Repository, stored_repository
+from ....module_utils._operations.companions.systems import back_up_installed, installed
 from ....module_utils._session.report import Report
 from ....module_utils._state.backups import BRAINS
 from ..invocation import Invocation, require_known
@@ -53,7 +55,11 @@ def run(call: Invocation) -> int:
 
 def _run_scheduled(call: Invocation, repository: Repository) -> int:
     """One system's failure does not keep the others from being saved."""
+    host, request = call.host(), call.request()
     jobs = {BRAINS: repository.save_brains}
+    for system in installed(host):
+        write = partial(back_up_installed, host, request, system, label=repository.label)
+        jobs[system] = partial(repository.save, system, write)
     total, lines = Report(), []
     for save in jobs.values():
         try:

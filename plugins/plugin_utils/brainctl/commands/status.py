@@ -8,7 +8,8 @@ from __future__ import annotations
 import argparse
 from contextlib import suppress
 
-from ....module_utils._base.errors import BrainError, Refused
+from ....module_utils._base.errors import BrainError, Fault, Refused
+from ....module_utils._operations.status.metrics import metrics_text
 from ....module_utils._operations.status.survey import survey
 from ....module_utils._settings.fields import Invalid
 from ....module_utils._settings.host import Host
@@ -23,6 +24,7 @@ from ..parsers import add_json
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="only these brains")
     parser.add_argument("--timeout", type=_seconds, default=3.0, metavar="S", help="seconds for a probe (default 3)")
+    parser.add_argument("--prometheus", action="store_true", help="print metrics, and exit 0 whatever the verdict")
     add_json(parser)
 
 
@@ -34,8 +36,13 @@ def _seconds(word: str) -> float:
 
 
 def run(call: Invocation) -> int:
-    names = call.args.names
-    found = survey(_stored_host(call), only=names, timeout=call.args.timeout)
+    if call.args.prometheus and call.args.json:
+        raise Refused([Fault("", "", "give --prometheus or --json, not both")])
+    host = _stored_host(call)
+    found = survey(host, only=call.args.names, timeout=call.args.timeout)
+    if call.args.prometheus:
+        print(metrics_text(found, host.prefix), end="")
+        return DONE
     status = {"degraded": DEGRADED, "broken": BROKEN}.get(found.verdict, DONE)
     return call.console.result(found.lines(), found.document(), status=FAILED if found.errors else status)
 

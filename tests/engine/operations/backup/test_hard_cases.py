@@ -7,11 +7,16 @@ import threading
 
 import pytest
 
+from ansible_collections.binabik.brain.plugins.module_utils._base.clock import now
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._deploy.guard import Guard
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import helper
 from ansible_collections.binabik.brain.plugins.module_utils._operations.status.survey import survey
+from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._state.offboarding import DepartedBrain, OffboardRecord
+from ansible_collections.binabik.brain.plugins.module_utils._state.records import InstanceRecord
 from tests.support.backups import brain, bring_back, results, starts, take
 from tests.support.brainctl import brainctl
 from tests.support.killing import converge_until
@@ -28,7 +33,7 @@ time.sleep(600)
 
 def test_an_interrupted_deploy_is_saved_as_it_is_and_a_refused_restore_leaves_it(host, new_host, robot):
     settings = {"instances": [brain("a", robot)]}
-    host.converge(**settings)
+    assert not host.converge(**settings).errors
     host.write_rows("a", 5)
     converge_until(host.settings(**settings, image=host.variant(drain=0)), "save_swap", 2)
     host.container("a.next").start()
@@ -94,7 +99,7 @@ def test_a_directory_that_is_away_is_named_and_one_with_two_names_is_saved_once(
     (disk := host.directory / "disk").mkdir()
     (host.shared / "brain").mkdir(parents=True)
     (host.shared / "brain/b").symlink_to(disk)
-    host.converge(**settings)
+    assert not host.converge(**settings).errors
     host.write_rows("a", 5)
     host.container("a").stop()
     host.container("a").rename(f"{host.prefix}a-old")
@@ -168,7 +173,7 @@ def test_status_reports_whatever_is_damaged_or_contradictory(host, robot):
 
 def test_a_restore_ends_no_mission_and_respects_a_hold(host, robot, monkeypatch):
     settings = {"instances": [brain("a", robot), brain("b", robot)], "wait_idle": 0}
-    host.converge(**settings)
+    assert not host.converge(**settings).errors
     archive = take(host).path
     for name in "ab":
         host.write_rows(name, 1)
@@ -187,3 +192,26 @@ def test_a_restore_ends_no_mission_and_respects_a_hold(host, robot, monkeypatch)
     done = bring_back(host, archive, settings={**settings, "interrupt": True})
     assert (results(done)["brain/a"], results(done)["brain/b"], host.rows("a")) == ("restored", "deferred", 0)
     assert any("its mission was ended" in warning for warning in done.warnings)
+
+
+def test_an_offboarded_customer_does_not_come_back_unasked(new_host):
+    with new_host() as old, new_host() as new:
+        for directory in (
+            old.shared / "brain/a",
+            old.shared / "brain/b",
+            old.shared / "customers/acme/recoveries",
+            old.root / "secrets",
+        ):
+            directory.mkdir(parents=True)
+            (directory / "a.env").write_text("OPERATOR_KEY=theirs\n")
+        with Session(parse_host(old.settings()), Request()) as session:
+            session.state.instances["a"] = InstanceRecord(settings={"name": "a", "customer": "acme"})
+            session.save()
+        archive = take(old, secrets=True).path
+        with Session(parse_host(new.settings()), Request()) as session:
+            session.state.features.offboarded["acme"] = OffboardRecord(now(), "ops", {"a": DepartedBrain("rap-1")})
+            session.save()
+        done = bring_back(new, archive)
+        assert results(done) == {"brain/a": "kept", "customer-recoveries/acme": "kept", "brain/b": "restored"}
+        assert [path.parent.name for path in new.directory.rglob("a.env")] == ["b"]
+        assert results(bring_back(new, archive, settings={"only": ["a"]})) == {"brain/a": "restored"}

@@ -38,6 +38,7 @@ def site(new_host, robot, tmp_path_factory):
         settings = {"instances": [brain("a", robot, port=host.spare_port(), customer="Acme, Inc.")], "lock_timeout": 0}
         assert not host.converge(**settings).failed
         host.write_rows("a", 5)
+        (next(host.shared.glob("customers/*/recoveries")) / "plan").write_text("acme's own recovery")
         target = parse_host(host.settings(**settings))
         assert timers.set_up(target, Request(), options, MetricsOptions(), "lab1", opening=True).changed
         assert not timers.set_up(target, Request(), options, MetricsOptions(), "lab1", opening=False).changed
@@ -79,6 +80,7 @@ def test_a_lost_host_comes_back_from_the_repository_and_the_inventory(site, new_
                 assert not bring_back(new, archive, label="lab1").errors
             assert not new.converge(instances=[instance]).failed
             assert (new.rows("a"), new.port("a"), new.env("a")["OPERATOR_KEY"]) == (5, port, key)
+            assert [path.read_text() for path in new.shared.glob("customers/*/recoveries/*")] == ["acme's own recovery"]
             assert (
                 str(site.host.root) in (new.shared / "state" / new.prefix / "journal.jsonl").read_text().splitlines()[0]
             )
@@ -146,4 +148,4 @@ def test_forgetting_a_customer_deletes_their_data_and_keys(site, tmp_path):
     )
     subprocess.run([*command, "restore", left["id"], "--target", tmp_path], env=env, capture_output=True, check=True)
     content = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert b"OPERATOR_KEY" in content and key.encode() not in content and b"SQLite format" not in content
+    assert b"OPERATOR_KEY" in content and key.encode() not in content and b"own recovery" not in content

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import subprocess
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._state.documents imp
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import InstanceRecord
 from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import SwapRecord
 from tests.equipment.standins.tailscale import FakeTailscale, Node
+from tests.support.playbooks import ansible_environment, playbook_command, write_inventory
 from tests.support.sandbox import switched
 from tests.support.waiting import wait_for
 
@@ -207,3 +209,42 @@ def test_the_playbook_prints_json_and_succeeds_by_default(ward):
     printed, _ = json.JSONDecoder().raw_decode(run.output.partition("\nsandbox:\n")[2].lstrip())
     assert printed["brains"]["stopped"]["findings"][0]["code"] == "stopped"
     assert "changed=0" in run.output
+
+
+def test_missions_holds_and_standing_notes_are_shown(ward):
+    ward.host.start_mission("healthy")
+    try:
+        status = status_of(ward.host, ward.settings, ["healthy", "token"])
+    finally:
+        ward.host.finish_mission("healthy")
+    healthy, token = status.brains
+    assert (healthy.mission, token.mission, healthy.last_deploy) == ("busy", "idle", "created")
+    assert healthy.callback == "https://host.example.ts.net/api/agent"
+    text = "\n".join(status.lines())
+    assert f"healthy: busy with a mission since {healthy.busy_since[:4] or 'a time'}" in text
+    assert "token: held by its settings" in text
+    assert healthy.callback in text
+
+
+def test_the_fleet_is_piped_as_json_with_the_host_that_did_not_answer(ward, tmp_path):
+    variables = ward.host.variables(**ward.settings, only=["stopped"], status_directory=tmp_path)
+    inventory = write_inventory(ward.host.directory, variables)
+    dead = {
+        "ansible_host": "127.0.0.1",
+        "ansible_port": ward.host.spare_port(),
+        "brain_status_directory": str(tmp_path),
+    }
+    hosts = json.loads(inventory.read_text())
+    hosts["brain_hosts"]["hosts"]["dead"] = dead
+    inventory.write_text(json.dumps(hosts))
+    (tmp_path / "dead.json").write_text('{"verdict": "alive"}')
+    environ = {**ansible_environment(ward.host.directory), "ANSIBLE_STDOUT_CALLBACK": "binabik.brain.status_json"}
+    command = playbook_command("status", inventory)
+    run = subprocess.run(command, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    assert run.returncode and "BACKUP AGE" in run.stderr, run.stderr
+    fleet = json.loads(run.stdout)
+    assert {name: each["verdict"] for name, each in fleet["hosts"].items()} == {
+        "dead": "unreachable",
+        "sandbox": "broken",
+    }
+    assert json.loads((tmp_path / "dead.json").read_text())["verdict"] == "unreachable"
