@@ -51,7 +51,7 @@ def plan_robot_tokens(plan: Plan, shared: EnvDraft, manifests: Manifests) -> Non
     robot_ids = {instance.name: _robot_id(instance, manifests) for instance in scoped}
     tokens = {robot_id: token for robot_id, token in before.items() if robot_id not in given}
     if plan.request.from_inventory:
-        staying = _robots_that_stay(plan, {(robot_ids.get(each.name), each.customer) for each in scoped})
+        staying = _robots_that_stay(plan, tokens, {(robot_ids.get(each.name), each.customer) for each in scoped})
         tokens = {robot_id: token for robot_id, token in tokens.items() if robot_id in staying}
     for instance in scoped:
         robot_id = robot_ids.get(instance.name)
@@ -65,15 +65,17 @@ def plan_robot_tokens(plan: Plan, shared: EnvDraft, manifests: Manifests) -> Non
         shared.ledger.remove(GENERATED_TOKENS)
 
 
-def _robots_that_stay(plan: Plan, wanted: set[tuple[str | None, str | None]]) -> set[str | None]:
+def _robots_that_stay(
+    plan: Plan, tokens: Mapping[str, str], wanted: set[tuple[str | None, str | None]]
+) -> set[str | None]:
     """The robot ids that keep their token. `wanted` has the robot id and customer of each scoped brain."""
     free = {each.name for each in plan.host.instances if is_free_to_change(plan, each.name, each.hold)}
     left_running, leaving = set(), set()
     for name, live in plan.observed.fleet.containers.items():
-        robot_id, customer = live.spec.env.get("ROBOT_ID"), live.spec.labels.get(CUSTOMER_LABEL)
+        robot_id, customer = live.spec.env.get("ROBOT_ID", ""), live.spec.labels.get(CUSTOMER_LABEL)
         if name not in free:
             left_running.add(robot_id)
-        elif customer and (robot_id, customer) not in wanted:
+        elif customer and (robot_id, customer) not in wanted and tokens.get(robot_id) in live.spec.env.values():
             leaving.add(robot_id)  # Whoever has this robot id next must not have the token that this customer knows.
     return ({robot_id for robot_id, _ in wanted} - leaving) | left_running
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
+from ansible_collections.binabik.brain.plugins.module_utils._deploy.recovery import recover
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
@@ -91,7 +92,8 @@ def test_a_kill_during_the_undo_leaves_no_brain_with_the_token_that_was_given_up
     # The new containers of b and of memory have gone, and that of a still serves.
     converge_until(settings, "remove", 2)
     with Session(parse_host(settings), Request()) as session:
-        assert session.healed == dict.fromkeys(["memory", "a"], "an interrupted deploy was undone")
+        recover(session)
+        assert session.recovered == dict.fromkeys(["memory", "a"], "an interrupted deploy was undone")
     assert host.ids() == ids
     assert_attached(host, "a", "b")
 

@@ -187,3 +187,12 @@ def test_a_customers_brains_on_one_robot_have_the_secrets_that_the_robot_holds_i
         sim.apply(instances=brains[:count], secret_env={"RVC_USAGE_SECRET": "the-hosts"})
     first, twin, apart, later = (sim.env(each["name"])["RVC_USAGE_SECRET"] for each in brains)
     assert first == twin == later != apart
+
+
+def test_a_token_that_a_customer_gives_up_is_replaced_once_for_the_operators_brain_on_that_robot(sim):
+    mine = {"name": "main", "robot": "rap-1", "memory": "scoped"}
+    sim.apply(instances=[ACME, mine])
+    token, after = sim.env("acme")["MEMORY_AUTH_TOKEN"], [{**ACME, "memory": "none"}, mine]
+    sim.apply(instances=after)
+    assert token != sim.env("main")["MEMORY_AUTH_TOKEN"] == all_robot_tokens(sim.env("memory"))["rap-1"]
+    assert not sim.plan(instances=after).files
