@@ -5,7 +5,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: admin_password_hash
 short_description: Make a brain's ADMIN_PASSWORD_HASH from a password
-version_added: 0.1.0
+version_added: 0.2.0
 author: The binabik.brain maintainers (@binabik)
 description:
   - Gives an Argon2id hash with argon2-cffi's default costs. The password stays on the controller.

@@ -7,14 +7,17 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from .._base.errors import Fault
+from .._base.text import name_some
 from .._docker.spec import VOLUME, Binding, Spec
 from .._files.yamlfile import dump_yaml
 from .._settings import contract as fixed
 from .._settings.environment import (
     DERIVED,
+    GENERATED_TOKENS,
     HOST_ONLY_KEYS,
     IGNORED_IN_FILES,
     KEY_PATH,
+    PROVIDER_KEYS,
     RETIRED,
     TENANT_KEYS,
     all_robot_tokens,
@@ -147,6 +150,9 @@ class _Builder:
             host_secrets=self.host_secrets,
             obstacles=self.obstacles,
         )
+        keys = self.host_wide.env.keys() - {*PROVIDER_KEYS, *TENANT_KEYS.values()}
+        if instance.customer and (withheld := sorted(filter(self._is_withheld, keys))):
+            self.plan.standing_notes.add(instance.name, f"does not get the host's {name_some(withheld)}; see `share`.")
         confine(self.plan, instance.name, desired)
         isolate(self.plan, instance, desired, self.host_wide.shared, self.own)
         return desired
@@ -246,6 +252,9 @@ class _Builder:
             source, token = "MEMORY_ROBOT_TOKENS", self.host_wide.tokens.get(robot_id, "")
             if robot_id not in tokens_in(shared.values.get(source, "")):
                 source = ""  # It was generated.
+                earlier = tokens_in(shared.original.values.get(GENERATED_TOKENS, "")).get(robot_id, token)
+                if earlier != token and self.plan.request.from_inventory:
+                    self.reselected.add("env:MEMORY_AUTH_TOKEN")
             if not token and instance.customer and not admin_token:
                 problem = (
                     "is open, so this customer could read everyone's; set brain_memory.auth: token, or memory: none"

@@ -122,9 +122,10 @@ def _refuse_replaced_secrets(plan: Plan, draft: EnvDraft) -> None:
             history.note(slot, fingerprint(state.secret, before[name]), when)
         mark = fingerprint(state.secret, after[name]) if name in after else None
         replaced = state.secret_history.returning(slot, mark) if mark else None
-        # Someone who undoes a hand edit that no container has taken yet brings nothing back.
-        undone = replaced and before.get(name) == after[name] and _is_in_use(plan, after[name])
-        if replaced and not (undone or key in requested or key in plan.host.overwrite or plan.request.emergency):
+        by_hand = replaced and before.get(name) == after[name]
+        # Undoing a hand edit that no container has taken yet brings nothing back. No hand edit holds up an emergency.
+        tolerated = by_hand and (plan.request.emergency or _is_in_use(plan, after[name]))
+        if replaced and not (tolerated or key in requested or key in plan.host.overwrite):
             source = "the inventory" if draft.ledger.is_declared(key) else str(draft.path)
             allow = plan.request.phrase(f"-e brain_overwrite={key}", f"--overwrite {key}")
             problem = (

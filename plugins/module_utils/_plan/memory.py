@@ -89,13 +89,20 @@ def desired_memory(plan: Plan, shared: EnvDraft) -> DesiredContainer:
 
 def _judge_robot_tokens(plan: Plan, desired: DesiredContainer, shared: EnvDraft, accepted: dict[str, str]) -> None:
     """A newly generated token can wait for a brain that needs it. A revoked one has to stop working now."""
-    wanted, secret = all_robot_tokens(shared.values), plan.observed.state.secret
-    dropped = set(accepted.values()) - set(wanted.values())
-    replaced = (each for token in dropped for each in plan.secret_history.replaced.get(fingerprint(secret, token), ()))
-    if any(GENERATED_TOKENS in replacement.slot for replacement in replaced) and plan.request.from_inventory:
-        desired.reselected.add("env:MEMORY_ROBOT_TOKENS")
-    elif tokens_in(shared.values.get("MEMORY_ROBOT_TOKENS", "")).items() <= accepted.items() <= wanted.items():
-        desired.unasked.add("env:MEMORY_ROBOT_TOKENS")
+    wanted, aspect = all_robot_tokens(shared.values), "env:MEMORY_ROBOT_TOKENS"
+    dropped = {robot_id: token for robot_id, token in accepted.items() if token not in wanted.values()}
+    history, secret = plan.secret_history, plan.observed.state.secret
+    # The history covers a revocation by an earlier run that did not get as far as memory.
+    is_revoked = (dropped and GENERATED_TOKENS in shared.ledger.changes) or any(
+        replacement.slot.endswith(f"{GENERATED_TOKENS} of {robot_id}")
+        for robot_id in dropped.keys() - wanted.keys()
+        for replacement in history.replaced.get(fingerprint(secret, dropped[robot_id]), ())
+    )
+    given = tokens_in(shared.values.get("MEMORY_ROBOT_TOKENS", ""))
+    if is_revoked and plan.request.from_inventory:
+        desired.reselected.add(aspect)
+    elif given.items() <= accepted.items() and accepted.keys() <= wanted.keys():
+        desired.unasked.add(aspect)
 
 
 def plan_memory(plan: Plan, shared: EnvDraft) -> ContainerStep | None:

@@ -196,3 +196,12 @@ def test_a_token_that_a_customer_gives_up_is_replaced_once_for_the_operators_bra
     sim.apply(instances=after)
     assert token != sim.env("main")["MEMORY_AUTH_TOKEN"] == all_robot_tokens(sim.env("memory"))["rap-1"]
     assert not sim.plan(instances=after).files
+
+
+def test_a_hand_edit_of_a_generated_token_restarts_nobody(sim):
+    settings = {"instances": [ACME], "secret_env": {"MEMORY_ROBOT_TOKENS": "other:given", "OPENAI_API_KEY": "k"}}
+    assert "does not get the host's OPENAI_API_KEY" in remarks(sim.apply(**settings))
+    sim.write("brain.env", (sim.root / "brain.env").read_text().replace(sim.env("acme")["MEMORY_AUTH_TOKEN"], "typed"))
+    for _ in range(2):
+        assert not changes(sim.apply(**settings))
+    assert changes(sim.apply(**settings, only="acme")).keys() == {"memory", "acme"}
