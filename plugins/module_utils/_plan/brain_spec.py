@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from .._base.errors import Fault
@@ -61,6 +61,10 @@ def _exists(plan: Plan, path: Path) -> bool:
         return True  # In a directory that only root can enter. The engine will refuse it if it is missing.
 
 
+def _aspects_of(variables: Iterable[str]) -> set[str]:
+    return {f"env:{key}" for key in variables}
+
+
 class DesiredBrains:
     """Builds each brain's desired container from what all brains on the host share."""
 
@@ -96,18 +100,11 @@ class _Builder:
         self.env = {**from_host, **own_env}
         if self.env.get("BINABIK_SECRETS_BACKEND") == "":
             del self.env["BINABIK_SECRETS_BACKEND"]  # A brain takes it unset, and exits on a blank.
-        self.external_aspects = {f"env:{key}" for key in host_wide.hand_written - own_env.keys() - DERIVED.keys()} | {
-            "image"
-        }
+        typed_in_host_file = host_wide.hand_written - own_env.keys() - DERIVED.keys()
+        self.external_aspects = {"image", *_aspects_of(typed_in_host_file)}
         self.reselected: set[str] = set()
-        self.unasked: set[str] = set()
-        by_hand = {f"env:{key}" for key in own_values if not own.ledger.is_declared(key)}
-        self.external_aspects |= by_hand
-        if self._unchanged("secrets_file"):
-            self.unasked |= by_hand
-        else:
-            self.reselected |= by_hand | {f"env:{key}" for key in self.live.spec.env} if self.live else set()
-        self.unasked.update(f"env:{key}" for key in RETIRED)
+        self.unasked = _aspects_of(RETIRED)
+        self._judge_secrets_file(own_values)
         self._follows(["limits"], "limits")
         self.hosts: dict[str, str] = {}
         self.mounts: list[Mount] = []
@@ -117,6 +114,14 @@ class _Builder:
         self.address: str | None = None
         self.faults: list[Fault] = []
         self.obstacles: list[Fault] = []
+
+    def _judge_secrets_file(self, keys: Collection[str]) -> None:
+        """What people type into the file restarts nobody, unless the inventory has just pointed the brain at it."""
+        ledger = self.own.ledger
+        self.external_aspects |= _aspects_of(key for key in keys if not ledger.is_declared(key))
+        self.unasked |= _aspects_of(key for key in keys if ledger.owner(key) is None)
+        if self.live and not self._unchanged("secrets_file"):
+            self.reselected |= _aspects_of([*keys, *self.live.spec.env])
 
     def build(self, port: int) -> DesiredContainer | None:
         instance, layout = self.instance, self.layout
@@ -179,8 +184,7 @@ class _Builder:
             self._follows(["env:ROBOT_ID", "label:brain.robot_id"], "robot_id", "memory")
         if not instance.robot and not manifest.declared and self._unchanged("manifest", "robot", "robot_id"):
             from_robot = ("env:ROBOT_HOST", "env:ROBOT_ID", "label:brain.robot", "label:brain.robot_id")
-            live = self.plan.observed.fleet.containers.get(instance.name)
-            if live and live.spec.env.get("ROBOT_HOST") != self.env["ROBOT_HOST"]:
+            if self.live and self.live.spec.env.get("ROBOT_HOST") != self.env["ROBOT_HOST"]:
                 self.external_aspects.update(f"host:{name}" for name in self.hosts)
             self.external_aspects.update(from_robot)
         if instance.servers:
@@ -195,9 +199,9 @@ class _Builder:
         words, switches = merged_override_words(instance, contract, self.env), reasoner_variables(instance, contract)
         self.env.pop("RVC_OVERRIDES", None)
         self.env.update({"RVC_OVERRIDES": contract.overrides_separator.join(words)} if words else {}, **switches)
-        self.external_aspects -= {aspect, *(f"env:{key}" for key in switches)}
+        self.external_aspects -= {aspect, *_aspects_of(switches)}
         # The rest of a difference comes from an env file, or from how an earlier release spelt the same settings.
-        self._follows([aspect, *(f"env:{key}" for key in switches)], *OVERRIDE_SETTINGS)
+        self._follows([aspect, *_aspects_of(switches)], *OVERRIDE_SETTINGS)
         running = self.live.spec.env.get("RVC_OVERRIDES", "") if self.live else ""
         if not self.record.adopted and not all(word in running for word in override_words(instance, contract)):
             self.reselected.add(aspect)
@@ -218,7 +222,7 @@ class _Builder:
         if is_ip_address(robot) or robot.lower() == "localhost":
             # A container's own hosts file always starts with localhost, so that name cannot be mapped.
             return fixed.GATEWAY_NAME
-        live = self.plan.observed.fleet.containers.get(self.instance.name)
+        live = self.live
         last = live.spec.hosts.get(robot) if live else None
         found = self.plan.observed.addresses.get(robot, [])
         found = ["host-gateway" if address.startswith("127.") else address for address in found]
@@ -236,7 +240,7 @@ class _Builder:
         return robot
 
     def _add_memory(self, robot_id: str) -> None:
-        instance, shared = self.instance, self.host_wide.shared
+        instance = self.instance
         if instance.memory == "none":
             for key in TENANT_KEYS.values():
                 self.env.pop(key, None)
@@ -246,6 +250,10 @@ class _Builder:
                 self.env[key] = value
                 self.external_aspects.discard(f"env:{key}")
         self.env["MEMORY_URL"] = f"http://{fixed.GATEWAY_NAME}:{self.plan.host.memory.port}/sse"
+        self._add_memory_token(robot_id)
+
+    def _add_memory_token(self, robot_id: str) -> None:
+        instance, shared = self.instance, self.host_wide.shared
         admin_token = shared.values.get("MEMORY_TOKEN", "")
         source, token = ("MEMORY_TOKEN", admin_token)
         if instance.memory == "scoped":

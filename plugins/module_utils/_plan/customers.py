@@ -82,7 +82,8 @@ def _robots_that_stay(
 
 def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvDraft, manifests: Manifests) -> None:
     """Generate the secrets that a customer's brain must not have in common with the host."""
-    if _has_new_owner(plan, instance) and _earlier_customer(plan, instance.name):
+    changes_hands = _has_new_owner(plan, instance) and is_free_to_change(plan, instance.name, instance.hold)
+    if changes_hands and _earlier_customer(plan, instance.name):
         revoke_own_secrets(own)
     if not instance.customer or not own.readable:
         return
@@ -180,8 +181,6 @@ def _keep_old_container(
     for key, value in from_host.items():
         if live_env.get(key) == value and not own.ledger.is_declared(key) and key not in instance.env:
             aspects.update([f"env:{key}", f"mount:{value}"] if key == KEY_PATH else [f"env:{key}"])
-        elif shared.ledger.is_declared(key) and own.ledger.owner(key) == GENERATED:
-            desired.unasked.discard(f"env:{key}")  # It holds a value of the host's that the inventory has replaced.
     desired.unasked |= aspects
     desired.isolating |= aspects
 

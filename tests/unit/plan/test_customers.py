@@ -205,3 +205,13 @@ def test_a_hand_edit_of_a_generated_token_restarts_nobody(sim):
     for _ in range(2):
         assert not changes(sim.apply(**settings))
     assert changes(sim.apply(**settings, only="acme")).keys() == {"memory", "acme"}
+
+
+def test_a_key_that_the_inventory_gives_up_is_replaced_in_the_running_brain(sim):
+    sim.apply(instances=[ACME], instance_secrets={"acme": {"OPERATOR_KEY": "k" * 16}})
+    assert changes(sim.apply(instances=[ACME])) == {"acme": "recreate"}
+
+
+def test_a_held_brain_keeps_its_keys_until_it_really_changes_hands(sim):
+    sim.apply(instances=[BOLT])
+    assert not sim.plan(instances=[{**BOLT, "customer": "acme", "hold": True}]).files
