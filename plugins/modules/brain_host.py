@@ -48,9 +48,7 @@ from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import REPORT_LACKS, Options, option
 from ..module_utils._ansible.results import result_of
-from ..module_utils._deploy.converge import converge
 from ..module_utils._operations.install.stamp import installed_stamp
-from ..module_utils._session.prerequisites import layout_of
 from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
@@ -74,6 +72,10 @@ OPTIONS = Options(
 
 
 def _converge(call: Call) -> dict[str, Any]:
+    # The controller imports this file for its OPTIONS, and does not need the engine.
+    from ..module_utils._deploy.converge import converge
+    from ..module_utils._session.prerequisites import layout_of
+
     params = call.params
     request = replace(
         call.request,

@@ -5,11 +5,12 @@ from __future__ import annotations
 import gc
 import getpass
 import hashlib
+import json
 import os
 import secrets
 import socket
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -24,16 +25,21 @@ from ..module_utils._ansible.options import Options
 from ..module_utils._ansible.results import failure
 from ..module_utils._ansible.sealing import KEY_VARIABLE, seal
 from ..module_utils._base.errors import BrainError
+from ..module_utils._operations.install.stamp import digest_of
 from ..module_utils._settings.fields import Setting, read_options, settings_of
 from ..module_utils._settings.host import Host
 from ..module_utils._settings.validate import parse_host
 from ..module_utils._settings.variables import RunOptions
+from ..modules.brain_installed import REQUEST_VARIABLE
 from ._checkout import describe_checkout
 from ._output import Progress, show
 from ._variables import from_json, plain, playbooks_in_run
+from .brainctl import bundle
 
 T = TypeVar("T")
 _NO_INTERPRETER = 127
+# A worker serves one task, during which the files stay as they are.
+sources = cache(bundle.sources)
 
 
 class ModuleAction(ActionBase):
@@ -127,10 +133,13 @@ class ModuleAction(ActionBase):
             self._connection.set_option("pipelining", True)
         # Where there is a file all the same, its secrets are encrypted, and the key goes by the command line.
         key = "" if self._is_pipelining_enabled("new") else secrets.token_hex(32)
-        environment = self._task.environment
         if sealed:
             arguments = {**arguments, "sealed": seal(sealed, key)}
-            self._task.environment = [*(environment or ()), {KEY_VARIABLE: key}] if key else environment
+        return self._run_module(module, arguments, {KEY_VARIABLE: key} if key and sealed else {})
+
+    def _run_module(self, module: str, arguments: dict[str, Any], variables: dict[str, str]) -> dict[str, Any]:
+        environment = self._task.environment
+        self._task.environment = [*(environment or ()), variables]
         try:
             result: dict[str, Any] = self._execute_module(
                 f"binabik.brain.{module}", arguments, task_vars=self.task_vars
@@ -170,6 +179,7 @@ class HostAction(ModuleAction):
     """For a module that works on a brain host. It validates the host's settings before it connects."""
 
     host: Host
+    _may_be_installed = True
 
     def read_arguments(self) -> None:
         super().read_arguments()
@@ -188,6 +198,22 @@ class HostAction(ModuleAction):
             reason = "Python is missing"
             return {"failed": True, "msg": f"this host is not prepared: {reason}", "lacks": {"host": [reason]}}
         return result
+
+    def _run_module(self, module: str, arguments: dict[str, Any], variables: dict[str, str]) -> dict[str, Any]:
+        """Try the host's installed copy first."""
+        if self._may_be_installed and f"plugins/modules/{module}.py" in sources() and module != "brain_commands":
+            request = {
+                "library": f"{self.host.shared}/brainctl/{self.host.prefix}/lib-{digest_of(sources())}",
+                "user": self.host.user,
+                "module": module,
+                "options": list(arguments),
+                "reads_only": self._task.check_mode or module.endswith("_info"),
+            }
+            located = {**variables, REQUEST_VARIABLE: json.dumps(request)}
+            if not (result := super()._run_module("brain_installed", dict(arguments), located)).get("not_installed"):
+                return result
+            self._may_be_installed = False
+        return super()._run_module(module, arguments, variables)
 
     @cached_property
     def _run_facts(self) -> dict[str, Any]:
