@@ -10,9 +10,11 @@ action_groups:
     - brain_backup
     - brain_clean
     - brain_commands
+    - brain_doctor
     - brain_hold
     - brain_host
     - brain_host_info
+    - brain_host_setup
     - brain_identity
     - brain_image
     - brain_rekey
@@ -35,6 +37,8 @@ plugin_routing:
       action_plugin: binabik.brain.host_module
     brain_host_info:
       action_plugin: binabik.brain.host_module
+    brain_installed:
+      action_plugin: binabik.brain.sealed_module
     brain_robot:
       action_plugin: binabik.brain.sealed_module
     brain_rollback:
@@ -51,7 +55,9 @@ plugin_routing:
       action_plugin: binabik.brain.companion
     google_identity:
       action_plugin: binabik.brain.sealed_module
+    google_secret:
+      action_plugin: binabik.brain.sealed_module
     infisical_identity:
       action_plugin: binabik.brain.sealed_module
     infisical_secret:
-      action_plugin: binabik.brain.google_secret
+      action_plugin: binabik.brain.sealed_module

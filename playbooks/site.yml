@@ -20,6 +20,12 @@
       ansible.builtin.include_tasks: tasks/prepare_and_deploy.yml
       when: brains_result.lacks | length > 0
 
+    - name: Set up the backup repository and the timers
+      ansible.builtin.include_role:
+        name: binabik.brain.host
+        tasks_from: timers
+      when: brain_backup_repository is defined or brain_metrics_directory is defined
+
 - name: Deploy the companion memory systems
   ansible.builtin.import_playbook: companions/site.yml
 

@@ -11,6 +11,7 @@ from ..module_utils._operations.install.stamp import stamp_of
 from ..module_utils._plan.request import Request
 from ..module_utils._settings.commands import InstallOptions
 from ..plugin_utils._action import HostAction, sources
+from ..plugin_utils._credentials import identity_arguments
 
 
 def install_commands(action: HostAction) -> dict[str, Any]:
@@ -24,10 +25,7 @@ class ActionModule(HostAction):
     internal = ("stores", "provision_first")
 
     def work(self) -> dict[str, Any]:
-        if "brain_store_secrets" in self.task_vars or any(each.identity for each in self.host.instances):
-            from ..plugin_utils._credentials import identity_arguments  # It loads much of the planner.
-
-            self.arguments.update(identity_arguments(self))
+        self.arguments.update(identity_arguments(self))
         result = super().work()
         # The facts hold the interpreter that Ansible has found.
         missing, facts = result.get("lacks"), {"ansible_facts": result.get("ansible_facts", {})}

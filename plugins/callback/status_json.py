@@ -8,7 +8,7 @@ DOCUMENTATION = r"""
 name: status_json
 type: stdout
 short_description: Print the fleet's status as one JSON document that can be piped
-version_added: 0.1.0
+version_added: 0.2.0
 author: The binabik.brain maintainers (@binabik)
 description:
   - For the playbook C(binabik.brain.status). Standard output gets the JSON alone, and the usual output goes to

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: brain_installed
 short_description: Run another module from the copy that brainctl installed (internal)
-version_added: 0.1.0
+version_added: 0.2.0
 description:
   - Ansible packs a module with all that it imports, and the host compiles that, on every run. A host that has this very
     version of brainctl has the same files already, compiled, so the action plugins try this small module first.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: brain_rollout
 short_description: Stop a rollout that an earlier host did not finish (internal)
-version_added: 0.1.0
+version_added: 0.2.0
 description:
   - Fails if a host that comes before this batch failed or could not be reached. Ansible's own C(any_errors_fatal) lets
     the next batch begin after an unreachable one.

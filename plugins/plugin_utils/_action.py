@@ -38,6 +38,7 @@ from .brainctl import bundle
 
 T = TypeVar("T")
 _NO_INTERPRETER = 127
+_BEFORE_INSTALLATION = ("brain_host_setup", "brain_commands", "brain_adopt")
 # A worker serves one task, during which the files stay as they are.
 sources = cache(bundle.sources)
 
@@ -179,6 +180,8 @@ class HostAction(ModuleAction):
     """For a module that works on a brain host. It validates the host's settings before it connects."""
 
     host: Host
+    # An action turns it off for an emergency, which an older checkout must not hold up.
+    guards_checkout = True
     _may_be_installed = True
 
     def read_arguments(self) -> None:
@@ -201,7 +204,11 @@ class HostAction(ModuleAction):
 
     def _run_module(self, module: str, arguments: dict[str, Any], variables: dict[str, str]) -> dict[str, Any]:
         """Try the host's installed copy first."""
-        if self._may_be_installed and f"plugins/modules/{module}.py" in sources() and module != "brain_commands":
+        if (
+            self._may_be_installed
+            and f"plugins/modules/{module}.py" in sources()
+            and module not in _BEFORE_INSTALLATION
+        ):
             request = {
                 "library": f"{self.host.shared}/brainctl/{self.host.prefix}/lib-{digest_of(sources())}",
                 "user": self.host.user,
@@ -223,7 +230,7 @@ class HostAction(ModuleAction):
             "who": _operator(),
             # Ansible makes this directory anew for each command.
             "id": hashlib.sha256(f"{socket.gethostname()}{constants.DEFAULT_LOCAL_TMP}".encode()).hexdigest()[:16],
-            "checkout": describe_checkout(Path(inventory)) if inventory else None,
+            "checkout": describe_checkout(Path(inventory)) if inventory and self.guards_checkout else None,
             "allow_older": self.read(RunOptions).allow_older,
             "more_hosts": any(name not in batch for name in self.task_vars.get("ansible_play_hosts", ())[-1:]),
         }

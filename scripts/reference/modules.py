@@ -14,7 +14,7 @@ _PLUGINS = Path(__file__).parents[2] / "plugins"
 # Modules that use the action plugin of another.
 _SHARED_ACTIONS = {
     "brain_update": "brain_image",
-    "infisical_secret": "google_secret",
+    "google_secret": "sealed_module",
     "brain_v42": "companion",
     "agentibrain": "companion",
     "companion_info": "companion",

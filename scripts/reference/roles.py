@@ -66,7 +66,7 @@ def specs() -> dict[str, dict[str, Any]]:
         "rekey": {
             "main": _entry(
                 "Rotate the secrets of a brain host, and update its robots",
-                "brain_rotate_secrets brain_rotate_emergency brain_rotate_robots_done",
+                "brain_rotate_secrets brain_rotate_emergency brain_rotate_older_than brain_rotate_robots_done",
                 "Replaces the secrets, recreates the containers that have them, and updates the robots in the group "
                 "C(brain_robots). It lists every robot that is still to do.",
                 "Each of those robots needs C(robot_env_file), and may have C(robot_id) and C(robot_relaunch).",

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 HOST_SETTINGS = names_of(Host)
 # These apply nothing from the inventory, so its age does not matter.
-_ANY_CHECKOUT = ("status", "audit", "doctor", "backup", "hold", "release", "brain_commands")
+_ANY_CHECKOUT = ("status", "audit", "doctor", "backup", "hold", "release", "brain_commands", "prepare")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ argument_specs:
       brain_rotate_emergency:
         description: 'After a leak: revoke first, and restart held brains too.'
         type: raw
+      brain_rotate_older_than:
+        description: Rotate only what is older than so many days.
+        type: raw
       brain_rotate_robots_done:
         description: The ids of robots that were updated and relaunched by hand.
         type: raw
