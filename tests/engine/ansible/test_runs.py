@@ -154,3 +154,16 @@ def test_a_new_image_reaches_one_host_at_a_time_and_other_work_reaches_all(fleet
 
     assert run("site", good, brain_bake_time=0).rc == 0
     assert first.inspect("a")["Image"] == second.inspect("a")["Image"] != third.inspect("a")["Image"]
+
+
+@pytest.mark.every_core
+def test_site_runs_the_hosts_own_copy_of_the_engine_only_while_that_is_intact(host):
+    def modules_run():
+        run = host.playbook("site", "-vvv")
+        assert run.rc == 0, run.output
+        return re.findall(r"Using module file \S+/(\w+)\.py", run.output)
+
+    assert modules_run() == ["brain_installed", "brain_host", "brain_commands"]
+    assert modules_run() == ["brain_installed"]
+    next(host.shared.rglob("_deploy/swap.py")).unlink()
+    assert modules_run() == ["brain_installed", "brain_host"]
