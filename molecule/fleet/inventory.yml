@@ -15,6 +15,7 @@ brain_hosts:
         robot-voice-chat: {url: "{{ lab_forge }}/robot-voice-chat", ref: main}
         robot-mcp-kit: "{{ lab_kit_url }}"
       builder: "{{ lab_builder | default(none) }}"
+    brain_bake_time: 0
     brain_instances:
       - {name: main, robot: rap-1, models: false, memory: none}
       - {name: second, robot: rap-1, models: false, memory: none}

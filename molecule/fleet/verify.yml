@@ -1,5 +1,5 @@
 ---
-- name: A bad image stops at the first brain of the first host
+- name: An image that crashes after 12 s stops at the first brain of the first host
   hosts: brain_hosts
   gather_facts: false
   tasks:
@@ -12,15 +12,15 @@
       ansible.builtin.set_fact:
         before: "{{ observed }}"
 
-    - name: Commit a release that bumps the schema and crashes
+    - name: Commit a release that bumps the schema and crashes late
       ansible.builtin.shell:
-        cmd: echo ENV STANDIN_SCHEMA=3 STANDIN_CRASH_AFTER_STORE=1 >>Dockerfile && git commit --all --message=bad
+        cmd: echo ENV STANDIN_SCHEMA=3 STANDIN_CRASH_AFTER_READY=12 >>Dockerfile && git commit --all --message=bad
         chdir: "{{ lab_forge }}/brain-host"
       changed_when: true
 
     - name: Update the fleet
       ansible.builtin.command:
-        argv: "{{ lab_playbook + ['binabik.brain.update'] }}"
+        argv: "{{ lab_playbook + ['binabik.brain.update', '-e', 'brain_bake_time=30'] }}"
       delegate_to: localhost
       run_once: true  # noqa: run-once[task] It is one run for all hosts.
       register: update
@@ -41,12 +41,13 @@
     - name: Every brain serves in its old container, and only the canary was ever stopped
       ansible.builtin.assert:
         that:
-          - "'crashed after opening the store' in update.stdout"
+          - "'FAILED, undone' in update.stdout"
+          - "'host1: main: baking' in update.stderr"
           - observed.main.id == before.main.id and observed.second.id == before.second.id
           - observed.main.ready and observed.main.schema == 2 and observed.main.rows == 25
           - observed.second.ready and observed.second.started == before.second.started
           - (observed.main.started != before.main.started) == (inventory_hostname == 'host1')
           - found.stdout_lines[0] == found.stdout_lines[1]
           - found.stdout_lines[2] == ('bad' if inventory_hostname == 'host1' else 'first')
-        fail_msg: "{{ before }} {{ observed }} {{ found.stdout }} {{ update.stdout }}"
+        fail_msg: "{{ before }} {{ observed }} {{ found.stdout }} {{ update.stdout }} {{ update.stderr }}"
         quiet: true

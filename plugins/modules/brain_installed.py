@@ -44,11 +44,11 @@ _PACKAGE = "binabik_brain"
 def _find(library: str, user: str | None) -> Path | None:
     """`~/` is the home of the brains' account, which under sudo defaults to the one that logged in."""
     user = user or (os.environ.get("SUDO_USER", "") if os.geteuid() == 0 else "")
-    path = Path(os.path.expanduser(f"~{user}{library[1:]}" if library.startswith("~/") else library))
     try:
+        path = Path(f"~{user}{library[1:]}" if library.startswith("~/") else library).expanduser()
         files = (each for each in (path / _PACKAGE).rglob("*.*") if ".pyc" not in each.suffixes)
         sources = {str(each.relative_to(path / _PACKAGE)): each.read_text(encoding="utf-8") for each in files}
-    except (OSError, ValueError):
+    except (OSError, RuntimeError, ValueError):
         return None
     # A copy that has been damaged or edited no longer has the digest in its name. This repeats `digest_of`,
     # since importing that would have Ansible pack the settings too.
