@@ -37,7 +37,7 @@ def outages(workload: Workload) -> Iterator[list[float]]:
             # A helper container publishes nothing.
             for bindings in (api.inspect_container(container)["HostConfig"]["PortBindings"] or {}).values():
                 port = int(bindings[0]["HostPort"])
-                while not (_answers(port) or done.wait(_POLL)):
+                while not (answers(port) or done.wait(_POLL)):
                     pass
                 lengths.append(time.time() - signalled[port])
 
@@ -58,7 +58,7 @@ def outages(workload: Workload) -> Iterator[list[float]]:
         events.close()
 
 
-def _answers(port: int) -> bool:
+def answers(port: int) -> bool:
     try:
         return is_ready(port)
     except (OSError, http.client.HTTPException):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from tests.support.sandbox import Sandbox
@@ -21,30 +22,44 @@ _DEPLOY_WITH_RELEASE = """
 import json, sys
 from released.module_utils._host.converge import converge
 from released.module_utils._plan.request import Request
-from released.module_utils._settings.host import parse_host
-sys.exit(converge(parse_host(json.load(sys.stdin)), Request()).failed)
+from released.module_utils._settings.host import Host, parse_host
+known = {key: value for key, value in json.load(sys.stdin).items() if key in Host.__dataclass_fields__}
+sys.exit(converge(parse_host(known), Request()).failed)
 """
 
 Deploy = Callable[[Sandbox, dict[str, object]], None]
 
 
 def run(bench: Bench) -> None:
-    fillings = {"empty": lambda host: None, "50,000 files": _add_files, "1 GB database": _add_rows}
-    ours = {what: _measure(bench, what, "site", _deploy, fill) for what, fill in fillings.items()}
-    bench.target("outage with 1 GB in 50,000 files / empty", ours["50,000 files"] / ours["empty"], 1.6, 1.2)
-    bench.target("outage with a 1 GB database / empty", ours["1 GB database"] / ours["empty"], aim=1.5)
-    with tempfile.TemporaryDirectory() as directory:
-        if not _export_release(Path(directory)):
+    fillings = {"empty": lambda host: None, "50,000 files": add_files, "1 GB database": _add_rows}
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as sandboxes:
+
+        def deploy_with_release(host: Sandbox, settings: dict[str, object]) -> None:
+            command = [sys.executable, "-c", _DEPLOY_WITH_RELEASE]
+            subprocess.run(command, input=json.dumps(host.settings(**settings)), text=True, cwd=directory, check=True)
+
+        tools: dict[str, Deploy] = {"site": _deploy}
+        if _export_release(Path(directory)):
+            tools[_RELEASE] = deploy_with_release
+        else:
             bench.note(f"the outage was not compared with commit {_RELEASE}, which this checkout lacks")
-            return
-
-        def deploy(host: Sandbox, settings: dict[str, object]) -> None:
-            command, given = [sys.executable, "-c", _DEPLOY_WITH_RELEASE], json.dumps(host.settings(**settings))
-            subprocess.run(command, input=given, text=True, cwd=directory, check=True)
-
-        theirs = {what: _measure(bench, what, _RELEASE, deploy, fill) for what, fill in fillings.items()}
+        cases = {
+            (what, who): _prepare(sandboxes.enter_context(bench.sandbox()), deploy, fill)
+            for what, fill in fillings.items()
+            for who, deploy in tools.items()
+        }
+        # They take turns, so that a noisy spell costs them all alike.
+        rounds = [[measure() for measure in cases.values()] for _ in range(bench.options.repeats)]
+    outage = {
+        (what, who): bench.figure(f"outage of an image change: {what}", 1, who, statistics.median(lengths))
+        for (what, who), lengths in zip(cases, zip(*rounds, strict=True), strict=True)
+    }
+    empty = outage["empty", "site"]
+    bench.target("outage with 1 GB in 50,000 files / empty", outage["50,000 files", "site"] / empty, 1.6, 1.2)
+    bench.target("outage with a 1 GB database / empty", outage["1 GB database", "site"] / empty, aim=1.5)
     for what, must in zip(fillings, (None, None, 0.5), strict=True):
-        bench.target(f"outage, {what} / commit {_RELEASE}", ours[what] / theirs[what], must)
+        if _RELEASE in tools:
+            bench.target(f"outage, {what} / commit {_RELEASE}", outage[what, "site"] / outage[what, _RELEASE], must)
 
 
 def _export_release(directory: Path) -> bool:
@@ -60,7 +75,7 @@ def _deploy(host: Sandbox, settings: dict[str, object]) -> None:
         raise RuntimeError(errors[0])
 
 
-def _add_files(host: Sandbox) -> None:
+def add_files(host: Sandbox) -> None:
     for number in range(_FILES):
         folder = host.shared / "brain/b0/missions" / str(number // 100)
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,19 +87,20 @@ def _add_rows(host: Sandbox) -> None:
         host.write_rows("b0", 10**7 // _ROW_BYTES, size=_ROW_BYTES)
 
 
-def _measure(bench: Bench, what: str, who: str, deploy: Deploy, fill: Callable[[Sandbox], None]) -> float:
-    """The median outage. The brain writes 50 rows a second throughout, and takes no time to drain."""
-    with bench.sandbox() as host:
-        workload, lengths = Workload(host, 1), []
-        settings = {**workload.settings(workload.brains), "keep": 1}
-        deploy(host, {**settings, "image": host.variant(write_every=0.02)})
-        fill(host)
+def _prepare(host: Sandbox, deploy: Deploy, fill: Callable[[Sandbox], None]) -> Callable[[], float]:
+    """A function that changes the image and returns the outage. The brain writes 50 rows a second throughout."""
+    workload = Workload(host, 1)
+    settings = {**workload.settings(workload.brains), "keep": 1}
+    deploy(host, {**settings, "image": host.variant(write_every=0.02)})
+    fill(host)
+
+    def measure() -> float:
+        image, rows = host.variant(write_every=0.02), host.rows("b0")
         os.sync()
-        for _ in range(bench.options.repeats):
-            image, rows = host.variant(write_every=0.02), host.rows("b0")
-            with outages(workload) as found:
-                deploy(host, {**settings, "image": image})
-            lengths += found
-            if host.rows("b0") < rows:
-                raise RuntimeError("the deploy lost rows")
-    return bench.figure(f"outage of an image change: {what}", 1, who, statistics.median(lengths))
+        with outages(workload) as found:
+            deploy(host, {**settings, "image": image})
+        if host.rows("b0") < rows:
+            raise RuntimeError("the deploy lost rows")
+        return found[0]
+
+    return measure

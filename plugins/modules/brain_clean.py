@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: brain_clean
 short_description: List what takes space on a brain host, and delete what is selected
-version_added: 0.1.0
+version_added: 0.2.0
 description:
   - Lists data that was set aside, snapshots, the data of removed brains, archives, and unused images and volumes.
   - Deletes only the items that O(clean_names) or O(clean_all) selects. Nothing that a container uses is listed.

@@ -6,14 +6,13 @@ and special files are kept. A running container can swap a file for a link at an
 """
 
 # pathlib is slow to import, and cannot work from a directory descriptor.
-# ruff: noqa: PTH102, PTH108, PTH123, PTH208
+# ruff: noqa: PTH102, PTH208
 
 from __future__ import annotations
 
 import errno
 import fcntl
 import json
-import marshal
 import os
 import stat
 import sys
@@ -247,22 +246,29 @@ def _sync_file_system(path: str) -> None:
         raise OSError(errno.EIO, "cannot write to the disk", path)
 
 
-def copy_ahead(source: str, target: str, notes: str) -> None:
+def copy_ahead(source: str, target: str) -> Verified:
     """Copy a directory that is in use. The second pass takes what changed during the long first one."""
     verified: Verified = {}
     for _ in range(2):
         verified = Mirror(verified, live=True).run(source, target).verified
-    with open(notes, "wb") as file:
-        marshal.dump(verified, file)
+    return verified
 
 
-def copy(source: str, target: str, notes: str = "") -> None:
-    """Copy a directory that has no writer. `notes` is the file that `copy_ahead` left, if it did."""
-    verified: Verified = {}
-    with suppress(FileNotFoundError), open(notes, "rb") as file:
-        verified = marshal.loads(file.read())
-        os.unlink(notes)
-    Mirror(verified, live=False).run(source, target)
+def copy(source: str, target: str, verified: Verified | None = None) -> None:
+    """Copy a directory that has no writer. `verified` is what `copy_ahead` returned."""
+    Mirror(verified or {}, live=False).run(source, target)
+
+
+def copy_in_two_steps(source: str, target: str, ahead: str) -> None:
+    """Take each step when a line arrives, and answer with one byte. The second comes once the writer has stopped."""
+    if not sys.stdin.readline():
+        os._exit(1)
+    verified = copy_ahead(source, target) if ahead else {}
+    os.write(1, b".")
+    if sys.stdin.readline():
+        copy(source, target, verified)
+        os.write(1, b".")
+    os._exit(0)
 
 
 def clear(path: str) -> None:

@@ -13,9 +13,9 @@ from typing import Any
 
 from .._base.clock import unique_stamp
 from .._base.errors import BrainError
-from .._docker.helper import Seen, execute
+from .._docker.helper import Seen, Standby, execute
 from .._files import space
-from .._files.atomic import make_directory, rename
+from .._files.atomic import rename
 from .._files.disk import Disk, mounts_within
 from .._session.session import Session
 from .._settings.contract import MEMORY
@@ -24,7 +24,7 @@ from . import data_copy
 
 # Copies lie beside the data directory as <name>.<kind>-<stamp>. These are the kinds, besides SNAPSHOT.
 PARTIAL = "partial"
-FAILED, NEWER, BEFORE_RESTORE, BEFORE_DEPLOY = SET_ASIDE = "failed", "newer", "before-restore", "before-deploy"
+FAILED, NEWER, MOVED, BEFORE_RESTORE, BEFORE_DEPLOY = "failed", "newer", "moved", "before-restore", "before-deploy"
 _SPARE_BYTES = 16 * 2**20
 # Less than this is copied in a few milliseconds, so copying it ahead would gain nothing.
 _SMALL_BYTES, _SMALL_COUNT = 2**21, 32
@@ -61,20 +61,22 @@ class DataDirectory:
         space.require_room(needed, self.path.parent, "a snapshot")
         return size, count
 
-    def copy_ahead(self, copies: int = 1) -> None:
-        """Check for room and copy the data while its writer runs, so that `take_snapshot` has little left to do."""
+    def copy_ahead(self, copies: int = 1) -> Standby:
+        """Check for room and copy the data while its writer runs. Give the result to `take_snapshot`, or close it."""
         size, count = self.require_room(copies)
-        if size > _SMALL_BYTES or count > _SMALL_COUNT:
-            self.run(data_copy, "copy_ahead", self.path, self.staging, self._notes)
+        ahead = "ahead" if size > _SMALL_BYTES or count > _SMALL_COUNT else ""
+        command = _command(data_copy, "copy_in_two_steps", self.path, self.staging, ahead)
+        copier = Standby(self.session.engine, self.session.helpers.container(self.image, self.path.parent), *command)
+        if not copier.ask():
+            copier.close()
+            # It cannot say why. This fails in the same way and does, or else leaves `take_snapshot` less to write.
+            self.run(data_copy, "copy_ahead", self.path, self.staging)
+        return copier
 
-    @property
-    def _notes(self) -> str:
-        """A file inside the helper container, which lists what was copied ahead."""
-        return f"/tmp/{self.staging.name}"
-
-    def take_snapshot(self) -> None:
+    def take_snapshot(self, copier: Standby | None = None) -> None:
         """Call it with no writer running. The snapshot gets its name only once it is whole and on the disk."""
-        self.run(data_copy, "copy", self.path, self.staging, self._notes)
+        if not (copier and copier.ask()):
+            self.run(data_copy, "copy", self.path, self.staging)
         self._rename(self.staging, self.snapshot)
 
     def stage(self, source: Path) -> None:
@@ -114,14 +116,13 @@ class DataDirectory:
         self.replace_contents(self.snapshot, aside)
         return aside if aside.exists() else None
 
-    def empty(self) -> Path | None:
-        """Start afresh with an empty directory. Returns where the contents are kept, if any. Safe to repeat."""
-        aside = self.beside(FAILED)
+    def set_aside_as(self, kind: str) -> Path | None:
+        """Take all of the contents out of use. Returns where they are kept, if there were any. Safe to repeat."""
+        aside = self.beside(kind)
         if Disk().has_entries(self.path):
             self._set_aside(aside)
             if mounts_within(self.path):
                 self.run(data_copy, "clear", self.path)
-        make_directory(self.path, self.session.layout.account)
         return aside if aside.exists() else None
 
     def keep_snapshot_as(self, kind: str) -> Path | None:
@@ -155,8 +156,11 @@ def run_program(
     session: Session, image: str, sees: Seen, program: ModuleType, action: str, *arguments: str | Path
 ) -> Any:
     helper, attempt = session.helpers.container(image, sees), f"{action.replace('_', ' ')} {arguments[0]}"
-    command = ("python3", "-I", "-S", "-c", inspect.getsource(program), action, *arguments)
-    return json.loads(execute(session.engine, helper, attempt, *command))
+    return json.loads(execute(session.engine, helper, attempt, *_command(program, action, *arguments)))
+
+
+def _command(program: ModuleType, action: str, *arguments: str | Path) -> tuple[str | Path, ...]:
+    return ("python3", "-I", "-S", "-c", inspect.getsource(program), action, *arguments)
 
 
 def helper_image(session: Session, *preferred: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .._base.clock import now, unique_stamp
 from .._base.errors import BrainError
+from .._docker.helper import Standby
 from .._docker.spec import Container
 from .._plan.data_directories import data_directory_of
 from .._plan.model import ContainerStep, Plan
@@ -33,6 +34,7 @@ class Swap:
         self.name, self.new, self.old = swap_record.name, swap_record.new, swap_record.old
         self.outcome = outcome or Outcome()
         self.must_attach: dict[str, list[str]] = {}
+        self._copier: Standby | None = None
 
     @classmethod
     def prepare(
@@ -70,7 +72,7 @@ class Swap:
     def _prepare_snapshot(self, plan: Plan, step: ContainerStep) -> None:
         try:
             self._progress("copying its data")
-            self.data.copy_ahead(self.session.host.parallel)
+            self._copier = self.data.copy_ahead(self.session.host.parallel)
         except (BrainError, OSError):
             self.abandon()
             raise
@@ -86,9 +88,14 @@ class Swap:
 
     def abandon(self) -> None:
         """Drop a swap that was prepared and never launched."""
+        self._end_copier()
         self.engine.remove(self.new)
         with suppress(BrainError):  # The next run removes it.
             self.data.discard(self.data.staging)
+
+    def _end_copier(self) -> None:
+        if self._copier:
+            self._copier.close()
 
     @cached_property
     def data(self) -> DataDirectory:
@@ -117,7 +124,8 @@ class Swap:
         self.stop_old()
         if record.rewind == SNAPSHOT:
             self._progress("taking a snapshot")
-            self.data.take_snapshot()
+            self.data.take_snapshot(self._copier)
+            self._end_copier()
         if record.seed:
             self.data.stage(Path(record.seed))
             self.data.replace_contents(self.data.staging, self.data.beside(NEWER))
@@ -159,6 +167,7 @@ class Swap:
         """Bring the old container back. If that fails, the swap record stays for the next run."""
         outcome, undo = self.outcome, self.undoing()
         outcome.error = reason
+        self._end_copier()
         self._progress(f"undoing: {reason}")
         try:
             undo.run()

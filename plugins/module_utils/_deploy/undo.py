@@ -14,6 +14,7 @@ from pathlib import Path
 from .._base.errors import BrainError
 from .._base.text import readable_size
 from .._docker.spec import Container
+from .._files.atomic import make_directory
 from .._session.report import Outcome
 from .._state.swaps import EMPTY, UNDOING, WAS_UP, SwapRecord
 from . import data_databases
@@ -70,7 +71,8 @@ class Undo:
         record, data = self.record, self.data
         if record.rewind == EMPTY:
             if new_failed:
-                data.empty()
+                data.set_aside_as(FAILED)
+                make_directory(data.path, self.session.layout.account)
         elif not data.snapshot.exists():
             return
         elif record.is_restore:

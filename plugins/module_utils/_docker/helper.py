@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import socket
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from .engine import Engine
 from .spec import HELPER_LABEL, PREFIX_LABEL, mount_requests
 
 _ERROR_LINES = 12
+_FRAME_HEADER = 8
 # The directory, or directories, that a helper sees at their own paths.
 Seen = Path | tuple[Path, ...]
 
@@ -21,8 +24,8 @@ def _streams(frames: bytes) -> tuple[str, str]:
     """Standard output and error. Each of Docker's frames starts with its stream's number and its length."""
     out, err, position = bytearray(), bytearray(), 0
     while position < len(frames):
-        end = position + 8 + int.from_bytes(frames[position + 4 : position + 8], "big")
-        (out if frames[position] == 1 else err).extend(frames[position + 8 : end])
+        end = position + _FRAME_HEADER + int.from_bytes(frames[position + 4 : position + _FRAME_HEADER], "big")
+        (out if frames[position] == 1 else err).extend(frames[position + _FRAME_HEADER : end])
         position = end
     return out.decode(errors="replace"), err.decode(errors="replace")
 
@@ -42,6 +45,31 @@ def execute(
         lines = engine.redactor.scrub(err or out).strip().splitlines()[-_ERROR_LINES:]
         raise BrainError("\n".join([f"cannot {what} (exit code {code})", *(f"  | {line[:300]}" for line in lines)]))
     return out
+
+
+class Standby:
+    """A command that is started ahead of its time, so that it can begin with no delay. It ends when its input does."""
+
+    def __init__(self, engine: Engine, container: str, *command: str | Path) -> None:
+        with engine.api("start a command in a helper") as api:
+            execution = api.exec_create(container, [str(word) for word in command], stdin=True, stderr=False)
+            self._stream = api.exec_start(execution, socket=True)
+        self._socket = getattr(self._stream, "_sock", self._stream)
+        self._socket.settimeout(None)
+
+    def ask(self) -> bool:
+        """Send a line, and wait for one byte in return. False if the command has ended instead."""
+        frame = b""
+        with suppress(OSError):
+            self._socket.sendall(b"\n")
+            while len(frame) <= _FRAME_HEADER and (more := self._socket.recv(_FRAME_HEADER + 1 - len(frame))):
+                frame += more
+        return len(frame) > _FRAME_HEADER
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._stream.close()
 
 
 def idle_request(image: str, prefix: str, mounts: Iterable[Mount], user: str, network: str = "none") -> dict[str, Any]:
@@ -80,7 +108,7 @@ class Helpers:
                     self._engine.start(helper)
                 except BrainError as error:
                     self._engine.remove(helper, force=True)
-                    raise BrainError(f"a helper needs sleep, cp, du, mv and rm in its image: {error}") from error
+                    raise BrainError(f"a helper needs sleep, python3, sync, mv and rm in its image: {error}") from error
                 self._running[directory] = helper
             return self._running[directory]
 

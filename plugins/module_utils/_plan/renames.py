@@ -50,7 +50,7 @@ class Rename:
         """Move all that the state keeps under the old name to the new one."""
         features = state.features
         images, identities = (features.images.pins, features.images.deferred), features.identities.records
-        for section in (state.instances, state.standing_notes, identities, *images):
+        for section in (state.instances, state.standing_notes, features.rekey.deferred, identities, *images):
             _move_key(section, self.old, self.new)
         old_file, new_file = map(str, self.secrets_file)
         _move_key(state.claims, old_file, new_file)

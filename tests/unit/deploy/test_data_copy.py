@@ -62,21 +62,21 @@ def change_something(root, dice):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_copy_made_ahead_and_then_finished_equals_the_original(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(data_copy, "_TICK_NS", 20_000_000)
-    dice, source, target, notes = random.Random(seed), tmp_path / "data", tmp_path / "copy", str(tmp_path / "notes")
+    dice, source, target = random.Random(seed), tmp_path / "data", tmp_path / "copy"
     source.mkdir()
     for _ in range(3):
         for _ in range(40):
             change_something(source, dice)
         time.sleep(0.021)
-        data_copy.copy_ahead(str(source), str(target), notes)
+        verified = data_copy.copy_ahead(str(source), str(target))
         for _ in range(15):
             change_something(source, dice)
-        data_copy.copy(str(source), str(target), notes)
+        data_copy.copy(str(source), str(target), verified)
         assert described(target) == described(source)
 
 
 def test_the_last_pass_opens_only_what_changed_and_keeps_holes(tmp_path, monkeypatch):
-    source, target, notes = tmp_path / "data", tmp_path / "copy", str(tmp_path / "notes")
+    source, target = tmp_path / "data", tmp_path / "copy"
     source.mkdir()
     for number in range(200):
         (source / str(number)).write_text("old")
@@ -84,11 +84,11 @@ def test_the_last_pass_opens_only_what_changed_and_keeps_holes(tmp_path, monkeyp
         file.seek(2**36)
         file.write(b"end")
     time.sleep(0.02)
-    data_copy.copy_ahead(str(source), str(target), notes)
+    verified = data_copy.copy_ahead(str(source), str(target))
     (source / "7").write_text("new")
     copied, copy_content = [], data_copy._copy_content
     monkeypatch.setattr(data_copy, "_copy_content", lambda *files: copied.append(files) or copy_content(*files))
-    data_copy.copy(str(source), str(target), notes)
+    data_copy.copy(str(source), str(target), verified)
     assert len(copied) == 1 and (target / "7").read_text() == "new"
     assert (target / "sparse").stat().st_size == 2**36 + 3 and (target / "sparse").stat().st_blocks < 1000
 
