@@ -15,9 +15,8 @@ def manifest() -> Path:
 
 def sources() -> dict[str, str]:
     """Each file's text, by its path in the collection."""
-    packages = (_COLLECTION / "plugins" / "module_utils", Path(__file__).parent)
-    # `site` runs this module from the installed copy too, which spares it packing and compiling the engine.
-    module = _COLLECTION / "plugins" / "modules" / "brain_host.py"
-    paths = [manifest(), module, *(path for package in packages for path in package.rglob("*.py"))]
+    # Playbooks run the modules from the installed copy too, which spares them packing and compiling the engine.
+    packages = (_COLLECTION / "plugins" / "module_utils", _COLLECTION / "plugins" / "modules", Path(__file__).parent)
+    paths = [manifest(), *(path for package in packages for path in package.rglob("*.py"))]
     start = len(str(_COLLECTION)) + 1
     return {str(path)[start:]: path.read_text(encoding="utf-8") for path in paths}

@@ -25,7 +25,7 @@ from ..._session.session import Session
 from ..._settings.host import Host
 from .old_script import OldScript
 from .stamp import INSTALLED as INSTALLED
-from .stamp import digest_of, home_of, stamp_of
+from .stamp import digest_of, home_of, python_id, stamp_of
 
 SYSTEM_BIN = Path("/usr/local/bin")
 _COMPLETION_FILE = "completion.bash"
@@ -178,7 +178,7 @@ def _write_library(library: Path, sources: Mapping[str, str], account: Account) 
 def launcher(command: str, library: Path, settings: Mapping[str, Any], stamp: str) -> str:
     return f"""#!/bin/sh
 # Written by binabik.brain, which replaces it.
-# stamp {stamp} for {sys.executable!a}
+# stamp {stamp} for {python_id()}
 export {INSTALLED}={shlex.quote(json.dumps(settings, sort_keys=True))}
 exec {shlex.join([sys.executable, str(library), ENTRY_POINTS[command]])} "$@"
 """

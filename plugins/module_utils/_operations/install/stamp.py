@@ -29,10 +29,15 @@ def stamp_of(sources: Mapping[str, str], bin_dir: str | None) -> str:
     return digest_of({**sources, "": repr(bin_dir)})
 
 
+def python_id() -> str:
+    """The same for `python3` and `python3.11`, since Ansible finds one Python under either name."""
+    return ascii(f"{Path(sys.executable).resolve()} in {sys.prefix}")
+
+
 def installed_stamp(layout: Layout) -> str:
     """Empty if the commands are missing, were set up for another Python, or the old script is not redirected."""
     launcher, old_script = _start_of(home_of(layout) / "bin" / "brainctl"), _start_of(layout.root / "brainctl")
-    found = re.search(rf"(?m)^# stamp (\w+) for {re.escape(ascii(sys.executable))}$", launcher)
+    found = re.search(rf"(?m)^# stamp (\w+) for {re.escape(python_id())}$", launcher)
     redirected = not old_script.startswith("#!") or REDIRECTED in old_script or old_script == launcher
     return found[1] if found and redirected else ""
 

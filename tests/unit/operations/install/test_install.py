@@ -4,6 +4,7 @@ import getpass
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,15 @@ def test_a_dry_run_is_true_and_a_second_run_changes_nothing(home):
     assert output(home / ".local/bin/brainctl", "ls", "a b") == "new ls a b"
     assert is_current()
     assert install().actions() == []
+
+
+def test_one_python_under_two_names_needs_no_second_installation(tmp_path_factory, monkeypatch):
+    install()
+    (other_name := tmp_path_factory.mktemp("bin") / "python3.99").symlink_to(sys.executable)
+    monkeypatch.setattr(sys, "executable", str(other_name))
+    assert is_current()
+    monkeypatch.setattr(sys, "prefix", "/another/environment")
+    assert not is_current()
 
 
 def test_a_new_version_keeps_the_one_before_for_commands_that_are_running():
