@@ -68,9 +68,9 @@ def _aspects_of(variables: Iterable[str]) -> set[str]:
 class DesiredBrains:
     """Builds each brain's desired container from what all brains on the host share."""
 
-    def __init__(self, plan: Plan, shared: EnvDraft, manifests: Manifests, prompts: Prompts | None = None) -> None:
+    def __init__(self, plan: Plan, shared: EnvDraft, manifests: Manifests, prompts: Prompts) -> None:
         self.plan, self.shared, self.manifests = plan, shared, manifests
-        self.prompts = prompts or Prompts(plan)
+        self.prompts = prompts
         self.env = {key: value for key, value in shared.values.items() if key not in _NOT_PASSED_ON}
         self.hand_written = {key for key in shared.values if not shared.ledger.is_declared(key)}
         self.tokens = all_robot_tokens(shared.values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,8 +19,6 @@ from .._settings.instance import Instance
 from .._settings.manifest import DEFAULT_MANIFEST, built_in_manifest, check_manifest, robot_of
 from .env_files import OVERWRITE_REMEDY
 from .model import FileChange, Plan
-
-_CLAIMS = "manifests"
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,24 @@ def _with_text_keys(node: object) -> object:
     return [_with_text_keys(item) for item in node] if isinstance(node, list) else node
 
 
+def declare_files(
+    plan: Plan,
+    setting: str,
+    wanted: Mapping[str, str],
+    path_of: Callable[[str], Path],
+    as_found: Callable[[str], str | None],
+) -> dict[str, str]:
+    """Claim the files of a setting such as `manifests`, and refuse to revert a hand edit. Returns why each changes."""
+    claims = plan.claims[setting] = copy.deepcopy(plan.claims.get(setting, {}))
+    present = {key: text for key in {*claims, *wanted} if (text := as_found(key)) is not None}
+    ledger = Ledger(plan.observed.state.secret, present, claims, file_exists=False)
+    obstacles = ledger.declare(wanted, INVENTORY, plan.host.overwrite) if plan.request.from_inventory else {}
+    for key, obstacle in obstacles.items():
+        problem = f"{path_of(key)} {obstacle}; {OVERWRITE_REMEDY.format(key=key)}"
+        plan.refuse(Fault("", f"brain_{setting}.{key}", problem))
+    return ledger.causes
+
+
 class Manifests:
     """The manifests on a host as they will be. Each is read once, however many brains use it."""
 
@@ -55,20 +71,12 @@ class Manifests:
 
     def plan(self, plan: Plan) -> None:
         """Add the writes of declared manifests to the plan, and the removal of those no longer declared."""
-        claims = copy.deepcopy(plan.claims.get(_CLAIMS, {}))
         wanted = {key: canonical(content) for key, content in plan.host.manifests.items()}
-        present = {key: text for key in {*claims, *wanted} if (text := self._as_found(key)) is not None}
-        ledger = Ledger(plan.observed.state.secret, present, claims, file_exists=False)
-        obstacles = ledger.declare(wanted, INVENTORY, plan.host.overwrite) if plan.request.from_inventory else {}
-        for key, obstacle in obstacles.items():
-            problem = f"{self._layout.manifest(key)} {obstacle}; {OVERWRITE_REMEDY.format(key=key)}"
-            plan.refuse(Fault("", f"brain_manifests.{key}", problem))
-        for key, cause in ledger.causes.items():
+        for key, cause in declare_files(plan, "manifests", wanted, self._layout.manifest, self._as_found).items():
             content = dump_yaml(plan.host.manifests[key]) if key in wanted else None
             plan.files.append(FileChange(self._layout.manifest(key), [f"manifest {cause}"], content))
             if content is None:
                 self._known[self._layout.manifest(key)] = None
-        plan.claims[_CLAIMS] = claims
 
     def _as_found(self, key: str) -> str | None:
         try:

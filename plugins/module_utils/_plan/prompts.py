@@ -6,14 +6,13 @@ Operators edit these files while brains run, so a brain mounts a directory and n
 
 from __future__ import annotations
 
-import copy
 import hashlib
 import posixpath
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from .._base.errors import Fault
-from .._files.claims import INVENTORY, Ledger
 from .._files.disk import MAX_FILE_BYTES
 from .._files.layout import Layout
 from .._files.yamlfile import dump_yaml
@@ -21,10 +20,8 @@ from .._settings.contract import DEFAULT_PROFILES
 from .._settings.fields import Invalid
 from .._settings.instance import Instance
 from .._settings.overrides import PROFILES_KEY, effective_overrides
-from .env_files import OVERWRITE_REMEDY
+from .manifests import declare_files
 from .model import FileChange, Plan
-
-_CLAIMS = "profiles"
 
 
 def shipped_path(layout: Layout, key: str) -> Path:
@@ -44,22 +41,15 @@ class Prompts:
     def plan_shipped(self) -> None:
         """Add the writes of `brain_profiles` to the plan, and the removal of files that it no longer has."""
         plan = self._plan
-        claims = copy.deepcopy(plan.claims.get(_CLAIMS, {}))
         wanted = {key: text if isinstance(text, str) else dump_yaml(text) for key, text in plan.host.profiles.items()}
         wanted = {key: text.removeprefix("\ufeff").removesuffix("\n") + "\n" for key, text in wanted.items()}
-        present = {key: text for key in {*claims, *wanted} if (text := self._as_found(key)) is not None}
-        ledger = Ledger(plan.observed.state.secret, present, claims, file_exists=False)
-        obstacles = ledger.declare(wanted, INVENTORY, plan.host.overwrite) if plan.request.from_inventory else {}
-        for key, obstacle in obstacles.items():
-            problem = f"{shipped_path(self._layout, key)} {obstacle}; {OVERWRITE_REMEDY.format(key=key)}"
-            plan.refuse(Fault("", f"brain_profiles.{key}", problem))
-        for key, cause in ledger.causes.items():
+        causes = declare_files(plan, "profiles", wanted, partial(shipped_path, self._layout), self._as_found)
+        for key, cause in causes.items():
             path, content = shipped_path(self._layout, key), wanted[key].encode() if key in wanted else None
             if content and len(content) > MAX_FILE_BYTES:
                 plan.refuse(Fault("", f"brain_profiles.{key}", f"is over the limit of {MAX_FILE_BYTES // 2**20} MiB"))
             self._pending[path] = content
             plan.files.append(FileChange(path, [f"profiles {cause}"], content, 0o644))
-        plan.claims[_CLAIMS] = claims
 
     def _as_found(self, key: str) -> str | None:
         try:
