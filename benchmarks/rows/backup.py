@@ -1,4 +1,7 @@
-"""`backup` and `restore` of a running brain with a store of 10 MB and of 1 GB: time, and peak memory."""
+"""`backup` and `restore` of a running brain with a database of 10 MB and of 1 GB: time, and peak memory.
+
+Also what a second backup adds to a restic repository when 1% of 1 GB has changed.
+"""
 
 import contextlib
 import re
@@ -6,6 +9,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
+from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.repository import repository_of
+from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from ansible_collections.binabik.brain.plugins.module_utils._settings.backup import RepositoryOptions
+from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from tests.support.playbooks import playbook_command, write_inventory
 from tests.support.sandbox import Sandbox
 
@@ -20,12 +27,41 @@ import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+# Random content, which neither compresses nor repeats.
+_FILL = """
+import os, sqlite3, sys
+os.chdir(sys.argv[1])
+with sqlite3.connect("more.db") as database:
+    database.execute("CREATE TABLE IF NOT EXISTS rows (body)")
+    database.executemany("INSERT INTO rows VALUES (randomblob(10000))", [()] * int(sys.argv[2]))
+for number in range(0, 5000, int(sys.argv[3])):
+    open(f"file-{number}", "wb").write(os.urandom(100_000))
+"""
 
 
 def run(bench: Bench) -> None:
     small, large = (_measure(bench, megabytes) for megabytes in _MEGABYTES)
     for what, peak in large.items():
         bench.target(f"{what}: peak memory with 1 GB / with 10 MB", peak / small[what], 1.25)
+    bench.target("a second backup with 1% of 1 GB changed: bytes added / the first's", _second_backup(bench), 0.1)
+
+
+def _second_backup(bench: Bench) -> float:
+    """Half is a database that gains 1% more rows, and half is 5,000 files of which every hundredth is rewritten."""
+    with bench.sandbox() as host:
+        host.converge(
+            instances=[{"name": "main", "robot": host.start_robot()[1], "robot_id": "rap-1", "memory": "none"}]
+        )
+        options = RepositoryOptions(
+            str(host.directory / "repository"), "benchmark", {"RESTIC_CACHE_DIR": str(host.directory / "cache")}
+        )
+        repository = repository_of(parse_host(host.settings()), Request(), options, "benchmark")
+        assert repository
+        added = []
+        for rows, step in ((50_000, 1), (500, 100)):
+            host.as_root("python3", "-c", _FILL, str(host.shared / "brain/main"), str(rows), str(step))
+            added.append(repository.save_brains().size)
+    return added[1] / added[0]
 
 
 def _measure(bench: Bench, megabytes: int) -> dict[str, float]:
