@@ -40,11 +40,12 @@ from dataclasses import replace
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import REPORT_LACKS, Options, option
-from ..module_utils._operations.backup.repository import located, repository_of
+from ..module_utils._operations.backup.repository import located, repository_of, time_limit
 from ..module_utils._operations.backup.restore import restore
 from ..module_utils._session.report import Report
 from ..module_utils._session.session import Session
 from ..module_utils._settings.backup import RepositoryOptions, RestoreOptions
+from ..module_utils._settings.contract import MEMORY
 from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
@@ -64,8 +65,10 @@ OPTIONS = Options(
 def _restore(call: Call) -> Report:
     options = call.read(RestoreOptions)
     # A host that is not prepared is found out before anything is uploaded or fetched.
-    with Session(call.host, replace(call.request, check=True)):
-        if options.restore_upload:
+    with Session(call.host, replace(call.request, check=True)) as session:
+        is_fleet_wide = call.params["taken_on"] and time_limit(options.restore_archive)
+        known = {MEMORY, *session.state.instances, *(each.name for each in call.host.instances)}
+        if options.restore_upload or (is_fleet_wide and call.host.only and known.isdisjoint(call.host.only)):
             return Report()
     label = call.params["label"]
     repository = repository_of(call.host, call.request, call.read(RepositoryOptions), label)

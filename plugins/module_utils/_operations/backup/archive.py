@@ -118,6 +118,8 @@ class Archive:
     settings: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     gaps: list[Gap] = field(default_factory=list)
+    # For the part of a brain that was renamed since: the name that it has in the file.
+    stored_as: dict[str, str] = field(default_factory=dict)
 
 
 class _BadArchive(BrainError):

@@ -171,7 +171,7 @@ def unpack_archive(
     job = {
         "action": "unpack",
         "archive": archive.path,
-        "targets": dict(targets),
+        "targets": {archive.stored_as.get(part, part): path for part, path in targets.items()},
         "common": list(operator_parts),
         "from": archive.metadata.uid,
         "to": [account.uid, account.gid],

@@ -236,10 +236,17 @@ class Repository:
         )
         for each in report.snapshots:
             report.add_change(f"delete the backups of {each.tags['part']} on {each.host}", each.time)
+        if customer and report.snapshots:
+            theirs = {(each.host, each.tags["part"]) for each in report.snapshots}
+            unlabelled = (each for each in self._restic.snapshots() if not each.tags.get("customer"))
+            for name in sorted({name_of(each) for each in unlabelled if (each.host, each.tags["part"]) in theirs}):
+                report.warnings.append(f"Backups of {name} from when it had no customer stay; forget those by its name")
         if not report.check:
-            self._restic.forget(report.snapshots)
-            # Even with nothing to forget: a killed run may have got no further than that.
-            self._restic.prune(completely=True)
+            # This also clears the local copy that a killed backup may have left.
+            with self._scratch():
+                self._restic.forget(report.snapshots)
+                # Even with nothing to forget: a killed run may have got no further than that.
+                self._restic.prune(completely=True)
             if report.snapshots:
                 self._journal("forgot backups", customer or ", ".join(names))
         return report

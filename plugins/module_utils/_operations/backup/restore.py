@@ -7,11 +7,11 @@ import socket
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._base.clock import now, unique_stamp
+from ..._base.clock import unique_stamp
 from ..._base.errors import BrainError, Fault, Refused
 from ..._base.redact import one_line
 from ..._base.text import name_some, readable_size, table
@@ -24,22 +24,21 @@ from ..._session.prerequisites import layout_of
 from ..._session.report import DEFERRED, DONE, Report
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
+from ..._settings.environment import GENERATED_TOKENS
 from ..._settings.host import Host
-from ..._state.offboarding import departed_brains
 from . import host_files
-from .archive import SETTINGS, Archive, Metadata, verify
+from .archive import Archive, Metadata, verify
 from .backup import host_id
 from .exchange import Exchange, exchange_all
 from .helper import helper_image, report_gaps
+from .ownership import as_of_today
 from .parts import (
     COMMON,
     CUSTOMER_RECOVERIES,
     containers_of,
-    customer_of,
     duplicates,
     has_data,
     instance_of,
-    owner_of_secret,
     path_of,
     require_named,
     selected,
@@ -77,6 +76,7 @@ class RestoreReport(Report):
 
 @dataclass
 class _Plan:
+    archive: Archive
     report: RestoreReport
     exchanges: list[Exchange]
     files: dict[Path, bytes]
@@ -130,12 +130,13 @@ def restore(
             if state and not session.state.instances:
                 host_files.adopt_state(session, archive, state)
                 report.notes.append("This host took over the state and the journal in the backup.")
-            _apply(session, archive, planned)
+            _apply(session, planned)
         session.add_notices(report)
         return report
 
 
-def _apply(session: Session, archive: Archive, planned: _Plan) -> None:
+def _apply(session: Session, planned: _Plan) -> None:
+    archive = planned.archive
     exchange_all(session, archive, planned.exchanges)
     for each in planned.exchanges:
         if each.outcome.result != DEFERRED:
@@ -182,10 +183,14 @@ def _was_taken_here(session: Session, archive: Archive, label: str) -> bool:
 def _plan(session: Session, archive: Archive, obstacles: Mapping[str, str], *, replace_settings: bool) -> _Plan:
     """`obstacles` are the missions and holds that keep containers from being stopped, by instance name."""
     report = RestoreReport(session.request.check, source=archive.metadata.description)
-    archive = _without_offboarded(session, archive, report)
+    archive, left_out = as_of_today(session, archive)
+    for part, reason in left_out.items():
+        name = instance_of(part)
+        how = session.request.phrase(f"-e brain_only={name}", f"naming {name}")
+        report.parts[part] = (KEPT, f"left out, since {reason}" + (f"; {how} restores it" if name else ""))
     exchanges = _plan_exchanges(session, archive, obstacles, report)
     files = _plan_files(session, archive, report, replace_settings=replace_settings)
-    parts = {each.part for each in exchanges}
+    parts = {archive.stored_as.get(each.part, each.part) for each in exchanges}
     gaps = report_gaps([gap for gap in archive.gaps if part_of(gap.name)[0] in parts])
     lacking = [f"{part} is not in it: {why}" for part, why in archive.metadata.missing.items()]
     report.warnings += [
@@ -193,36 +198,7 @@ def _plan(session: Session, archive: Archive, obstacles: Mapping[str, str], *, r
     ]
     if archive.metadata.host_id != host_id(session) or not session.layout.env_file.exists():
         report.warnings += _who_needs_new_secrets(session, archive.metadata)
-    return _Plan(report, exchanges, files)
-
-
-def _without_offboarded(session: Session, archive: Archive, report: RestoreReport) -> Archive:
-    """Leave out the data and secrets of customers who were offboarded since, unless brain_only names their brains."""
-    offboarded, metadata = session.state.features.offboarded, archive.metadata
-    departed = departed_brains(offboarded)
-    gone = {}
-    for part in archive.sizes if not session.host.only else ():
-        name = instance_of(part) or ""
-        # A brain whose settings the archive lacks is known by its name alone.
-        customer = customer_of(metadata, part) if name in metadata.instances or not name else departed.get(name, "")
-        if customer in offboarded and metadata.taken <= (offboarded[customer].finished or now()):
-            gone[part] = customer
-            how = session.request.phrase(f"-e brain_only={name}", f"naming {name}")
-            report.parts[part] = (
-                KEPT,
-                f"left out, since {customer} was offboarded" + (name and f"; {how} restores it"),
-            )
-    names = {instance_of(part) for part in gone}
-    return replace(
-        archive,
-        metadata=replace(
-            metadata, instances={key: each for key, each in metadata.instances.items() if key not in names}
-        ),
-        sizes={part: size for part, size in archive.sizes.items() if part not in gone},
-        settings={
-            key: each for key, each in archive.settings.items() if owner_of_secret(f"{SETTINGS}/{key}") not in gone
-        },
-    )
+    return _Plan(archive, report, exchanges, files)
 
 
 def _who_needs_new_secrets(session: Session, metadata: Metadata) -> list[str]:
@@ -239,7 +215,9 @@ def _who_needs_new_secrets(session: Session, metadata: Metadata) -> list[str]:
     rekeyed = [name for name in brains if withheld & {"OPERATOR_KEY", f"secrets/{name}.env"}]
     needs = {
         "operator key": [f"the operators of {name}" for name in rekeyed],
-        "memory token": with_memory if withheld & {"MEMORY_TOKEN", "MEMORY_ROBOT_TOKENS", memory_file} else [],
+        "memory token": with_memory
+        if withheld & {"MEMORY_TOKEN", "MEMORY_ROBOT_TOKENS", GENERATED_TOKENS, memory_file}
+        else [],
         "event or usage secret": list(robots.values()) if withheld & {"RVC_EVENT_SECRET", "RVC_USAGE_SECRET"} else [],
     }
     return [

@@ -47,7 +47,7 @@ def run(call: Invocation) -> int:
         done = repository.forget(**which)
     data = {"dry_run": call.dry_run, "actions": done.actions(), "notes": done.notes}
     return call.console.result(
-        done.lines() or ([] if done.errors else ["No backup matches."]), data, errors=done.errors
+        done.lines() or ([] if done.errors else ["No backup matches."]), data, done.warnings, done.errors
     )
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import threading
 
 import pytest
@@ -17,6 +18,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._session.session imp
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.offboarding import DepartedBrain, OffboardRecord
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import InstanceRecord
+from tests.engine.deploy.test_data_directories import mount_disk  # noqa: F401
 from tests.support.backups import brain, bring_back, results, starts, take
 from tests.support.brainctl import brainctl
 from tests.support.killing import converge_until
@@ -214,4 +216,27 @@ def test_an_offboarded_customer_does_not_come_back_unasked(new_host):
         done = bring_back(new, archive)
         assert results(done) == {"brain/a": "kept", "customer-recoveries/acme": "kept", "brain/b": "restored"}
         assert [path.parent.name for path in new.directory.rglob("a.env")] == ["b"]
+        with Session(parse_host(new.settings()), Request()) as session:
+            session.state.features.offboarded.clear()
+            session.state.instances["a"] = InstanceRecord(settings={"name": "a", "customer": "bolt"})
+            session.save()
+        done = bring_back(new, archive, check=True, restore_from=socket.gethostname())
+        assert "it holds acme's data, and the brain is now bolt's" in done.parts["brain/a"][1]
         assert results(bring_back(new, archive, settings={"only": ["a"]})) == {"brain/a": "restored"}
+
+
+def test_a_renamed_brain_gets_its_data_back_on_a_mount_point(host, robot, mount_disk):  # noqa: F811
+    assert not host.converge(instances=[brain("a", robot)]).errors
+    host.write_rows("a", 5)
+    archive = take(host).path
+    settings = {"instances": [brain("b", robot, renamed_from="a")]}
+    assert not host.converge(**settings).errors
+    host.container("b").stop()
+    mount_disk(data := host.shared / "brain/b")
+    host.container("b").start()
+    host.wait_ready("b")
+    host.write_rows("b", 2)
+    done = bring_back(host, archive, settings=settings)
+    assert (done.errors, results(done)["brain/b"], host.rows("b"), data.is_mount()) == ([], "restored", 5, True)
+    assert host.stored_rows(next(data.parent.glob("b.before-restore-*"))) == 2
+    assert not host.converge(**settings).changed
