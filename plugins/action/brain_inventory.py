@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ansible import context
@@ -70,7 +71,9 @@ class ActionModule(ModuleAction):
             faults, fails_on_changes = refusal.faults, False
         if not (playbooks := playbooks_in_run()) or not (arguments := context.CLIARGS.get("extra_vars")):
             return faults
-        files = [self._loader.load_from_file(each[1:]) or {} for each in arguments if each.startswith("@")]
+        # A pipe cannot be read a second time.
+        paths = [Path(each[1:]).expanduser().absolute() for each in arguments if each.startswith("@")]
+        files = [self._loader.load_from_file(str(path)) or {} for path in paths if path.is_file()]
         typed = [name for each in arguments if not each.startswith("@") for name in _names_in(each)]
         faults += [fault for fault in ignored_arguments(typed, files, playbooks) if fault.key not in self._helpers]
         if fails_on_changes and "brain_fail_on_changes" in typed and not self._task.check_mode:

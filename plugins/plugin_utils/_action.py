@@ -74,7 +74,7 @@ class ModuleAction(ActionBase):
         self.task_vars = task_vars or {}
         name = str(self._task.delegate_to or self.task_vars.get("inventory_hostname", ""))
         try:
-            with Progress(name) as self.progress:
+            with Progress(name, hides_steps=bool(self._task.no_log)) as self.progress:
                 self.read_arguments()
                 result = self.work()
             if result.get("changed") and not result.get("failed") and self._fails_on_changes():
@@ -87,7 +87,7 @@ class ModuleAction(ActionBase):
             self._remove_tmp_path(self._connection._shell.tmpdir)
         self._show_report(name, result)
         if result.get("failed"):
-            self._fail_briefly(name, result)
+            self._fail_briefly(result)
         return result
 
     def read_arguments(self) -> None:
@@ -161,14 +161,12 @@ class ModuleAction(ActionBase):
         if lines and not self._task.no_log:
             show(name, lines)
 
-    def _fail_briefly(self, name: str, result: dict[str, Any]) -> None:
+    def _fail_briefly(self, result: dict[str, Any]) -> None:
         """Ansible prints a failure's message, and then all of its result as JSON, with the message again.
 
-        That is cut only where nothing reads the result: in a run of the collection's own playbooks, for a task whose
-        failure ends the host's run.
+        That is cut only where nothing reads the result.
         """
-        task = self._task
-        if not playbooks_in_run() or task.ignore_errors or task.failed_when or task.no_log or "module_stdout" in result:
+        if not playbooks_in_run() or _failure_is_handled(self._task) or self._task.no_log or "module_stdout" in result:
             return
         for warning in result.get("warnings", ()):
             Display().warning(warning if isinstance(warning, str) else warning.event.msg)
@@ -234,6 +232,16 @@ class HostAction(ModuleAction):
             "allow_older": self.read(RunOptions).allow_older,
             "more_hosts": any(name not in batch for name in self.task_vars.get("ansible_play_hosts", ())[-1:]),
         }
+
+
+def _failure_is_handled(task: Any) -> bool:
+    """Whether a later task may read the result of this one after it has failed."""
+    if task.ignore_errors or task.failed_when:
+        return True
+    block = task._parent if task.register else None
+    while block and not (getattr(block, "rescue", None) or getattr(block, "always", None)):
+        block = block._parent
+    return bool(block)
 
 
 def _operator() -> str:

@@ -44,16 +44,16 @@ def _describe(inventory: Path) -> dict[str, Any] | None:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace", check=check)
         return done.stdout.split("\n")[:-1] if not done.returncode else []
 
-    if not git("ls-files", "--", f":(literal){inventory.name}"):
+    is_tracked = git("ls-files", "--", f":(literal){inventory.name}")
+    if not is_tracked or not git("rev-parse", "--verify", "HEAD", check=False):
         return None
-    # It fails before the inventory's first commit.
-    if not (found := git("rev-parse", "--is-shallow-repository", "HEAD:./", check=False)):
-        return None
-    shallow, tree = found
     # A rebase keeps a commit's author, time and subject.
     commits = [
         line.split(" ", 3) for line in git("log", f"-{_MAX_COMMITS}", "--format=%H %T %ct %at %ae %s", "HEAD", "--")
     ]
+    listed_since = int(commits[-1][2]) if len(commits) == _MAX_COMMITS else 0
+    if git("rev-parse", "--is-shallow-repository") == ["true"]:
+        listed_since = int(commits[0][2])
     visited = []
     for entry in git("log", "--walk-reflogs", f"-{_MAX_COMMITS}", "--format=%H %gs", "HEAD", "--", check=False):
         commit, _, move = entry.partition(" ")
@@ -64,10 +64,9 @@ def _describe(inventory: Path) -> dict[str, Any] | None:
         "commit": commits[0][0][:_ID],
         "committed": int(commits[0][2]),
         "has_edits": bool(git("status", "--porcelain", "--untracked-files=no", "--", ".")),
-        "tree": tree[:_ID],
         "ancestors": [commit[:_ID] for commit, *_ in commits],
         "marks": [hashlib.sha256(authorship.encode()).hexdigest()[:_ID] for *_, authorship in commits],
         "roots": [root[:_ID] for _, root, *_ in commits],
-        "is_complete": shallow == "false" and len(commits) < _MAX_COMMITS,
+        "listed_since": listed_since,
         "visited": visited,
     }

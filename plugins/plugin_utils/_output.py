@@ -7,7 +7,7 @@ import secrets
 import shlex
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -16,6 +16,7 @@ from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 
 from ..module_utils._ansible.progress import socket_name
+from ..module_utils._base.redact import printable
 
 _LONGEST_SILENCE = 4
 # A module with nothing to do has ended by then, and costs no second command.
@@ -53,25 +54,31 @@ def show(title: str, lines: Iterable[str]) -> None:
 class Progress:
     """Prints each step on standard error. While it is entered, it repeats the last one rather than fall silent."""
 
-    def __init__(self, host: str) -> None:
-        self._host, self._step = host, "working"
+    def __init__(self, host: str, *, hides_steps: bool) -> None:
+        self._host, self._hides_steps, self._step = host, hides_steps, "working"
         self._step_began = self._printed = time.monotonic()
         self._ended = threading.Event()
+        # Printing takes a lock that all of Ansible's workers share, so no thread may be at it when this one exits.
+        self._printing = threading.Lock()
 
     def __enter__(self) -> Progress:
         threading.Thread(target=self._repeat, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ended.set()
+        with self._printing:
+            self._ended.set()
 
     def say(self, step: str) -> None:
-        self._step, self._step_began = step, time.monotonic()
-        self._print(step)
+        if not self._hides_steps:
+            self._step, self._step_began = step, time.monotonic()
+            self._print(step)
 
     def _print(self, line: str) -> None:
-        self._printed = time.monotonic()
-        Display().display(f"{self._host}: {line}", stderr=True)
+        with self._printing:
+            self._printed = time.monotonic()
+            if not self._ended.is_set():
+                Display().display(f"{self._host}: {line}", stderr=True)
 
     def _repeat(self) -> None:
         while not self._ended.wait(max(self._printed + _LONGEST_SILENCE - time.monotonic(), 0)):
@@ -79,7 +86,7 @@ class Progress:
                 self._print(f"{self._step} ({time.monotonic() - self._step_began:.0f} s)")
 
     @contextmanager
-    def following(self, connection: Any, interpreter: Any) -> Iterator[str]:
+    def following(self, connection: Any, interpreter: Callable[[], str]) -> Iterator[str]:
         """Print the steps of the module that is given the token which this yields.
 
         `interpreter` returns the module's command for Python, which is known only once it has started.
@@ -91,13 +98,12 @@ class Progress:
         finally:
             done.set()
 
-    def _follow(self, connection: Any, interpreter: Any, token: str, done: threading.Event) -> None:
+    def _follow(self, connection: Any, interpreter: Callable[[], str], token: str, done: threading.Event) -> None:
         pause = _FIRST_POLL
         while not done.wait(pause):
             # Without a shared SSH connection each poll would be a new login, which may ask the operator for a key.
-            if not (python := interpreter()) or not (
-                connection.transport == "local" or vars(connection).get("_persistent")
-            ):
+            is_cheap = connection.transport == "local" or vars(connection).get("_persistent")
+            if not (is_cheap and (python := interpreter())):
                 continue
             # The plugin keeps the state of a command in its attributes.
             second = copy.copy(connection)
@@ -107,6 +113,7 @@ class Progress:
                 status, output, _ = second.exec_command(command, in_data=token.encode(), sudoable=False)
             except AnsibleError:
                 return  # The module's own command reports a lost connection.
-            for line in output.decode(errors="replace").splitlines() if not (status or done.is_set()) else ():
-                self.say(line)
+            if status == 0:
+                for line in output.decode(errors="replace").splitlines():
+                    self.say(printable(line))
             pause = _FIRST_POLL if status else _POLL_PAUSE

@@ -22,15 +22,13 @@ class Checkout:
     # The commit's time, in seconds since the epoch.
     committed: int
     has_edits: bool
-    # The id of the inventory directory's tree.
-    tree: str
     # The most recent commits, this one first, and a mark for each that survives a rebase.
     ancestors: list[str]
     marks: list[str]
     # The trees of those commits, which survive a squash.
     roots: list[str]
-    # False in a shallow clone, and where the history is longer than these lists.
-    is_complete: bool
+    # The lists hold every commit since this time. It is 0 unless the clone is shallow or its history is long.
+    listed_since: int
     # The commits that this branch has been at since it was checked out, which include those that it has rewritten.
     visited: list[str]
 
@@ -45,7 +43,6 @@ class LastDeploy:
 
     commit: str
     committed: int
-    tree: str
     mark: str
     root: str
     ancestors: list[str]
@@ -56,7 +53,7 @@ class LastDeploy:
 
 def is_behind(checkout: Checkout, last: LastDeploy) -> bool:
     """Whether the checkout lacks the commit that was deployed last, in its own form and in every rewritten one."""
-    if checkout.tree == last.tree or last.commit in checkout.ancestors:
+    if last.commit in checkout.ancestors:
         return False
     earlier = set(last.ancestors)
     if checkout.commit in earlier:
@@ -66,8 +63,8 @@ def is_behind(checkout: Checkout, last: LastDeploy) -> bool:
             return False
     if last.commit in checkout.visited:
         return False
-    # Where the history is cut short, only the dates can tell.
-    return checkout.is_complete or checkout.committed < last.committed
+    # A commit from before the lists begin is taken to be in the history.
+    return checkout.listed_since < last.committed
 
 
 @dataclass
@@ -92,13 +89,9 @@ class CheckoutGuard:
         """Refuse an older checkout, or else record this one. Call it under the host's lock, before the first change."""
         self.refuse_if_older()
         checkout, layout = self.checkout, self.layout()
-        # An earlier commit with the very same inventory may deploy, but must not lower the bar for others.
-        if not self.allow_older and (last := self._last()) and checkout.commit in last.ancestors:
-            return
         record = LastDeploy(
             commit=checkout.commit,
             committed=checkout.committed,
-            tree=checkout.tree,
             mark=checkout.marks[0],
             root=checkout.roots[0],
             ancestors=checkout.ancestors[1:],

@@ -91,9 +91,9 @@ def test_an_older_checkout_cannot_change_the_host(host, robot):
     def checkout(name):
         return host.directory / name / "inventory.json"
 
-    def release(version):
+    def release(version, **more):
         inventory = write_inventory(
-            host.directory, host.variables(instances=one_brain(robot), env={"RELEASE": version})
+            host.directory, host.variables(instances=one_brain(robot), env={"RELEASE": version}, **more)
         )
         return commit(host.directory / "new", {"inventory.json": inventory.read_text()})
 
@@ -113,6 +113,10 @@ def test_an_older_checkout_cannot_change_the_host(host, robot):
     pending = site("old", "--check", "-e", "brain_allow_older=true brain_fail_on_changes=true")
     assert pending.rc == 2 and "Changes are pending" in pending.output and "RELEASE changed" in pending.output
     assert site("new", "--check", "-e", "brain_fail_on_changes=true").rc == 0
+    # This commit changes only the settings that the host stores.
+    git(host.directory / "old", "pull", "--quiet")
+    release("2", keep=5)
+    assert site("new").rc == 0 and "lacks commit" in site("old").output
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._base.errors import 
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Account, Layout
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from ansible_collections.binabik.brain.plugins.module_utils._state.checkout import Checkout, CheckoutGuard
+from ansible_collections.binabik.brain.plugins.plugin_utils import _checkout
 from ansible_collections.binabik.brain.plugins.plugin_utils._checkout import describe_checkout
 from tests.support.forge import commit, git
 
@@ -128,12 +129,15 @@ def test_shallow_clones_go_by_date(team):
     assert not team.deploy(stale) and team.deploy(team.first)
 
 
-def test_an_older_commit_with_the_same_inventory_deploys_and_does_not_lower_the_bar(team):
-    same = team.clone("same")
+def test_a_long_history_still_shows_an_old_base(team, monkeypatch):
+    monkeypatch.setattr(_checkout, "_MAX_COMMITS", 2)
+    second = team.clone("second")
     team.commit(team.first, {INVENTORY: "3"})
-    between = team.clone("between")
-    team.commit(team.first, {INVENTORY: "2"})
-    assert team.deploy(team.first) and team.deploy(same) and not team.deploy(between)
+    team.commit(second, {"inventory/more.yml": "1"})
+    assert team.deploy(team.first) and not team.deploy(second)
+    for version in "456":
+        team.commit(team.first, {INVENTORY: version})
+    assert team.deploy(team.clone("third"))
 
 
 def test_only_a_tracked_inventory_has_a_commit(team):

@@ -54,10 +54,13 @@ def test_arguments_that_a_run_would_ignore(typed, files, playbooks, refused):
 def test_a_run_refuses_what_it_would_ignore_and_keeps_helpers(tmp_path):
     helpers = {"brain_images": {"2": "brain:2"}, "brain_image": "{{ brain_images[brain_version] }}", "brain_note": "x"}
     arguments = ["-e", "brain_onyl=a brain_version=2", "-e", json.dumps({"brain_rotate_emergency": True})]
+    (tmp_path / "status.yml").write_text("brain_status_format: json")
+    arguments += ["-e", "@status.yml"]
     run = run_playbook(tmp_path, "restore", {**STOP, **helpers, "brain_backup_secret": True}, *arguments)
     assert faults(run) == [
         "- brain_onyl: unknown variable; did you mean brain_only?",
         "- brain_rotate_emergency: is for rotate, and restore would ignore it; leave it out",
+        "- brain_status_format: is for status, and restore would ignore it; leave it out",
         "- sandbox: brain_backup_secret: unknown variable; did you mean brain_backup_secrets?",
     ]
 
