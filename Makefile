@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # ansible-core 2.19 imports a part of cryptography that warns at every start.
 export PYTHONWARNINGS ?= ignore:DSA is deprecated
 
-.PHONY: help setup demo demo-down test lint bench soak missions fuzz clean
+.PHONY: help setup demo demo-down test lint bench soak missions unattended fuzz clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-10s %s\n", $$1, $$2 }'
@@ -41,6 +41,10 @@ soak: $(ready) ## Run seeded faults and sequences; ARGS=--help lists the options
 missions: $(ready) ## Run 100 seeded deploys against brains in mid-mission
 	@$(python) -m scripts.machine
 	@$(python) -m tests.campaigns.missions $(ARGS)
+
+unattended: $(ready) ## Run scheduled backups and Prometheus against lab hosts
+	@$(python) -m scripts.machine
+	@$(python) -m pytest -x tests/unattended/scenario.py $(ARGS)
 
 fuzz: .venv/.fuzz ## Fuzz the parsers with atheris; ARGS=--help lists the targets and options
 	@$(python) -m tests.fuzz $(ARGS)
