@@ -15,8 +15,14 @@ from ..module_utils._operations.identity.provision import provision
 from ..module_utils._operations.identity.remote import RemoteStorage
 from ..module_utils._settings.fields import names_of, read_options
 from ..module_utils._settings.identity import SecretStoreOptions
-from ..module_utils._settings.rotation import RotationOptions
-from ..plugin_utils._credentials import CredentialAction, HostUnprepared, operator_auth_of
+from ..module_utils._settings.rotation import COMPROMISED, RotationOptions
+from ..plugin_utils._credentials import (
+    CredentialAction,
+    HostUnprepared,
+    inventory_hosts,
+    operator_auth_of,
+    robot_ids_of,
+)
 from ..plugin_utils._worker import ask_parent, in_fresh_process
 
 
@@ -24,20 +30,28 @@ class ActionModule(CredentialAction):
     def work(self) -> dict[str, Any]:
         if keys := self.arguments.get("find_copies"):
             return self._find_copies(keys)
+        if entries := self.arguments.get("journal"):
+            RemoteStorage(self.ask).journal(entries)
+            return self._result(IdentityReport())
         take_over = self.read(SecretStoreOptions).identity_take_over
         job = Job([], operator_auth_of(self), check=self._task.check_mode, take_over=take_over)
         report, left_out = IdentityReport(), IdentityReport()
         if boolean(self.arguments.get("rotate", False)):
             # The task's own `rotate` is not the variable of that name.
             given = read_options(RotationOptions, self.variables(names_of(RotationOptions)))
-            job = replace(job, emergency=given.rotate_emergency, older_than=given.rotate_older_than)
+            part, emergency = self.arguments.get("part"), given.is_emergency
+            job = replace(job, emergency=emergency, end_tokens=emergency, older_than=given.rotate_older_than)
+            job = replace(job, compromised=COMPROMISED in given.rotate)
+            job = replace(job, deploy_follows=part == "before_deploy", after_deploy=part == "after_deploy")
             job, left_out = rotation_job(job, self.host, on_host := self._read())
         elif wants_provisioning(self.host, job.operator_auth):
+            if any(instance.identity and not instance.present for instance in self.host.instances):
+                job = replace(job, robots_in_use=robot_ids_of(inventory_hosts(self.task_vars).values()))
             job = site_job(job, self.host, on_host := self._read())
         if job.identities or job.absent:
             report = in_fresh_process(partial(provision, job, RemoteStorage(ask_parent), on_host=on_host), self.ask)
         report.absorb(left_out)
-        if job.rotate and not (report.changed or report.failed):
+        if job.rotate and not (job.compromised or report.changed or report.failed):
             report.notes.append("No credential was due for rotation.")
         return self._result(report)
 

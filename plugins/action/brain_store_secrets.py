@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property, partial
 from typing import Any
 
-from ..module_utils._ansible.host_module import HOST_SETTINGS
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..module_utils._ansible.options import Options, option
 from ..module_utils._ansible.results import result_of
-from ..module_utils._base.errors import Refused
-from ..module_utils._operations.identity.provider_keys import Placed, SecretsReport, place_secrets, write_secrets
-from ..module_utils._settings.identity import Identity, SecretStoreOptions
-from ..module_utils._settings.validate import parse_host
+from ..module_utils._operations.identity.provider_keys import (
+    Placed,
+    SecretsReport,
+    place_secrets,
+    readers_by_scope,
+    write_secrets,
+)
+from ..module_utils._settings.host import Host
+from ..module_utils._settings.identity import Identity, SecretStoreOptions, may_read
 from ..plugin_utils._action import HostAction
-from ..plugin_utils._credentials import operator_auth_of
-from ..plugin_utils._variables import brain_variables, plain
+from ..plugin_utils._credentials import inventory_hosts, operator_auth_of
+from ..plugin_utils._variables import plain
 from ..plugin_utils._worker import in_fresh_process
+
+OPTIONS = Options(validate=option("bool", "Only refuse what could not be written.", default=False))
 
 
 class StoreSecretsAction(HostAction):
     _requires_connection = False
 
-    @property
-    def all_hosts(self) -> list[str]:
-        """Those that --limit leaves out too."""
-        listed = self.task_vars["groups"].get("brain_hosts", [])
-        return list(dict.fromkeys([*self.task_vars["ansible_play_hosts_all"], *listed]))
+    @cached_property
+    def hosts(self) -> dict[str, Host]:
+        return inventory_hosts(self.task_vars)
 
-    def identities(self) -> list[Identity]:
-        found, public = [], [one for one in HOST_SETTINGS if "secret" not in one]
-        for name in self.all_hosts:
-            # A host's faults are reported by the runs that include it.
-            with suppress(Refused):
-                host = parse_host(brain_variables(self.task_vars["hostvars"][name], public))
-                found += [instance.identity for instance in host.present if instance.identity]
-        return found
+    def identities(self, *, present: bool = True) -> list[Identity]:
+        instances = (instance for host in self.hosts.values() for instance in host.instances)
+        return [instance.identity for instance in instances if instance.identity and instance.present == present]
+
+    def place(self, lists: Mapping[str, object]) -> Placed:
+        return place_secrets(lists, self.identities(), self.identities(present=False)) if lists else {}
 
     def declared(self, hosts: Iterable[str]) -> Placed:
         lists: dict[str, object] = {}
@@ -43,23 +47,52 @@ class StoreSecretsAction(HostAction):
             entries = plain(self.task_vars["hostvars"][name].get("brain_store_secrets"))
             if entries and entries not in lists.values():
                 lists[f"{name}/brain_store_secrets"] = entries
-        return place_secrets(lists, self.identities()) if lists else {}
+        return self.place(lists)
 
-    def write(self, placed: Placed, grace_days: float, overwrite: Collection[str]) -> SecretsReport:
-        auth, check = operator_auth_of(self), self._task.check_mode
+    def to_write(self, *, robots_only: bool) -> Placed:
+        """What the play's hosts declare. A value that only absent brains would read is not written again."""
+        placed = self.declared(self.task_vars["ansible_play_hosts_all"])
+        if not placed:
+            return {}
+        unread = readers_by_scope(self.identities(present=False)).keys() - readers_by_scope(self.identities()).keys()
+        named = (one for one in (*self.identities(), *self.identities(present=False)) if one.name in self.host.only)
+        scopes = {scope for scope in readers_by_scope(named) if scope[0] == "robot" or not robots_only}
+        return {
+            key: secret
+            for key, secret in placed.items()
+            if (secret.value is None or (secret.scope, secret.scope_id) not in unread)
+            and (not self.host.only or (secret.scope, secret.scope_id) in scopes)
+        }
+
+    def write(self, placed: Placed, grace_days: float, overwrite: Collection[str], *, check: bool) -> SecretsReport:
+        auth = operator_auth_of(self)
         work = partial(write_secrets, placed, auth, check=check, grace_days=grace_days, overwrite=overwrite)
         return in_fresh_process(work) if placed else SecretsReport()
+
+    def result(self, report: SecretsReport, **more: Any) -> dict[str, Any]:
+        """`journal` has, by host, the changes to secrets that its brains read, and to those that no brain does."""
+        journal: dict[str, list[list[str]]] = {}
+        for entry in () if report.check else report.entries:
+            readers = [
+                name
+                for name, host in self.hosts.items()
+                if any(
+                    one.identity and may_read(entry[0], one.identity.robot_id, one.identity.site_id)
+                    for one in host.instances
+                )
+            ]
+            for name in readers or self.hosts:
+                journal.setdefault(name, []).append(entry)
+        return result_of(report, journal=journal, **more)
 
 
 class ActionModule(StoreSecretsAction):
     def work(self) -> dict[str, Any]:
         given, stores = self.read(SecretStoreOptions), operator_auth_of(self)
-        placed = self.declared(self.task_vars["ansible_play_hosts_all"])
-        if placed and self.host.only:
-            named = {("robot", one.robot_id) for one in self.identities() if one.name in self.host.only}
-            placed = {key: secret for key, secret in placed.items() if (secret.scope, secret.scope_id) in named}
+        placed, validate = self.to_write(robots_only=True), boolean(self.arguments.get("validate", False))
         reachable = {key: secret for key, secret in placed.items() if key[0].store in stores}
-        report = self.write(reachable, given.store_grace_days, self.host.overwrite)
+        check = self._task.check_mode or validate
+        report = self.write(reachable, given.store_grace_days, self.host.overwrite, check=check)
         for store in sorted({location.store for location, _ in placed} - stores.keys()):
             report.notes.append(f"the secrets in {store} were not checked, since no operator token was given.")
-        return result_of(report)
+        return self.result(SecretsReport() if validate else report)

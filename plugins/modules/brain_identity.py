@@ -72,6 +72,12 @@ OPTIONS = Options(
     rotate=option(
         "bool", "Replace working credentials too, recreate their brains, and then disable the old ones.", default=False
     ),
+    part=option(
+        "str",
+        "For a rotation in which another task recreates the brains: the part before that task, or the part after it.",
+        choices=["before_deploy", "after_deploy"],
+    ),
+    journal=option("list", "Only add these changes of provider keys to the host's journal.", elements="list"),
     find_copies=option(
         "list", "Change nothing, and warn of each env file on the host that has one of these keys.", elements="str"
     ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: brain_rekey
-short_description: Rotate the secrets that a brain host generates for itself (internal)
+short_description: Rotate a host's own secrets, and keep its robots in step (internal)
 version_added: 0.1.0
 description:
   - Replaces operator keys, the admin, event and usage secrets and memory tokens, recreates the containers that have
@@ -61,50 +61,62 @@ from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._ansible.results import result_of
 from ..module_utils._ansible.sealing import mask_reply, seal
-from ..module_utils._operations.rotation.rotation import finish, hand_over, rotate
+from ..module_utils._operations.rotation.rotation import find_robots_to_set_up, finish, hand_over, rotate
+from ..module_utils._plan.request import Request
 from ..module_utils._settings.host import Host
-from ..module_utils._settings.rotation import KINDS
+from ..module_utils._settings.rotation import COMPROMISED, KINDS
 
 OPTIONS = Options(
     Host,
     step=option(
         "str",
-        "V(rotate) replaces the secrets, and resumes if it is repeated before V(finish). V(hand_over) returns the new "
-        "secrets of O(robots), so its task must have C(no_log). V(finish) marks robots as done, lists the rest, and "
-        "fails if anything that was asked for did not happen.",
+        "V(rotate) replaces the secrets, and resumes if it is repeated before V(finish). With no O(kinds) it finds the "
+        "robots that C(site) has to set up. V(hand_over) returns the secrets of O(robots), so its task must have "
+        "C(no_log). V(finish) records the visits, lists the robots still to do, and fails if anything did not happen.",
         choices=["rotate", "hand_over", "finish"],
         default="rotate",
     ),
     kinds=option("list", "What to rotate.", elements="str", choices=list(KINDS), default=[]),
     emergency=option("bool", "As C(brain_rotate_emergency).", default=False),
+    older_than=option("float", "As C(brain_rotate_older_than).", default=0),
+    also=option(
+        "list", "Brains to recreate in any case, since they have a new credential.", elements="str", default=[]
+    ),
     robots=option(
         "list", "The ids of robots that were done by hand, or are to be visited.", elements="str", default=[]
     ),
-    rotation=option("dict", "For V(finish), the result of V(rotate).", default={}),
+    rotation=option("dict", "For the later steps, the result of V(rotate).", default={}),
     visits=option("list", "For V(finish), the results of M(binabik.brain.brain_robot).", elements="dict", default=[]),
 )
 
 
+def _request(call: Call) -> Request:
+    kinds = call.params["kinds"]
+    emergency = call.params["emergency"] or COMPROMISED in kinds
+    return replace(call.request, emergency=emergency, command="rotate" if kinds else "site")
+
+
 def _rotate(call: Call) -> dict[str, Any]:
-    request = replace(call.request, emergency=call.params["emergency"])
-    report = rotate(call.host, request, call.params["kinds"], call.params["robots"])
+    params, request = call.params, _request(call)
+    if not params["kinds"]:
+        return result_of(find_robots_to_set_up(call.host, request), errors=[])
+    options = {"older_than": params["older_than"], "also": params["also"]}
+    report = rotate(call.host, request, params["kinds"], params["robots"], **options)
     # A failure waits for the last step, so that the robots of the brains that did change are not left behind.
     return result_of(replace(report, errors=[]), errors=report.errors)
 
 
 def _hand_over(call: Call) -> dict[str, Any]:
-    by_robot = hand_over(call.host, call.request, call.params["robots"])
-    return {
-        "robot_secrets": mask_reply({robot: seal(secrets) for robot, secrets in by_robot.items()}, call.params["pad"])
-    }
+    params = call.params
+    by_robot = hand_over(call.host, _request(call), params["robots"], set_up=not params["kinds"], **params["rotation"])
+    sealed = {robot_id: seal(secrets) for robot_id, secrets in by_robot.items()}
+    return {"robot_secrets": mask_reply(sealed, params["pad"])}
 
 
 def _finish(call: Call) -> dict[str, Any]:
-    visits = call.params["visits"]
-    receipts = {visit["id"]: visit["receipts"] for visit in visits if visit["receipts"]}
-    complete = not call.params["rotation"]["errors"] and not any(visit["missed"] for visit in visits)
-    done = finish(call.host, call.request, receipts, close=complete)
-    return {"changed": bool(done), "done": done}
+    receipts, has = ({visit["id"]: visit[key] for visit in call.params["visits"]} for key in ("receipts", "has"))
+    done = finish(call.host, _request(call), receipts, close=call.params["rotation"]["is_complete"], has=has)
+    return {"done": done}
 
 
 def main() -> None:

@@ -10,7 +10,8 @@ version_added: 0.1.0
 description:
   - Runs on a robot. Replaces the old secrets in its env file, and relaunches its stack.
   - The file keeps its other lines, its mode and its group, since the stack may read it as any account.
-  - A value that the host never had is left alone, and a variable that the file lacks is not added.
+  - A value that the host never had is left alone, and only C(site) adds a variable that the file lacks.
+  - While one of its brains is busy or held, it changes nothing.
   - The C(binabik.brain.rekey) role calls it for each robot that is still to do.
 requirements: [python3-dotenv on the robot]
 extends_documentation_fragment: binabik.brain._module.brain_robot
@@ -49,9 +50,7 @@ from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.rotation.on_robot import update_robot
 
 OPTIONS = Options(
-    robot_secrets=option(
-        "str", "Its entry in what M(binabik.brain.brain_rekey) hands over.", required=True, no_log=True
-    ),
+    robot_secrets=option("str", "Its entry in what M(binabik.brain.brain_rekey) hands over.", no_log=True),
     env_file=option("path", "The robot's env file. It must exist.", required=True),
     relaunch=option("str", "A shell command that relaunches the robot's stack and then ends.", default=""),
     timeout=option("int", "Seconds that O(relaunch) may take.", default=300),
@@ -60,7 +59,7 @@ OPTIONS = Options(
 
 def main() -> None:
     module = AnsibleModule(OPTIONS.argument_spec(), supports_check_mode=True)
-    params = module.params
+    params = unseal(module.params)
     path, secrets = Path(params["env_file"]), unseal({"sealed": params["robot_secrets"]})
     try:
         result = result_of(update_robot(path, secrets, params["relaunch"], params["timeout"], check=module.check_mode))

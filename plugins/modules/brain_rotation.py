@@ -8,8 +8,8 @@ module: brain_rotation
 short_description: Begin a rotation, and replace provider keys in the store (internal)
 version_added: 0.1.0
 description:
-  - Validates C(brain_rotate), writes C(brain_rotate_provider_keys), and returns what is left for each host to do.
-  - A secret that any host declares in C(brain_store_secrets) is refused.
+  - Validates C(brain_rotate) and returns what each host has to do. With O(write), it writes the provider keys.
+  - Except in an emergency, a secret that any host declares in C(brain_store_secrets) is refused.
   - It is an action plugin and contacts no host. Run it once.
 extends_documentation_fragment: binabik.brain._module.brain_rotation
 """
@@ -34,7 +34,7 @@ replaced:
   elements: str
 identities:
   description: Whether identities are to be rotated.
-  returned: success
+  returned: unless O(write) is set
   type: bool
 provider_keys:
   description: The names of the provider keys that were given.

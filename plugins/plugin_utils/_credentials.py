@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import os
 import secrets
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from ..module_utils._ansible.host_module import HOST_SETTINGS
 from ..module_utils._ansible.sealing import unmask_reply
-from ..module_utils._base.errors import BrainError
+from ..module_utils._base.errors import BrainError, Refused
 from ..module_utils._operations.identity.job import read_operator_auth, wants_provisioning
+from ..module_utils._settings.host import Host
 from ..module_utils._settings.identity import OperatorOptions
+from ..module_utils._settings.validate import parse_host
 from ._action import HostAction
+from ._variables import brain_variables
 
 
 class HostUnprepared(BrainError):
@@ -20,6 +25,23 @@ class HostUnprepared(BrainError):
 
 def operator_auth_of(action: HostAction) -> dict[str, dict[str, str]]:
     return read_operator_auth(os.environ, action.read(OperatorOptions))
+
+
+def inventory_hosts(task_vars: Mapping[str, Any]) -> dict[str, Host]:
+    """Every brain host's settings but its secrets, those that --limit leaves out too."""
+    names = dict.fromkeys([*task_vars["ansible_play_hosts_all"], *task_vars["groups"].get("brain_hosts", [])])
+    hosts, public = {}, [one for one in HOST_SETTINGS if "secret" not in one]
+    for name in names:
+        # A host's faults are reported by the runs that include it.
+        with suppress(Refused):
+            hosts[name] = parse_host(brain_variables(task_vars["hostvars"][name], public))
+    return hosts
+
+
+def robot_ids_of(hosts: Iterable[Host]) -> set[str]:
+    """The robots that have a brain, as far as the inventory alone tells."""
+    instances = (instance for host in hosts for instance in host.present)
+    return {instance.robot_id or (instance.robot or "").partition(".")[0] for instance in instances} - {""}
 
 
 class CredentialAction(HostAction):

@@ -8,10 +8,16 @@ from .._base.errors import Fault
 from .._docker.spec import Container, Spec
 from .._settings.identity import Identity
 from .._state.identities import CredentialRecord
-from .model import SWAPS, Plan
+from .model import STALE, SWAPS, Plan
+from .robots import plan_robots
 
 
 def plan_identities(plan: Plan) -> None:
+    _check_identities(plan)
+    plan_robots(plan)
+
+
+def _check_identities(plan: Plan) -> None:
     request = plan.request
     if request.provision_first:
         plan.missing_prerequisites["identity"] = ["an operator token was given"]
@@ -32,6 +38,9 @@ def plan_identities(plan: Plan) -> None:
         problem = _problem(identity, record, step.desired.spec.env)
         if problem and record.keys_forbidden:
             plan.warnings.add(name, "has no credential, since keys are forbidden; it reads brain.env until it has one")
+        elif problem and step.action in SWAPS and has_token and step.live and record.identity:
+            # The identity role left its grant as it was, since the brain is busy or held.
+            step.action, step.causes = STALE, [*step.causes, "(its grant waits until it is idle)"]
         elif problem and step.action in SWAPS:
             plan.refuse(Fault(name, "identity", f"{problem}; run site with an operator token for {identity.store}"))
         elif problem:

@@ -6,6 +6,7 @@ threads, time out by themselves, retry what is safe to repeat, and raise BrainEr
 
 from __future__ import annotations
 
+import hashlib
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ from .._settings.identity import Identity, parse_identity, prefix_of
 
 # With no handler, as in brainctl, Python prints its warnings on standard error.
 PROGRESS = logging.getLogger("binabik.brain.progress")
+_MOST_MARKS = 20
 _BRIEF_SECONDS = 1
 _REPEAT_SECONDS = 30
 
@@ -188,8 +190,8 @@ class SecretStore(Protocol):
     ) -> list[SecretResult]:
         """Bring each secret to its value, and retire versions that were replaced more than `grace` seconds ago.
 
-        A differing value that someone else wrote may have replaced a leaked one: unless `overwrite` is set, that
-        raises Refused before any change.
+        A differing value that someone else wrote may have replaced a leaked one, and a value that was replaced before
+        may be a leaked one. Unless `overwrite` is set, either raises Refused before any change.
         """
 
 
@@ -245,3 +247,19 @@ class Waiter:
                 self._quiet_until[awaited] = now + _REPEAT_SECONDS
                 PROGRESS.warning("Waiting for %s.", awaited)
         self._sleep(seconds)
+
+
+def value_mark(secret_id: str, value: str) -> str:
+    """Tells a replaced value if it comes back. Those who may see a secret's metadata get too little to guess from."""
+    return hashlib.pbkdf2_hmac("sha256", value.strip().encode(), secret_id.encode(), 20_000, 4).hex()
+
+
+def marks_after(marks: Sequence[str], secret_id: str, old: str, new: str) -> list[str]:
+    """The marks of a secret's last replaced values, once `new` has replaced `old`."""
+    current = value_mark(secret_id, new)
+    return [mark for mark in dict.fromkeys([*marks, value_mark(secret_id, old)]) if mark != current][-_MOST_MARKS:]
+
+
+def returning_fault(secret_id: str) -> Fault:
+    problem = "has a value that was replaced before and may have leaked; use the newer one, or bring it back with"
+    return Fault("", secret_id, f"{problem} -e brain_overwrite={secret_id} (in a task, overwrite: true)")

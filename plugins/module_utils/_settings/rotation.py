@@ -19,7 +19,11 @@ HOST_SECRET_VARIABLES = {
 }
 # Changes no secret: it only catches up the robots that earlier rotations left to do.
 ROBOTS = "robots"
-KINDS = (*HOST_SECRET_VARIABLES, ROBOTS)
+# Everything that the named brains hold, in an emergency, and in whichever other brains have it too.
+COMPROMISED = "compromised"
+# What the named brains alone hold. It lies beside an identity's credential, and so leaks with it.
+OWN_SECRETS = "own_secrets"
+KINDS = (*HOST_SECRET_VARIABLES, ROBOTS, COMPROMISED, OWN_SECRETS)
 
 
 @accepts(type="string")
@@ -37,7 +41,9 @@ class RotationOptions:
 
     rotate: tuple[str, ...] = setting(values.names, "What to rotate: one or more kinds of secret. Required.", tuple)
     rotate_older_than: float = setting(values.number(0, 3650), "Rotate only what is older than so many days.", 0)
-    rotate_emergency: bool = setting(values.boolean, "After a leak: revoke first, and restart held brains too.", False)
+    rotate_emergency: bool = setting(
+        values.boolean, "After a leak: revoke first, and restart brains that are held or in mid-mission too.", False
+    )
     rotate_provider_keys: list[Any] = setting(
         secret_entries, "The new provider keys, as in `brain_store_secrets`. Give them in a vaulted file.", list
     )
@@ -48,12 +54,16 @@ class RotationOptions:
         values.names, "The ids of robots that were updated and relaunched by hand.", tuple
     )
 
+    @property
+    def is_emergency(self) -> bool:
+        return self.rotate_emergency or COMPROMISED in self.rotate
+
 
 @dataclass(frozen=True)
 class RobotOptions:
     """A robot in the group `brain_robots`."""
 
-    PLAYBOOKS = ("rotate",)
+    PLAYBOOKS = ("site", "rotate")
     PREFIX = "robot_"
 
     env_file: str = setting(values.path, "The robot's env file, such as `~/r1.env`.", MISSING)

@@ -48,6 +48,8 @@ class CredentialRecord:
     owed_a_container: bool = False
     keys_forbidden: bool = False
     former: list[FormerAccount] = field(default_factory=list)
+    # It came with a move, so its account is this host's to take over.
+    moved_here: bool = False
     # By id: the version of each secret that the brain could read when it was compromised, until that is replaced.
     exposed: dict[str, str] = field(default_factory=dict)
 

@@ -88,3 +88,15 @@ def test_where_keys_are_forbidden_it_prints_the_gcloud_commands(host, cloud, she
     done = brainctl(host, "provision", "main", "--impersonator", "user:a@example.com", **shell).ok()
     assert f"--impersonate-service-account={cloud.email('brain-main')}" in done.out
     assert not (host.root / "secrets/main.env").exists()
+
+
+def test_a_second_brain_on_one_robot_gets_an_identity(host, cloud, shell):
+    def provision(name, *flags):
+        return brainctl(host, "provision", name, "--robot-id", "rap-1", "--project-id", cloud.project, *flags, **shell)
+
+    provision("main").ok()
+    assert "--shared" in provision("lab", "--no-shared").err
+    assert "shares the secrets of robot rap-1 with main" in provision("lab").ok().err
+    provision("third", "--shared").ok()
+    provision("main").ok()
+    assert [len(cloud.active_keys(f"brain-{name}")) for name in ("main", "lab", "third")] == [1, 1, 1]

@@ -48,6 +48,10 @@ class HostCredentials:
     instances: dict[str, StoredCredential]
     # By container, its `credential_markers`.
     containers: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    # By instance, why its container may not be stopped: a hold or, if its identity was edited, a mission.
+    obstacles: dict[str, str] = field(default_factory=dict)
+    # The containers that a rotation had to leave running for now.
+    deferred: list[str] = field(default_factory=list)
 
     def users(self, markers: Iterable[str]) -> list[str]:
         """The containers that have any of these credentials."""
@@ -74,6 +78,9 @@ class DeployResult:
     # By instance.
     happened: dict[str, str] = field(default_factory=dict)
     failure: str = ""
+    warnings: list[str] = field(default_factory=list)
+    # What else the deploy did, such as finishing an interrupted one.
+    changes: list[str] = field(default_factory=list)
 
 
 class CredentialStorage(Protocol):

@@ -6,18 +6,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ..._base.errors import BrainError
-from ..._deploy.converge import converge_in
-from ..._deploy.recovery import recover
+from ..._deploy.guard import Guard
+from ..._deploy.recovery import clear_leftovers, recover
 from ..._docker.fleet import survey
 from ..._files.atomic import make_directory
 from ..._files.envfile import env_file_at
+from ..._plan.identities import edited_keys
 from ..._plan.request import Request
+from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.host import Host
 from ..._settings.instance import Instance
-from ..._settings.validate import parse_host
 from ..._state.identities import CredentialRecord, IdentityRecords
-from ..._state.records import stored_settings
+from ..rotation.redeploy import aim_at, redeploy
 from .credential_files import CredentialFiles
 from .credentials import DeployResult, HostCredentials, Update, apply_updates, credential_markers
 from .directory_storage import machine_name
@@ -30,20 +31,34 @@ class HostStorage:
 
     def read(self, names: Sequence[str]) -> HostCredentials:
         with Session(self._host, replace(self._request, check=True)) as session:
-            section, live = _records(session), survey(session.engine, self._host.prefix).containers
-            held = {
+            edited = [name for name in names if self._was_edited(session, name)]
+            guard, live = Guard(session), survey(session.engine, self._host.prefix).containers
+            obstacles = {name: guard.hold_on(name) for name in names if name in live}
+            obstacles.update(guard.obstacles({name: live[name] for name in edited if name in live}))
+            section, deferred = _records(session), session.state.features.rekey.deferred
+            stored = {
                 name: self._files(session, name).read(
                     section.records.get(name, CredentialRecord()), self._host.instance_secrets.get(name, ())
                 )
                 for name in names
             }
             return HostCredentials(
-                section.owner, held, {name: credential_markers(one.spec.env) for name, one in live.items()}
+                section.owner,
+                stored,
+                {name: credential_markers(container.spec.env) for name, container in live.items()},
+                {name: obstacle for name, obstacle in obstacles.items() if obstacle},
+                [name for name, container in live.items() if deferred.get(name) == container.id],
             )
+
+    def _was_edited(self, session: Session, name: str) -> bool:
+        identity = self._instances[name].identity if name in self._instances else None
+        return bool(
+            identity and edited_keys(identity, _records(session).records.get(name, CredentialRecord()).identity)
+        )
 
     def write(self, updates: Mapping[str, Update]) -> list[str]:
         with Session(self._host, self._request) as session:
-            recover(session)
+            clear_leftovers(session)
             session.begin_changes()
             make_directory(session.layout.secrets, session.layout.account, 0o700)
             accepted = apply_updates(_records(session).records, updates)
@@ -58,29 +73,29 @@ class HostStorage:
         return sorted(updates.keys() - accepted.keys())
 
     def deploy(self, names: Sequence[str], *, emergency: bool) -> DeployResult:
-        """With the settings and images in force: a rotation is no time for an edit or an upgrade to go live."""
         try:
-            with Session(self._host, self._request) as session:
+            with Session(self._host, replace(self._request, emergency=emergency)) as session:
                 recover(session)
-                live = survey(session.engine, self._host.prefix).containers
-                host = parse_host({**stored_settings(session.state, {*live, *names}), "only": list(names)})
-                last = {name: record.image_id for name, record in session.state.instances.items()}
-                last.update({name: container.image_id for name, container in live.items()})
-                images = {name: last[name] for name in names if last.get(name)}
-                session.retarget(host, replace(self._request, from_inventory=False, emergency=emergency, images=images))
-                report = converge_in(session)
+                aim_at(session, survey(session.engine, self._host.prefix).containers, names, {})
+                report = redeploy(session)
         except BrainError as error:
             return DeployResult(failure=str(error))
         logs = [f"  {row.name} | {line}" for row in report.rows for line in row.log]
-        missing_prerequisites = [
-            f"run site first: {reason}" for reasons in report.missing_prerequisites.values() for reason in reasons
-        ]
         happened = {
             row.name: f"brain {row.happened}{'; it had to be killed, and may have lost data' if row.killed else ''}"
             for row in report.rows
-            if row.result
+            if row.changed
         }
-        return DeployResult(happened, "\n".join([*missing_prerequisites, *report.errors, *logs]))
+        return DeployResult(
+            happened, "\n".join([*report.errors, *logs]), report.warnings, Report(changes=report.changes).actions()
+        )
+
+    def journal(self, entries: Sequence[Sequence[str]]) -> None:
+        """Each entry is a secret's id, and what was done to it."""
+        with Session(self._host, self._request, needs_engine=False) as session:
+            session.begin_changes()
+            for secret_id, change in entries:
+                session.journal.add(secret_id, "provider key", change)
 
     def copies(self, keys: Collection[str]) -> list[str]:
         """Where the host's env files still hold one of these provider keys."""

@@ -19,6 +19,7 @@ from ..._secret_backends.interface import (
     location_of,
 )
 from ..._settings.environment import KEY_PATH
+from ..._settings.identity import may_read
 from ..._state.identities import Attempt, CredentialRecord, FormerAccount
 from .credentials import HostCredentials, StoredCredential, Update
 from .job import IdentityReport
@@ -172,7 +173,7 @@ class InstanceCredential:
             if record.issued:
                 record.former.append(FormerAccount(record.identity, record.issued, record.files))
             record.issued, record.files, record.leases, record.keys_forbidden = {}, {}, [], False
-        record.identity = self.identity
+        record.identity, record.moved_here = self.identity, False
 
 
 def mint(instance: InstanceCredential) -> None:
@@ -243,6 +244,31 @@ def revoke_all(instance: InstanceCredential, check: bool) -> None:
     for credential_id in instance.record.issued:
         _disable(instance, credential_id, check)
     instance.pending = None
+
+
+def note_exposure(instance: InstanceCredential) -> None:
+    """Record the provider keys that a compromised brain could read."""
+    identity = instance.identity
+    readable = instance.store.secret_versions(lambda name: may_read(name, identity.robot_id, identity.site_id))
+    instance.record.exposed = {name: versions.current for name, versions in readable.items()}
+
+
+def follow_up_exposure(instance: InstanceCredential) -> list[str]:
+    """Disable the exposed keys' old versions, and return a failure for those that have not been replaced."""
+    exposed, unreplaced = instance.record.exposed, []
+    for name, versions in instance.store.secret_versions(exposed.__contains__).items():
+        instance.store.disable_versions(name, versions.old)
+        instance.changes += [f"disable version {version} of {name}" for version in versions.old]
+        if versions.current and versions.current == exposed[name]:
+            unreplaced.append(name)
+    return [f"{instance.name}: {exposure_problem(unreplaced)}"] if unreplaced else []
+
+
+def exposure_problem(secret_ids: list[str]) -> str:
+    return (
+        f"it could read {', '.join(secret_ids)} while it was compromised; make new keys at their providers, write "
+        "them with -e brain_rotate=provider_keys -e brain_rotate_emergency=true, and revoke the old ones there"
+    )
 
 
 def disable_former(instance: InstanceCredential, on_host: HostCredentials, check: bool) -> None:

@@ -64,6 +64,13 @@ class Job:
     end_tokens: bool = False
     # Recreate the brains whose credential changed. Otherwise the caller does, and the next job retires the old one.
     deploy: bool = False
+    # For a rotation whose caller recreates the brains, with other new secrets: the job before that, and the one after.
+    deploy_follows: bool = False
+    after_deploy: bool = False
+    # Record the provider keys that the brains could read, and fail until those have been replaced.
+    compromised: bool = False
+    # The ids of robots that still have a brain, here or elsewhere, and so keep their own account.
+    robots_in_use: Collection[str] = ()
 
 
 @dataclass
@@ -78,6 +85,8 @@ class IdentityReport(Report):
     delivered: list[str] = field(default_factory=list)
     # Another job has work to do once the brains have been deployed.
     unfinished: bool = False
+    # The brains that the caller has to recreate, after a job with `deploy_follows`.
+    to_recreate: list[str] = field(default_factory=list)
 
     def add_changes(self, name: str, changes: Iterable[str]) -> None:
         for change in changes:
@@ -100,6 +109,7 @@ class IdentityReport(Report):
             "identities": self.identities,
             "pending_identities": self.delivered,
             "unfinished": self.unfinished,
+            "to_recreate": self.to_recreate,
         }
 
 
@@ -109,14 +119,15 @@ def site_job(job: Job, host: Host, on_host: HostCredentials) -> Job:
         name, identity = instance.name, instance.identity
         if not (identity and identity.store in job.operator_auth and host.selects(name)):
             continue
-        # A held brain goes on running as it was started, so its account and grant stay as they are.
-        is_held = host.holds(instance) and name in on_host.containers
+        # A held or busy brain goes on running as it was started, so its account and grant stay as they are.
+        is_held = name in on_host.containers and (host.holds(instance) or name in on_host.obstacles)
         if not instance.present:
             if not is_held:
                 absent[name] = identity
         elif not (is_held and edited_keys(identity, on_host.instances[name].record.identity)):
             identities.append(identity)
-    return replace(job, identities=identities, absent=absent)
+    in_use = {*job.robots_in_use, *(instance.identity.robot_id for instance in host.present if instance.identity)}
+    return replace(job, identities=identities, absent=absent, robots_in_use=in_use)
 
 
 def rotation_job(job: Job, host: Host, on_host: HostCredentials) -> tuple[Job, IdentityReport]:
@@ -132,6 +143,9 @@ def rotation_job(job: Job, host: Host, on_host: HostCredentials) -> tuple[Job, I
             left_out.warnings.append(f"{name}: has no credential to rotate; run site with an operator token")
         elif host.holds(instance) and not job.emergency:
             left_out.warnings.append(f"{name}: is held, and so was not rotated; name it with -e brain_only={name}")
+        elif name in on_host.obstacles and not (job.emergency or edited_keys(identity, stored.record.identity)):
+            problem = f"{name}: was not rotated, since it is {on_host.obstacles[name]}"
+            (left_out.errors if name in host.only else left_out.warnings).append(problem)
         elif edited := " and ".join(edited_keys(identity, stored.record.identity)):
             left_out.errors.append(f"{name}: was not rotated, since its {edited} changed; run site, or undo the edit")
         else:
@@ -144,4 +158,5 @@ def rotation_job(job: Job, host: Host, on_host: HostCredentials) -> tuple[Job, I
         raise Refused(
             Fault("", store, f"rotation needs an operator token: {HOW_TO_AUTHENTICATE[store]}") for store in missing
         )
-    return replace(job, identities=identities, rotate=True, deploy=True), left_out
+    deploy = not (job.deploy_follows or job.after_deploy)
+    return replace(job, identities=identities, rotate=not job.after_deploy, deploy=deploy), left_out

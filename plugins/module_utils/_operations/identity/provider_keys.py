@@ -26,10 +26,13 @@ _KEYS = ("key", "value", "state", *_SCOPES)
 class SecretsReport(Report):
     # The ids of secrets that had another value before.
     replaced: list[str] = field(default_factory=list)
+    # For the hosts' journals: a secret's id, and what was done to it.
+    entries: list[list[str]] = field(default_factory=list)
 
     def add_results(self, results: Iterable[SecretResult]) -> None:
         for result in results:
             self.changes.update({change: [] for change in result.changes})
+            self.entries += [[result.id, change] for change in result.changes]
             self.replaced += [result.id] if result.replaced else []
 
     def body(self) -> list[str]:
@@ -114,12 +117,14 @@ def _value_problems(entry: Mapping[Any, Any]) -> Iterator[tuple[str, str]]:
         yield "value", f"is over the limit of {_MOST_BYTES // 1024} KiB"
 
 
-def place_secrets(lists: Mapping[str, object], identities: Iterable[Identity]) -> Placed:
-    """`lists` are keyed by where they were written. Hosts may repeat a secret, as group variables do, if they agree."""
-    readers: dict[tuple[str, str], set[Location]] = {}
-    for identity in identities:
-        for scope in (("robot", identity.robot_id), ("site", identity.site_id), ("company", "")):
-            readers.setdefault(scope, set()).add(location_of(identity))
+def place_secrets(
+    lists: Mapping[str, object], identities: Iterable[Identity], absent: Iterable[Identity] = ()
+) -> Placed:
+    """`lists` are keyed by where they were written. Hosts may repeat a secret, as group variables do, if they agree.
+
+    The identity of an absent brain still locates the secrets that no other reads.
+    """
+    readers = {**readers_by_scope(absent), **readers_by_scope(identities)}
     placed: Placed = {}
     faults = []
     for source, entries in lists.items():
@@ -136,6 +141,14 @@ def place_secrets(lists: Mapping[str, object], identities: Iterable[Identity]) -
     if faults:
         raise Refused(faults)
     return placed
+
+
+def readers_by_scope(identities: Iterable[Identity]) -> dict[tuple[str, str], set[Location]]:
+    readers: dict[tuple[str, str], set[Location]] = {}
+    for identity in identities:
+        for scope in (("robot", identity.robot_id), ("site", identity.site_id), ("company", "")):
+            readers.setdefault(scope, set()).add(location_of(identity))
+    return readers
 
 
 def _place(entry: object, readers: Mapping[tuple[str, str], set[Location]]) -> tuple[Secret, Sequence[Location]]:

@@ -11,7 +11,7 @@ from ..._base.errors import BrainError, Fault, Refused
 from ..._base.parallel import in_parallel
 from ..._secret_backends.connect import open_store
 from ..._secret_backends.interface import Account, Credential, Location, SecretStore, by_location, principals_of
-from ..._settings.identity import Identity
+from ..._settings.identity import Identity, prefix_of
 from . import instance_credential
 from .credentials import CredentialStorage, DeployResult, HostCredentials, Update
 from .instance_credential import InstanceCredential
@@ -54,23 +54,28 @@ class SecretStores:
     def remove_absent(
         self, job: Job, on_host: HostCredentials, storage: CredentialStorage, report: IdentityReport
     ) -> None:
-        """Remove the accounts of instances that are gone. A robot's account stays, since the robot uses it."""
-        wanted = {identity.address for identity in job.identities}
-        to_remove = []
+        """Remove the accounts of instances that are gone, and that of a robot whose last brain it was."""
+        wanted = {identity.address for identity in principals_of(job.identities)}
+        gone, robots_in_use = [], {*job.robots_in_use, *(identity.robot_id for identity in job.identities)}
         for name, identity in job.absent.items():
-            if identity.address in wanted:
-                continue
-            if name in on_host.containers and not job.check:
+            if name in on_host.containers and not job.check and identity.address not in wanted:
                 report.unfinished = True
-            else:
-                to_remove.append(identity)
-        updates = {}
+                robots_in_use.add(identity.robot_id)
+            elif identity.address not in wanted:
+                gone.append(identity)
+        to_remove = [one for one in principals_of(gone) if one.kind == "brain" or one.robot_id not in robots_in_use]
+        changes: dict[str, list[str]] = {}
         for location, identities in by_location(to_remove).items():
             for account in self._at(location).remove(identities, owner=on_host.owner, check=job.check):
-                name = account.identity.name
                 report.add_account(account)
-                if (record := on_host.instances[name].record).identity:
-                    updates[name] = Update(record, clear=True, changes=list(account.changes))
+                changes.setdefault(account.identity.name, []).extend(account.changes)
+        for identity in (identity for identity in gone if changes.get(identity.name)):
+            kept = f"its data and the secrets {prefix_of('robot', identity.robot_id)}* in {identity.project}"
+            report.notes.append(f"{identity.name}: {kept} are kept; the playbook offboard deletes a customer's.")
+        records = {name: on_host.instances[name].record for name in changes}
+        updates = {
+            name: Update(one, clear=True, changes=changes[name]) for name, one in records.items() if one.identity
+        }
         if updates and not job.check:
             storage.write(updates)
 
@@ -84,7 +89,8 @@ class SecretStores:
             if (stored := on_host.instances[identity.name]).file
             and store.recognise(Account(identity, ""), stored.entries, stored.file)
         ]
-        take_over = [*job.take_over, *job.absent]
+        moved_here = [name for name, stored in on_host.instances.items() if stored.record.moved_here]
+        take_over = [*job.take_over, *job.absent, *moved_here]
         return store.ensure(identities, owner=on_host.owner, check=check, take_over=take_over, held=held)
 
     def _at(self, location: Location) -> SecretStore:
@@ -125,7 +131,16 @@ class _Run:
         job = self._job
         self._instances = self._stores.ensure(job, self._on_host, self._report)
         self._stores.remove_absent(job, self._on_host, self._storage, self._report)
-        causes: dict[str, str] = {}
+        if not job.after_deploy:
+            self._renew()
+        if job.deploy:
+            self._deploy()
+        self._for_each(self._instances, self._retire)
+        self._save(self._instances)
+        return self._finish()
+
+    def _renew(self) -> None:
+        job, causes = self._job, dict[str, str]()
         self._for_each(self._instances, lambda instance: causes.update({instance.name: self._examine(instance)}))
         due = [instance for instance in self._instances if causes.get(instance.name)]
         if job.emergency:
@@ -135,22 +150,14 @@ class _Run:
             self._for_each(due, lambda instance: instance_credential.revoke_all(instance, job.check))
             if job.end_tokens:
                 self._replace_accounts([instance for instance in due if not instance.failure])
+            if job.compromised:
+                self._for_each(due, instance_credential.note_exposure)
         if job.check:
             self._for_each(due, lambda instance: _predict(instance, causes[instance.name]))
         else:
             self._issue(due, causes)
-        self._deliver(
-            {
-                instance.name: instance.current
-                for instance in self._instances
-                if _entries_differ(instance) and instance.current
-            }
-        )
-        if job.deploy:
-            self._deploy()
-        self._for_each(self._instances, self._retire)
-        self._save(self._instances)
-        return self._finish()
+        outdated = filter(_entries_differ, self._instances)
+        self._deliver({instance.name: instance.current for instance in outdated if instance.current})
 
     def _examine(self, instance: InstanceCredential) -> str:
         """Tidy up after earlier runs, and say why the instance needs a new credential, if it does."""
@@ -174,7 +181,7 @@ class _Run:
             return "emergency rotation"
         if instance.pending:
             return "finishing an interrupted run"
-        resumed = job.deploy and time.time() - instance.record.switched < DAY
+        resumed = (job.deploy or job.deploy_follows) and time.time() - instance.record.switched < DAY
         due = job.rotate and not resumed and (not job.older_than or instance.age > job.older_than * DAY)
         return "rotation" if due else ""
 
@@ -230,6 +237,8 @@ class _Run:
             deployed = self._storage.deploy(names, emergency=self._job.emergency)
             if deployed.failure:
                 self._report.errors.append(deployed.failure)
+            self._report.warnings += deployed.warnings
+            self._report.changes.update({change: [] for change in deployed.changes})
             self._on_host = self._storage.read([])
         for instance in self._instances:
             if instance.name in deployed.happened:
@@ -249,10 +258,14 @@ class _Run:
         users = ", ".join(self._users_of_unneeded(instance))
         if instance.name in self._on_host.containers and not users:
             instance.record.owed_a_container = False
-        if users and job.deploy and not job.check:
+        if job.after_deploy and job.compromised and not job.check:
+            self._report.errors += instance_credential.follow_up_exposure(instance)
+        if users and instance.name in self._on_host.deferred:
+            instance.warnings.append("keeps its old credential, which goes on working until it has been recreated")
+        elif users and (job.deploy or job.after_deploy) and not job.check:
             kind = "revoked credential" if job.emergency else "old credential, which therefore was not disabled"
             raise BrainError(f"the container of {users} still has the {kind}")
-        if users and job.rotate and not job.deploy:
+        if users and job.rotate and not (job.deploy or job.deploy_follows):
             instance.steps.append(f"Restart {users}. The old credential works until the next run disables it.")
 
     def _users_of_unneeded(self, instance: InstanceCredential) -> list[str]:
@@ -295,6 +308,8 @@ class _Run:
         report = self._report
         for instance in self._instances:
             instance.add_to(report)
+            if not instance.failure and self._needs_deploy(instance):
+                report.to_recreate.append(instance.name)
             report.unfinished |= bool(
                 self._users_of_unneeded(instance) or (instance.delivered and instance.record.former)
             )

@@ -28,6 +28,9 @@ class RemoteStorage:
     def deploy(self, names: Sequence[str], *, emergency: bool) -> DeployResult:
         return DeployResult(**self._ask({"step": "deploy", "names": list(names), "emergency": emergency}))
 
+    def journal(self, entries: Sequence[Sequence[str]]) -> None:
+        self._ask({"step": "journal", "entries": entries})
+
     def copies(self, keys: Sequence[str]) -> list[str]:
         return list(self._ask({"step": "copies", "keys": list(keys)}))
 
@@ -40,4 +43,6 @@ def answer(storage: HostStorage, question: Mapping[str, Any]) -> Any:
         return storage.write(shaped(question["updates"], dict[str, Update]))
     if question["step"] == "deploy":
         return asdict(storage.deploy(question["names"], emergency=question["emergency"]))
+    if question["step"] == "journal":
+        return storage.journal(question["entries"])
     return storage.copies(question["keys"])

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import secrets
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._base.errors import Fault, Refused, suggestion
 from ..._base.text import name_some
-from ..._deploy.converge import converge_in, plan_for
+from ..._deploy.converge import plan_for, refuse_before_recovery
+from ..._deploy.guard import Guard
 from ..._deploy.recovery import recover
+from ..._docker.spec import Container
 from ..._plan.request import Request
-from ..._session.report import Report
+from ..._session.report import DEFERRED, Report
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.environment import MEMORY_KEYS, uses_store
 from ..._settings.host import Host
-from ..._settings.rotation import HOST_SECRET_VARIABLES, KINDS
-from ..._settings.validate import parse_host
-from ..._state.records import stored_settings
-from .robots import RobotToDo, mark_done, robot_secrets, robots_to_do
+from ..._settings.rotation import COMPROMISED, HOST_SECRET_VARIABLES, KINDS, OWN_SECRETS
+from . import robots
+from .redeploy import aim_at, redeploy
+from .robots import RobotToDo
 from .survey import Survey
 from .targets import Target, edits_for
 
@@ -39,120 +42,216 @@ class RotationReport(Report):
             "to_edit": self.to_edit,
             "to_do": {robot.id: str(robot) for robot in self.robots},
             "ready": [robot.id for robot in self.robots if not robot.waiting],
+            "deferred": [row.name for row in self.rows if row.result == DEFERRED],
         }
 
 
-def rotate(host: Host, request: Request, kinds: Sequence[str], done_by_hand: Collection[str] = ()) -> RotationReport:
-    """Raises `Refused` with nothing changed. The rotation stays open, for a rerun to resume, until `finish`."""
+@dataclass
+class _Work:
+    """What a rotation is about to do. The survey has the new values, and its record has the old ones."""
+
+    survey: Survey
+    candidates: list[Target]
+    chosen: list[Target]
+    # Those that an unfinished rotation has replaced already.
+    resumed: set[Target]
+    # By target id.
+    new: dict[str, str]
+    # The containers to recreate.
+    names: set[str]
+
+
+def rotate(
+    host: Host,
+    request: Request,
+    kinds: Sequence[str],
+    done_by_hand: Collection[str] = (),
+    *,
+    older_than: float = 0,
+    also: Collection[str] = (),
+) -> RotationReport:
+    """Raises `Refused` with nothing changed. The rotation stays open, for a rerun to resume, until `finish`.
+
+    `also` are brains with a new credential for their secret store, so that one recreate serves both.
+    """
     if unknown := [kind for kind in kinds if kind not in KINDS]:
         raise Refused(Fault("", kind, f"is no kind of host secret; {suggestion(kind, KINDS)}") for kind in unknown)
-    with Session(host, replace(request, from_inventory=False)) as session:
-        recover(session)
-        survey = Survey.of(session)
-        marked_done = [robot_id for robot_id in done_by_hand if mark_done(survey, robot_id)]
-        chosen = survey.choose(kinds)
-        # An emergency never resumes: the value that the last run made may be the one that leaked.
-        resumed = set() if request.emergency else set(filter(survey.record.is_replaced, chosen))
-        due = [target for target in chosen if target not in resumed]
-        if faults := list(survey.manifest_faults(due)):
-            raise Refused(faults)
-        survey.retire(due)
-        new = {target.id: secrets.token_hex(32) for target in due if not target.source}
-        survey.targets.update({key: replace(survey.targets[key], value=value) for key, value in new.items()})
-        report, renewed = _deploy(session, survey, chosen, new)
-        # The engine's own notes are advice for `site`.
-        report.notes = list(_notes_on(survey, kinds, chosen, resumed))
-        report.changes.update({f"mark robot {robot_id} as done": [_BY_HAND] for robot_id in marked_done})
-        if request.check:
-            survey.containers = {name: env for name, env in survey.containers.items() if name not in renewed}
-        else:
-            if marked_done:
-                _save(session, survey, marked_done, _BY_HAND)
+    if COMPROMISED in kinds and not host.only:
+        raise Refused([Fault("", "brain_only", "is required: the brains that are compromised")])
+    request = replace(request, from_inventory=False, emergency=request.emergency or COMPROMISED in kinds)
+    with Session(host, request) as session:
+        work = _prepare(session, kinds, older_than, also)
+        if (work.chosen or also) and session.needs_recovery():
+            refuse_before_recovery(session)
+            recover(session)
             session.retarget(host, request)
+            work = _prepare(session, kinds, older_than, also)
+        survey = work.survey
+        marked_done = [robot_id for robot_id in done_by_hand if robots.record_done_by_hand(survey, robot_id)]
+        report = _carry_out(session, work, marked_done)
+        if request.check:
+            survey.containers = {name: env for name, env in survey.containers.items() if name not in work.names}
+        else:
+            session.retarget(survey.host, request)
             survey = Survey.of(session)
-    (report.errors if request.emergency else report.warnings).extend(leftover_lines(survey, {one.id for one in chosen}))
-    to_edit = list(dict.fromkeys(_what_to_edit(target) for target in chosen if target.source))
-    return RotationReport(
-        **vars(report), robots=robots_to_do(survey, kinds, emergency=request.emergency), to_edit=to_edit
-    )
+    report.notes += _notes_on(survey, kinds, work)
+    leftovers = leftover_lines(survey, {target.id for target in work.chosen})
+    (report.errors if request.emergency else report.warnings).extend(leftovers)
+    if COMPROMISED in kinds:
+        report.errors += exposure_lines(survey)
+    owned = [target for target in work.chosen if target.source]
+    report.warnings += dict.fromkeys(_cut_off_notice(target) for target in owned if request.emergency)
+    to_edit = list(dict.fromkeys(_what_to_edit(target) for target in owned if not request.emergency))
+    to_do = robots.robots_to_do(survey, kinds, emergency=request.emergency)
+    return RotationReport(**vars(report), robots=to_do, to_edit=to_edit)
 
 
-def hand_over(host: Host, request: Request, robot_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _prepare(session: Session, kinds: Sequence[str], older_than: float, also: Collection[str]) -> _Work:
+    """Changes nothing, and points the session at the containers that have an old value."""
+    survey, emergency = Survey.of(session), session.request.emergency
+    candidates = survey.choose(kinds)
+    # An emergency never resumes: the value that the last run made may be the one that leaked.
+    resumed = set() if emergency else set(filter(survey.record.is_replaced, candidates))
+    unfinished = {target_id for old in survey.holders().values() for target_id in old}
+    if older_than:
+        resumed.update(one for one in candidates if one.id in unfinished and survey.days_old(one) <= older_than)
+    due = [one for one in candidates if one not in resumed and (not older_than or survey.days_old(one) > older_than)]
+    if faults := list(survey.manifest_faults(due)):
+        raise Refused(faults)
+    # In an emergency a value that the inventory owns is replaced too. The host then refuses to take it back.
+    new = {target.id: secrets.token_hex(32) for target in due if emergency or not target.source}
+    survey.retire(due, new)
+    survey.targets.update({key: replace(survey.targets[key], value=value) for key, value in new.items()})
+    if COMPROMISED in kinds:
+        survey.expose(survey.host.only)
+        # Whichever brain shares a leaked secret has to change too, or that secret would go on working.
+        survey.host = replace(survey.host, only=())
+        free = {name for name, record in session.state.instances.items() if record.settings}
+    else:
+        free = {instance.name for instance in survey.host.present if survey.host.selects(instance.name)}
+    free -= set() if emergency else survey.held()
+    chosen = [*due, *resumed]
+    chosen_ids = {target.id for target in chosen}
+    names = {name for name, old in survey.holders().items() if old & chosen_ids and name in {*free, MEMORY}}
+    names.update(also)
+    if new or names:
+        aim_at(session, survey.live, names, edits_for(survey.targets, new))
+    return _Work(survey, candidates, chosen, resumed, new, names)
+
+
+def _carry_out(session: Session, work: _Work, marked_done: Sequence[str]) -> Report:
+    deploys = bool(work.new or work.names)
+    if (work.chosen or deploys or marked_done) and not session.request.check:
+        if deploys:
+            plan_for(session)
+        _save(session, work.survey, marked_done, _BY_HAND)
+    report = redeploy(session) if deploys else Report(check=session.request.check)
+    # The planner's notes are advice for `site`.
+    report.notes = []
+    session.add_notices(report)
+    for robot_id in marked_done:
+        report.add_change(f"mark robot {robot_id} as done", _BY_HAND)
+    return report
+
+
+def find_robots_to_set_up(host: Host, request: Request) -> RotationReport:
     with Session(host, replace(request, check=True)) as session:
-        survey = Survey.of(session)
-    return {robot_id: robot_secrets(survey, robot_id) for robot_id in robot_ids}
+        return RotationReport(check=request.check, robots=robots.robots_to_set_up(Survey.of(session)))
 
 
-def finish(host: Host, request: Request, receipts: Mapping[str, Collection[str]], *, close: bool) -> list[str]:
-    """Mark robots as done, and return them. After `close`, asking for the same secrets again replaces them again."""
+def hand_over(
+    host: Host,
+    request: Request,
+    robot_ids: Sequence[str],
+    *,
+    set_up: bool = False,
+    on_other_hosts: Collection[str] = (),
+    seconds_left: float = 0,
+) -> dict[str, dict[str, Any]]:
+    """By robot id, what to send it. Call it just before the visit: `waiting` says why it may not be relaunched now.
+
+    `set_up` is for `site`, which sends all that the robot needs. A rotation sends only what it replaced.
+    """
+    handed_over = {}
+    with Session(host, request) as session:
+        guard, session.mission_deadline = Guard(session), time.monotonic() + seconds_left
+        for robot_id in robot_ids:
+            survey = Survey.of(session)
+            # A robot that has never been visited may well need no relaunch, which is not worth a wait.
+            if not set_up or robot_id in survey.record.on_robots:
+                guard.wait_for(_brains_of(survey, robot_id))
+                survey = Survey.of(session)
+            obstacles = {name: guard.obstacle(name, live) for name, live in _brains_of(survey, robot_id).items()}
+            waiting = "; ".join(f"its brain {name} is {obstacle}" for name, obstacle in obstacles.items() if obstacle)
+            if set_up:
+                given = robots.robot_settings(survey, robot_id, is_only_host=robot_id not in on_other_hosts)
+            else:
+                given = robots.robot_secrets(survey, robot_id)
+            handed_over[robot_id] = {**given, "waiting": waiting}
+        # The salt of a host that has never rotated anything is not saved yet.
+        if set_up and not session.state.features.rekey.on_robots:
+            session.save(force=True)
+    return handed_over
+
+
+def _brains_of(survey: Survey, robot_id: str) -> dict[str, Container]:
+    return {name: live for name, live in survey.live.items() if live.spec.env.get("ROBOT_ID") == robot_id}
+
+
+def finish(
+    host: Host,
+    request: Request,
+    receipts: Mapping[str, Collection[str]],
+    *,
+    close: bool,
+    has: Mapping[str, Mapping[str, str]] | None = None,
+) -> list[str]:
+    """Record the visits to robots, and return those that are done.
+
+    After `close`, asking for the same secrets again replaces them again.
+    """
+    has = has or {}
     with Session(host, request) as session:
         survey = Survey.of(session)
         record = survey.record
-        done = [robot_id for robot_id, given in receipts.items() if mark_done(survey, robot_id, given)]
-        if request.check or not (receipts or record.before):
+        done = [one for one, given in receipts.items() if robots.record_visit(survey, one, given, has.get(one, {}))]
+        if request.check or not (receipts or (close and record.before)):
             return done
         held = {target_id for old in survey.holders().values() for target_id in old}
         # An old value that its target still has is waiting for the inventory to replace it.
-        awaited = {
-            key for key, one in survey.targets.items() if record.fingerprint(one.value) in record.retired.get(key, ())
-        }
+        values = {key: record.fingerprint(target.value) for key, target in survey.targets.items()}
+        awaited = {key for key, value in values.items() if value in record.retired.get(key, ())}
         record.retired = {key: old for key, old in record.retired.items() if key in held | awaited}
         record.robots = {robot_id: old for robot_id, old in record.robots.items() if old}
         if close:
             record.before = {}
-        _save(session, survey, done, "updated and relaunched")
+        _save(session, survey, done, "its env file matches its brains")
     return done
 
 
-def _deploy(
-    session: Session, survey: Survey, chosen: Sequence[Target], new: Mapping[str, str]
-) -> tuple[Report, set[str]]:
-    """Recreate only what has an old value, with the settings and image that it runs with now."""
-    host, request = session.host, session.request
-    chosen_ids = {target.id for target in chosen}
-    free = {
-        instance.name
-        for instance in host.present
-        if host.selects(instance.name) and (not host.holds(instance) or request.emergency)
-    }
-    names = {name for name, old in survey.holders().items() if old & chosen_ids and name in {*free, MEMORY}}
-    if new or names:
-        edits, images = edits_for(survey.targets, new), {name: survey.images[name] for name in names}
-        session.retarget(
-            _as_deployed(session, survey, names), replace(request, edits=edits, images=images, user_only=host.only)
-        )
-    if chosen and not request.check:
-        if new or names:
-            plan_for(session)
-        _save(session, survey)
-    report = converge_in(session) if new or names else Report(check=request.check)
-    report.errors += [f"run site first: {'; '.join(reasons)}" for reasons in report.missing_prerequisites.values()]
-    return report, names
-
-
-def _as_deployed(session: Session, survey: Survey, names: Collection[str]) -> Host:
-    """An edit of the inventory that has not been deployed yet must not go live with a rotation."""
-    wanted = session.host
-    stored = parse_host({**wanted.declared, **stored_settings(session.state, survey.containers)})
-    known = {instance.name for instance in stored.instances}
-    held = {instance.name for instance in wanted.present if instance.hold}
-    deployed = [replace(instance, hold=instance.name in held) for instance in stored.instances]
-    return replace(
-        stored,
-        # The engine refuses a container that it has no settings for, and says to adopt it.
-        instances=(*deployed, *(instance for instance in wanted.present if instance.name not in known)),
-        # No name at all would mean every brain.
-        only=tuple(sorted(names)) or ("",),
-        allow_cutoff=wanted.allow_cutoff or session.request.emergency,
-    )
-
-
-def _save(session: Session, survey: Survey, robots_done: Sequence[str] = (), why: str = "") -> None:
+def _save(session: Session, survey: Survey, robots_done: Sequence[str], why: str) -> None:
     session.begin_changes()
     survey.record.store_in(session.state)
     session.save()
     for robot_id in robots_done:
         session.journal.add(f"robot {robot_id}", "has the new secrets", why)
+
+
+def exposure_lines(survey: Survey) -> Iterator[str]:
+    for variable, names in survey.still_exposed().items():
+        yield (
+            f"{variable} was in a compromised brain and is still in use, in {name_some(names)}; only its issuer can "
+            "replace it: put a new one in the inventory or the env file, run site for those brains, and revoke the old"
+        )
+
+
+def _cut_off_notice(target: Target) -> str:
+    entry = f" (the entry for {target.robot_id})" if target.robot_id else ""
+    return (
+        f"the inventory's {target.variable} no longer works, and a generated one has taken its place in "
+        f"{target.path if target.path.is_absolute() else 'the secrets file'}; before the next site, replace or remove "
+        f"{target.source}{entry}"
+    )
 
 
 def leftover_lines(survey: Survey, among: Collection[str]) -> Iterator[str]:
@@ -174,18 +273,18 @@ def _what_to_edit(target: Target) -> str:
     return f"{target.variable} was not rotated, since the inventory owns it: {remedy}"
 
 
-def _notes_on(
-    survey: Survey, kinds: Sequence[str], chosen: Sequence[Target], resumed: Collection[Target]
-) -> Iterator[str]:
+def _notes_on(survey: Survey, kinds: Sequence[str], work: _Work) -> Iterator[str]:
+    chosen, found = work.chosen, {target.variable for target in work.candidates}
     variables = {target.variable for target in chosen}
-    for variable in (
-        HOST_SECRET_VARIABLES[kind]
-        for kind in kinds
-        if kind in HOST_SECRET_VARIABLES and HOST_SECRET_VARIABLES[kind] not in variables
-    ):
-        yield f"No brain in this run has {variable} in its files, so there was none to rotate."
-    if resumed:
-        done = name_some(sorted(target.variable for target in resumed))
+    for variable in (HOST_SECRET_VARIABLES[kind] for kind in kinds if kind in HOST_SECRET_VARIABLES):
+        if variable not in found:
+            yield f"No brain in this run has {variable} in its files, so there was none to rotate."
+        elif variable not in variables:
+            yield f"No {variable} was due for rotation."
+    if OWN_SECRETS in kinds:
+        yield "Secrets that are shared with other brains were kept. To replace those too: -e brain_rotate=compromised"
+    if work.resumed:
+        done = name_some(sorted(target.variable for target in work.resumed))
         yield f"An unfinished rotation had replaced {done} already, and this run continues it."
     if keys := [str(one.path) for one in chosen if one.variable == "OPERATOR_KEY" and not one.source]:
         yield f"Give clients the new OPERATOR_KEY, from {name_some(keys)}."

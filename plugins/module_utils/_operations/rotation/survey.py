@@ -8,23 +8,27 @@ inventory replaces later is followed up too.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
-from ..._base.clock import DAY
+from ..._base.clock import DAY, epoch
 from ..._base.errors import Fault
 from ..._docker.fleet import survey
+from ..._docker.spec import Container
 from ..._files.claims import fingerprint
 from ..._files.disk import Disk
+from ..._files.layout import Layout
 from ..._plan.manifests import Manifests
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
-from ..._settings.environment import MEMORY_KEYS
+from ..._settings.environment import MEMORY_KEYS, is_secret
 from ..._settings.fields import Invalid
 from ..._settings.host import Host
 from ..._settings.instance import Instance, robot_id_of
-from ..._settings.rotation import HOST_SECRET_VARIABLES
+from ..._settings.rotation import COMPROMISED, HOST_SECRET_VARIABLES, OWN_SECRETS
+from ..._state.holds import load_holds
 from ..._state.records import State
 from ..._state.rotation import RotationRecords
 from .targets import TOKEN_MAP, Target, find_targets, secrets_in, target_for
@@ -56,11 +60,11 @@ class RotationRecord(RotationRecords):
         recent = time.time() - self.begun < _RESUMABLE_SECONDS
         return recent and self.before.get(target.id) not in (None, self.fingerprint(target.value))
 
-    def retire(self, target: Target, also: Iterable[str], robot_ids: Iterable[str]) -> None:
+    def retire(self, target: Target, also: Iterable[str], robot_ids: Iterable[str], *, is_replaced_here: bool) -> None:
         """`also` has still older values of the target, which stale containers run with."""
         if time.time() - self.begun >= _RESUMABLE_SECONDS:
             self.before = {}
-        if not target.source:
+        if is_replaced_here:
             self.begun, self.before[target.id] = time.time(), self.fingerprint(target.value)
         fingerprints = {self.fingerprint(value) for value in (target.value, *also)}
         for old in (self.retired, *(self.robots.setdefault(robot_id, {}) for robot_id in robot_ids)):
@@ -95,43 +99,99 @@ class RotationRecord(RotationRecords):
 @dataclass
 class Survey:
     host: Host
+    layout: Layout
+    state: State = field(repr=False)
     manifests: Manifests
     record: RotationRecord
     targets: dict[str, Target]
-    # Each container's environment, by instance name, memory included.
+    # By instance name, memory included: each container, and its environment.
+    live: dict[str, Container] = field(repr=False)
     containers: dict[str, Mapping[str, str]] = field(repr=False)
-    images: dict[str, str]
 
     @classmethod
     def of(cls, session: Session) -> Survey:
-        fleet = survey(session.engine, session.host.prefix)
+        fleet, layout, state = survey(session.engine, session.host.prefix), session.layout, session.state
+        environments: dict[str, Mapping[str, str]] = {
+            name: live.given_env(fleet.images.get(live.image_id)) for name, live in fleet.containers.items()
+        }
+        manifests, targets = Manifests(layout, Disk()), find_targets(layout, state)
         return cls(
-            session.host,
-            Manifests(session.layout, Disk()),
-            RotationRecord.of(session.state),
-            find_targets(session.layout, session.state),
-            {name: container.spec.env for name, container in fleet.containers.items()},
-            {name: container.image_id for name, container in fleet.containers.items()},
+            session.host, layout, state, manifests, RotationRecord.of(state), targets, fleet.containers, environments
         )
 
     def choose(self, kinds: Sequence[str]) -> list[Target]:
         """All of these kinds or, under `only`, those that the named brains use."""
-        variables = [HOST_SECRET_VARIABLES[kind] for kind in kinds if kind in HOST_SECRET_VARIABLES]
-        named = [instance for instance in self.host.present if instance.name in self.host.only]
-        used = {target.id for instance in named for target in self._used_by(instance)}
-        used |= {"/MEMORY_TOKEN/"} if MEMORY in self.host.only else set()
-        return [
-            one for one in self.targets.values() if one.variable in variables and (one.id in used or not self.host.only)
-        ]
+        variables = {HOST_SECRET_VARIABLES[kind] for kind in kinds if kind in HOST_SECRET_VARIABLES}
+        named = self.host.only or [instance.name for instance in self.host.present]
+        used = {target.id for name in named for target in self._used_by(name)}
+        others = (env for name, env in self.containers.items() if name not in (*named, MEMORY))
+        held_by_others = {value for env in others for value in secrets_in(env)}
 
-    def retire(self, targets: Sequence[Target]) -> None:
+        def is_chosen(target: Target) -> bool:
+            is_own = bool(target.subject or target.robot_id) and target.value not in held_by_others
+            if COMPROMISED in kinds or (OWN_SECRETS in kinds and is_own):
+                return target.id in used
+            return target.variable in variables and (target.id in used or not self.host.only)
+
+        return list(filter(is_chosen, self.targets.values()))
+
+    def days_old(self, target: Target) -> float:
+        """By the earliest sign of its present value. A host that was upgraded has only its files and containers."""
+        history, value = self.state.secret_history, fingerprint(self.state.secret, target.value)
+        signs = [epoch(history.since[slot]) for slot in self._slots.get(value, ()) if slot in history.since]
+        signs += self._created_with.get(target.value, [])
+        with suppress(OSError):
+            signs.append(target.path.stat().st_mtime)
+        return (time.time() - min(signs, default=time.time())) / DAY
+
+    @cached_property
+    def _slots(self) -> dict[str, list[str]]:
+        slots: dict[str, list[str]] = {}
+        for slot, value in self.state.secret_history.current.items():
+            slots.setdefault(value, []).append(slot)
+        return slots
+
+    @cached_property
+    def _created_with(self) -> dict[str, list[float]]:
+        created: dict[str, list[float]] = {}
+        for name, env in self.containers.items():
+            for value in secrets_in(env):
+                created.setdefault(value, []).append(epoch(self.live[name].inspected["Created"]))
+        return created
+
+    def held(self) -> set[str]:
+        """The brains that a hold keeps a routine rotation from, whether the inventory or a person placed it."""
+        holds = load_holds(self.layout)
+        return {
+            instance.name
+            for instance in self.host.present
+            if self.host.holds(instance) or (holds.on(instance.name) and instance.name not in self.host.only)
+        }
+
+    def expose(self, names: Collection[str]) -> None:
+        """Record the secrets of these brains that no rotation can replace, since someone else issues them."""
+        replaceable = {*HOST_SECRET_VARIABLES.values(), "MEMORY_AUTH_TOKEN"}
+        for name in names:
+            for key, value in self.containers.get(name, {}).items():
+                is_credential = key.startswith("INFISICAL_")
+                if value and is_secret(key) and is_secret(key, True) and not (key in replaceable or is_credential):
+                    self.record.exposed[self.record.fingerprint(value)] = key
+
+    def still_exposed(self) -> dict[str, list[str]]:
+        """By variable, the containers that have a value which a compromised brain held."""
+        found: dict[str, list[str]] = {}
+        for name, env in sorted(self.containers.items()):
+            for key in env.keys() & self.record.exposed.values():
+                if self.record.fingerprint(env[key]) in self.record.exposed:
+                    found.setdefault(key, []).append(name)
+        return found
+
+    def retire(self, targets: Sequence[Target], replaced_here: Collection[str]) -> None:
         """Record the targets' values as old, with the containers and robots that are taken to have them."""
         users: dict[str, list[Instance]] = {}
         for instance in self.host.present:
-            for variable in HOST_SECRET_VARIABLES.values():
-                source = target_for(self.targets, instance.name, variable)
-                if source and (variable != "MEMORY_TOKEN" or instance.memory != "none"):
-                    users.setdefault(source.id, []).append(instance)
+            for source in self._sources_of(instance):
+                users.setdefault(source.id, []).append(instance)
         # By value. These include the robots of brains that the inventory does not list.
         running: dict[str, set[str]] = {}
         for env in self.containers.values():
@@ -146,7 +206,9 @@ class Survey:
             robots = {target.robot_id}
             if target.variable in ON_ROBOTS and not target.robot_id:
                 robots = {*running.get(target.value, ()), *map(self.robot_of, instances)}
-            self.record.retire(target, older, (robots - scoped if target.variable == "MEMORY_TOKEN" else robots) - {""})
+            if target.variable == "MEMORY_TOKEN":
+                robots -= scoped
+            self.record.retire(target, older, robots - {""}, is_replaced_here=target.id in replaced_here)
 
     def robot_of(self, instance: Instance) -> str:
         """Its robot's id, or nothing if it has no robot."""
@@ -173,13 +235,25 @@ class Survey:
                             "", str(manifest.path), f"spells out {target.variable}; write ${{{name}}} in its place"
                         )
 
-    def _used_by(self, instance: Instance) -> Iterator[Target]:
+    def _sources_of(self, instance: Instance) -> Iterator[Target]:
+        """Where a new container would get each secret but its robot's token. A customer's gets few of the host's."""
         for variable in HOST_SECRET_VARIABLES.values():
-            if variable == TOKEN_MAP:
-                found = self.targets.get(f"/{TOKEN_MAP}/{instance.robot_id or self.robot_of(instance)}")
-            elif variable == "MEMORY_TOKEN" and instance.memory != "admin":
-                continue
-            else:
-                found = target_for(self.targets, instance.name, variable)
-            if found:
-                yield found
+            source = target_for(self.targets, instance.name, variable)
+            is_withheld = source and instance.customer and not source.subject and variable not in instance.share
+            if variable == "MEMORY_TOKEN":
+                is_withheld = instance.memory == "none" or bool(instance.customer and instance.memory != "admin")
+            if source and not is_withheld:
+                yield source
+
+    def _used_by(self, name: str) -> Iterator[Target]:
+        """What its container has, and what a new one would get."""
+        if name == MEMORY:
+            yield from (target for target in self.targets.values() if target.variable == "MEMORY_TOKEN")
+            return
+        running = secrets_in(self.containers.get(name, {}))
+        yield from (target for target in self.targets.values() if target.value in running)
+        for instance in (instance for instance in self.host.present if instance.name == name):
+            sources = self._sources_of(instance)
+            yield from (one for one in sources if one.variable != "MEMORY_TOKEN" or instance.memory == "admin")
+            if token := self.targets.get(f"/{TOKEN_MAP}/{instance.robot_id or self.robot_of(instance)}"):
+                yield token

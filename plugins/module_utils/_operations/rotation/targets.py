@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from ..._files.claims import INVENTORY, Ledger
 from ..._files.disk import Disk
 from ..._files.envfile import EnvFile
 from ..._files.layout import Layout
-from ..._settings.environment import MEMORY_KEYS, robot_tokens
+from ..._settings.environment import GENERATED_TOKENS, MEMORY_KEYS, all_robot_tokens, robot_tokens, token_map
 from ..._settings.fields import Invalid, faults_of
 from ..._settings.rotation import HOST_SECRET_VARIABLES
 from ..._state.records import State
@@ -32,6 +31,8 @@ class Target:
     value: str = field(repr=False)
     # What to edit, if something other than the host owns the value.
     source: str
+    # The variable in the file. Generated robot tokens have one of their own.
+    key: str
 
     @property
     def id(self) -> str:
@@ -39,7 +40,7 @@ class Target:
 
     def __str__(self) -> str:
         entry = f"the token of {self.robot_id} in " if self.robot_id else ""
-        return f"{entry}{self.variable} in {self.path}"
+        return f"{entry}{self.key} in {self.path}"
 
 
 def find_targets(layout: Layout, state: State) -> dict[str, Target]:
@@ -58,7 +59,7 @@ def find_targets(layout: Layout, state: State) -> dict[str, Target]:
         raise Refused(faults)
     place = Path("the inventory")
     in_inventory = [
-        Target(one.name, variable, "", place, one.env[variable], f"the env of {one.name} in brain_instances")
+        Target(one.name, variable, "", place, one.env[variable], f"the env of {one.name} in brain_instances", variable)
         for one in host.present
         for variable in HOST_SECRET_VARIABLES.values()
         if one.env.get(variable)
@@ -68,12 +69,14 @@ def find_targets(layout: Layout, state: State) -> dict[str, Target]:
 
 
 def _targets_in(layout: Layout, subject: str, path: Path, ledger: Ledger) -> Iterator[Target]:
-    for variable in HOST_SECRET_VARIABLES.values():
-        if not (value := ledger.values.get(variable)) or (subject and variable in MEMORY_KEYS):
+    """A robot's given token comes after its generated one, and so wins."""
+    for key in (GENERATED_TOKENS, *HOST_SECRET_VARIABLES.values()):
+        variable = TOKEN_MAP if key == GENERATED_TOKENS else key
+        if not (value := ledger.values.get(key)) or (subject and variable in MEMORY_KEYS):
             continue
-        source = _source(layout, subject, variable, ledger)
+        source = _source(layout, subject, key, ledger)
         for robot_id, token in (robot_tokens(value) if variable == TOKEN_MAP else {"": value}).items():
-            yield Target(subject, variable, robot_id, path, token, source)
+            yield Target(subject, variable, robot_id, path, token, source, key)
 
 
 def _source(layout: Layout, subject: str, variable: str, ledger: Ledger) -> str:
@@ -104,16 +107,17 @@ def secrets_in(env: Mapping[str, str]) -> set[str]:
         for variable in (*HOST_SECRET_VARIABLES.values(), "MEMORY_AUTH_TOKEN")
         if variable != TOKEN_MAP
     }
-    with suppress(Invalid):
-        found.update(robot_tokens(env.get(TOKEN_MAP, "")).values())
-    return found - {""}
+    return {*found, *all_robot_tokens(env).values()} - {""}
 
 
 def edits_for(targets: Mapping[str, Target], new: Mapping[str, str]) -> dict[str, dict[str, str | None]]:
-    """The engine's edits that give these targets, by id, their new values."""
+    """The edits of env files that give these targets, by id, their new values. An empty one drops a robot's token."""
     edits: dict[str, dict[str, str | None]] = {}
-    token_map = ",".join(f"{one.robot_id}:{new.get(one.id, one.value)}" for one in targets.values() if one.robot_id)
     for target in (targets[target_id] for target_id in new):
-        value = token_map if target.robot_id else new[target.id]
-        edits.setdefault(target.subject, {})[target.variable] = value
+        value = new[target.id]
+        if target.robot_id:
+            entries = (one for one in targets.values() if one.key == target.key)
+            tokens = {one.robot_id: new.get(one.id, one.value) for one in entries}
+            value = token_map({robot_id: token for robot_id, token in tokens.items() if token})
+        edits.setdefault(target.subject, {})[target.key] = value or None
     return edits

@@ -76,7 +76,9 @@ def same_robot_faults(
     for identity in identities:
         for account, claim in readers.get(identity.robot_id, ()) if identity.kind == "brain" else ():
             being_replaced = claim.owner == host and account.display_name in (identity.name, *leaving)
-            if not being_replaced and not (claim.shared and identity.shared):
+            # This host's own brains are its operator's to pair up. Another host's has to have agreed.
+            may_share = identity.shared and (claim.shared or claim.owner == host)
+            if not (being_replaced or may_share):
                 problem = (
                     f"{account.email} of {claim.owner} already reads the secrets of robot {identity.robot_id}; remove "
                     "that identity, use another robot_id, or set identity.shared: true (--shared) on both"

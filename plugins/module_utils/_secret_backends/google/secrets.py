@@ -10,12 +10,13 @@ from typing import Any
 
 from ..._base.errors import BrainError, Fault, Refused
 from ..._base.parallel import in_parallel
-from ..interface import ReplyLost, Secret, SecretResult, SecretVersions
+from ..interface import ReplyLost, Secret, SecretResult, SecretVersions, marks_after, returning_fault, value_mark
 from .calls import GoogleError
 from .project import Project
 
 # The number of the version that an inventory last wrote. Any newer one is someone else's.
 _WRITTEN = "binabik-brain-version"
+_REPLACED = "binabik-brain-replaced"
 
 
 def write_secrets(
@@ -28,6 +29,7 @@ def write_secrets(
         "inventory, or replace it with -e brain_overwrite={id} (in a task, overwrite: true)"
     )
     faults = [Fault("", one.wanted.id, problem.format(id=one.wanted.id)) for one in stored if one.changed_by_others]
+    faults += [returning_fault(one.wanted.id) for one in stored if one.brings_back and not one.changed_by_others]
     if faults and not overwrite:
         raise Refused(faults)
     return in_parallel(lambda one: one.converge(check, grace), stored)
@@ -76,6 +78,15 @@ class _Stored:
             return False
         return not self._is_ours or self._versions[0].state.name != "ENABLED"
 
+    @property
+    def brings_back(self) -> bool:
+        value = self.wanted.value
+        return bool(value and not self._matches and self._marks and value_mark(self.wanted.id, value) in self._marks)
+
+    @property
+    def _marks(self) -> list[str]:
+        return self._secret.annotations.get(_REPLACED, "").split() if self._secret else []
+
     def converge(self, check: bool, grace: float) -> SecretResult:
         name = self.wanted.id
         if self.wanted.value is None:
@@ -89,10 +100,15 @@ class _Stored:
             changes.append(f"record {name} as the inventory's")
         changes += [f"disable version {_number(version)} of {name}" for version in outdated]
         if not check:
+            annotations = {}
+            if self._value and not self._matches:
+                annotations[_REPLACED] = " ".join(marks_after(self._marks, name, self._value, self.wanted.value))
             if not self._matches:
                 self._add(self.wanted.value)
             if self.wanted.declared and not self._is_ours:
-                self._mark()
+                annotations[_WRITTEN] = _number(self._versions[0])
+            if annotations:
+                self._annotate(annotations)
             for version in outdated:
                 self._caller.call(f"retire {name}", self._client.disable_secret_version, {"name": version.name})
         return SecretResult(name, changes, replaced)
@@ -105,12 +121,13 @@ class _Stored:
         doing = f"read {self.wanted.id}"
         self._secret = self._caller.find(doing, self._client.get_secret, {"name": self._path})
         self._versions: list[Any] = []
-        self._matches = False
+        self._matches, self._value = False, ""
         if self._secret and self.wanted.value is not None:
             self._versions = _list_versions(self._project, self.wanted.id)
             if self._versions and self._versions[0].state.name == "ENABLED":
                 # By number, since `latest` may lag.
                 reply = self._caller.call(doing, self._client.access_secret_version, {"name": self._versions[0].name})
+                self._value = reply.payload.data.decode(errors="replace")
                 self._matches = reply.payload.data == self.wanted.value.encode()
 
     def _outdated(self, grace: float) -> list[Any]:
@@ -138,8 +155,8 @@ class _Stored:
             added = self._caller.call(doing, self._client.add_secret_version, request, repeatable=False)
             self._versions.insert(0, added)
 
-    def _mark(self) -> None:
-        annotations = {**self._secret.annotations, _WRITTEN: _number(self._versions[0])}
+    def _annotate(self, ours: dict[str, str]) -> None:
+        annotations = {**self._secret.annotations, **ours}
         request = {
             "secret": {"name": self._path, "annotations": annotations},
             "update_mask": {"paths": ["annotations"]},

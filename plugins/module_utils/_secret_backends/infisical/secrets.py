@@ -9,7 +9,7 @@ from contextlib import suppress
 from ..._base.errors import BrainError, Fault, Refused
 from ..._base.parallel import in_parallel
 from ..._settings.identity import may_read
-from ..interface import ReplyLost, Secret, SecretResult
+from ..interface import ReplyLost, Secret, SecretResult, marks_after, returning_fault, value_mark
 from .client import ApiError, Client, Json
 from .directory import SECRETS, Project, folder_of, managed_members
 from .grants import VIEWER
@@ -17,6 +17,8 @@ from .grants import VIEWER
 # Each edit raises a secret's version, so this line in its comment tells whether anyone has edited it since.
 _STAMP = "binabik.brain wrote version {}"
 _ANY_STAMP = re.compile(r"\n?" + _STAMP.format(r"\d+"))
+_REPLACED = "binabik.brain replaced "
+_ANY_REPLACED = re.compile(rf"\n?{_REPLACED}([0-9a-f ]+)")
 _REFERENCE = re.compile(r"\$\{[^}]+\}")
 
 
@@ -66,6 +68,8 @@ class SecretWriter:
                 yield Fault(secret.id, "", "the operator may not read it, so it cannot be compared")
             elif self._would_revert(secret, row):
                 yield _reverted(secret)
+            elif row and not self._overwrite and _brings_back(secret, row):
+                yield returning_fault(secret.id)
             for viewer in viewers:
                 if not may_read(secret.id, viewer.ownership.robot, viewer.ownership.site):
                     problem = f"{viewer.name}, of robot {viewer.ownership.robot}, reads all of {self._project.name}"
@@ -94,6 +98,9 @@ class SecretWriter:
         body, method = dict(self._folder), "DELETE"
         if secret.value is not None:
             comment = _ANY_STAMP.sub("", row.get("secretComment") or "") if row else ""
+            if row and row["secretValue"] != _as_stored(secret.value):
+                marks = marks_after(_marks(row), secret.id, row["secretValue"], secret.value)
+                comment = f"{_ANY_REPLACED.sub('', comment)}\n{_REPLACED}{' '.join(marks)}"
             # A rotated value is left unstamped, so an inventory that still has the old one cannot bring it back.
             stamp = _STAMP.format(row["version"] + 1 if row else 1) if secret.declared else ""
             body |= {"secretValue": secret.value, "secretComment": f"{comment}\n{stamp}".strip()}
@@ -107,6 +114,16 @@ class SecretWriter:
 def _as_stored(value: str) -> str:
     """The server trims a value, but for one final newline."""
     return value.strip() + ("\n" if value.endswith("\n") else "")
+
+
+def _marks(row: Json) -> list[str]:
+    found = _ANY_REPLACED.search(row.get("secretComment") or "")
+    return found[1].split() if found else []
+
+
+def _brings_back(secret: Secret, row: Json) -> bool:
+    value = secret.value or ""
+    return row["secretValue"] != _as_stored(value) and value_mark(secret.id, value) in _marks(row)
 
 
 def _is_ours(row: Json) -> bool:

@@ -12,21 +12,26 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from ....module_utils._base.errors import Fault, Refused
 from ....module_utils._operations.identity.credentials import CredentialStorage
 from ....module_utils._operations.identity.directory_storage import DirectoryStorage
 from ....module_utils._operations.identity.host_storage import HostStorage
+from ....module_utils._settings.identity import Identity
 from ....module_utils._state.identities import CredentialRecord
 from .. import provisioning
 from ..changes import take_over
 from ..invocation import Invocation, valid_name
+from ..parsers import add_mission_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME")
     provisioning.add_options(parser, kind="brain", robot_id="the running brain's, else NAME")
     parser.add_argument("--restart", action="store_true", help="recreate the brain, then disable its old key")
+    add_mission_options(parser)
 
 
 def run(call: Invocation) -> int:
@@ -52,7 +57,29 @@ def run(call: Invocation) -> int:
             earlier
         )
     identity = provisioning.identity_from(call, name, robot_id, earlier or usual)
+    if args.kind == "brain":
+        identity = _shared_with_siblings(call, identity, records, brains)
     return provisioning.provision_and_report(call, identity, storage, deploy=args.restart and args.kind == "brain")
+
+
+def _shared_with_siblings(
+    call: Invocation, identity: Identity, records: Mapping[str, CredentialRecord], brains: Mapping[str, Any]
+) -> Identity:
+    """Several brains on one robot are usual. On one host, and for one customer, they share its secrets by default."""
+    place = (identity.robot_id, identity.project, identity.url)
+    others = (record.identity for name, record in records.items() if name != identity.name)
+    siblings = [one.name for one in others if (one.robot_id, one.project, one.url) == place]
+    customers = {brains.get(name, {}).get("customer") for name in (identity.name, *siblings)}
+    if not siblings or call.args.shared is False:
+        return identity
+    if len(customers) > 1:
+        problem = f"{identity.robot_id} is the robot of {', '.join(siblings)}, which has another customer"
+        raise Refused([Fault(identity.name, "--robot-id", problem)])
+    if not identity.shared:
+        call.console.warnings.append(
+            f"{identity.name}: shares the secrets of robot {place[0]} with {', '.join(siblings)}"
+        )
+    return replace(identity, shared=True)
 
 
 def _without_account(identity: dict[str, str]) -> dict[str, str]:

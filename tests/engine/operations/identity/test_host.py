@@ -108,3 +108,18 @@ def test_an_inventory_that_also_sets_the_identitys_entries_is_refused(host, clou
     with pytest.raises(Refused, match="take it out of brain_instance_secrets"):
         run(host, cloud, brain, settings={"instance_secrets": {"a": {"GOOGLE_SECRETS_PROJECT": "other"}}})
     assert cloud.writes() == []
+
+
+def test_a_busy_brain_keeps_a_working_key_and_its_grant_until_it_is_idle(host, cloud, brain):
+    now = {"wait_idle": 0}
+    site(host, cloud, brain)
+    host.start_mission("a")
+    ids, old, grants = host.ids(), key_of(host), cloud.policy.grants()
+    assert not site(host, cloud, {**brain, "robot_id": "rap-9"}, **now).changed
+    assert not run(host, cloud, brain, rotate=True, settings=now).errors
+    site(host, cloud, brain, **now)
+    assert (host.ids(), cloud.policy.grants()) == (ids, grants) and old in cloud.active_keys("brain-a")
+    host.finish_mission("a")
+    site(host, cloud, brain)
+    run(host, cloud, brain)
+    assert cloud.active_keys("brain-a") == [key_of(host)] != [old]

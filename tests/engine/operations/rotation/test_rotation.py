@@ -1,14 +1,21 @@
 import json
+import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
+from ansible_collections.binabik.brain.plugins.module_utils._base.clock import now
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
 from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation import rotation as rekey
+from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation import survey
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from ansible_collections.binabik.brain.plugins.module_utils._session.prerequisites import layout_of
 from ansible_collections.binabik.brain.plugins.module_utils._settings.environment import robot_tokens
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
+from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
+from ansible_collections.binabik.brain.plugins.module_utils._state.holds import Hold, hold_file
 from tests.support.web import call
 
 SHARED = """\
@@ -204,3 +211,39 @@ def test_a_manifest_that_spells_the_secret_out_is_refused(lab):
     with pytest.raises(Refused, match=r"write \$\{RVC_EVENT_SECRET\}") as refusal:
         lab.rotate("event_secret", instances=[lab.main, {**lab.acme, "manifest": "arm"}])
     assert server["event_secret"] not in str(refusal.value)
+
+
+def test_a_busy_brain_is_deferred_and_the_next_site_gives_it_the_new_secret(lab):
+    host, ids = lab.host, lab.host.ids()
+    mission = host.start_mission("main")
+    rotation = lab.rotate("event_secret", wait_idle=0)
+    assert lab.recreated_since(ids) == {"acme"} and not rotation.failed
+    assert to_do(rotation) == {"rap-1": "waiting for main to get the new value", "rap-2": ""}
+    assert "its brain main is busy" in rekey.hand_over(lab.settings(), Request(), ["rap-1"])["rap-1"]["waiting"]
+    host.finish_mission("main")
+    assert not host.converge(instances=[lab.main, lab.acme], settle_time=0).failed
+    assert host.env("main")["RVC_EVENT_SECRET"] == lab.value("RVC_EVENT_SECRET")
+    assert host.missions("main")[mission] == "completed"
+
+
+def test_a_hold_counts_although_the_run_interrupts_and_an_emergency_says_what_it_ended(lab):
+    host, ids = lab.host, lab.host.ids()
+    path = hold_file(layout_of(lab.settings()), "main")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(dump(Hold("ana", now(), "2999-01-01T00:00:00Z", "a demo")))
+    mission = host.start_mission("main")
+    try:
+        lab.rotate("operator_key", interrupt=True)
+        assert lab.recreated_since(ids) == {"acme"}
+        assert not lab.rotate("operator_key", only=["main"], emergency=True).failed
+    finally:
+        path.unlink()
+    assert host.missions("main")[mission] == "halted"
+    assert '"mission ended"' in (host.shared / "state" / host.prefix / "journal.jsonl").read_text()
+
+
+def test_only_secrets_of_an_age_are_rotated(lab, monkeypatch):
+    lab.rotate("operator_key", only=["acme"])
+    assert not rekey.rotate(lab.settings(), Request(check=True), ["operator_key"], older_than=1).changed
+    monkeypatch.setattr(survey, "time", SimpleNamespace(time=lambda: time.time() + 2 * 86400))
+    assert rekey.rotate(lab.settings(), Request(check=True), ["operator_key"], older_than=1).row("acme").changed

@@ -437,3 +437,13 @@ def test_the_key_files_of_an_account_that_was_deleted_elsewhere_are_removed(clou
     cloud.delete_account(cloud.email("brain-a"))
     assert not host.run(deploy=True).errors
     assert [path.stem for path in (host.directory / "keys/a").iterdir()] == [host.key_id()]
+
+
+def test_a_robots_account_goes_with_its_last_brain(cloud, fresh):
+    a, b = (identity(cloud, name, "rap-1", robot=True, shared=True) for name in "ab")
+    fresh.run(a, b)
+    fresh.run(b, absent={"a": a})
+    assert sorted(cloud.accounts) == [cloud.email("brain-b"), cloud.email("robot-rap-1")]
+    other = identity(cloud, "c")
+    assert "robot__rap-1__*" in fresh.run(other, absent={"b": b}).notes[0]
+    assert list(cloud.accounts) == [cloud.email("brain-c")]

@@ -107,3 +107,26 @@ def test_the_file_keeps_the_group_that_the_stack_reads_it_through(env_file, monk
     assert not visit(env_file).errors
     assert "new-token" in env_file.read_text()
     assert (env_file.stat().st_gid, env_file.stat().st_mode & 0o777) == (min(groups), 0o640)
+
+
+def set_up(env_file, replaces_any=False, command=None, **more):
+    wanted = {"ROBOT_ID": "rap-1", "MEMORY_TOKEN": "new-token", "RVC_USAGE_SECRET": "usage"}
+    secrets = {name: [{"value": value, "old": [], "replaces_any": replaces_any}] for name, value in wanted.items()}
+    given = {"salt": "salt", "secrets": secrets, "adds": True, **more}
+    return update_robot(env_file, given, command or f"cp {env_file} {env_file}.launched", 60, check=False)
+
+
+def test_site_waits_for_an_idle_brain_and_relaunches_only_for_a_change(env_file):
+    before = env_file.read_text()
+    assert set_up(env_file, True, waiting="its brain is busy").waiting
+    assert (env_file.read_text(), launched(env_file)) == (before, None)
+    assert set_up(env_file, True, command="false").errors
+    assert set_up(env_file).actions() == ["relaunch its stack"]
+    assert launched(env_file).endswith("MEMORY_TOKEN=new-token\nRVC_USAGE_SECRET=usage\n")
+    again = set_up(env_file, waiting="its brain is busy")
+    assert (again.changed, again.waiting, len(again.has)) == (False, "", 3)
+
+
+def test_site_leaves_a_value_that_someone_changed_since(env_file):
+    assert "brain_overwrite=MEMORY_TOKEN" in set_up(env_file).errors[0]
+    assert "MEMORY_TOKEN=old-token" in env_file.read_text()

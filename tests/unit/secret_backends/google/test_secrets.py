@@ -106,3 +106,16 @@ def test_an_organisation_that_limits_locations_names_its_regions(cloud, store):
     location = parse_location(identity_settings(cloud, regions=["europe-west3", "europe-west4"]))
     GoogleStore(location, {"token": cloud.token}).write_secrets(secrets, check=False, grace=0)
     assert (cloud.value("KEY"), cloud.secrets["KEY"].regions) == ("v", ["europe-west3", "europe-west4"])
+
+
+def test_a_replaced_value_does_not_come_back_unasked(cloud, store):
+    def write(value, **options):
+        store.write_secrets([Secret("KEY", "company", value=value)], check=False, grace=0, **options)
+
+    for value in ("leaked", "second", "third"):
+        write(value)
+    with pytest.raises(Refused, match="was replaced before"):
+        write("leaked")
+    write("leaked", overwrite=True)
+    write("leaked")
+    assert cloud.value("KEY") == "leaked"
