@@ -1,5 +1,5 @@
 ---
-- name: Audit identities and secret files
+- name: Audit isolation, identities and secrets
   hosts: brain_hosts
   gather_facts: false
   tasks:

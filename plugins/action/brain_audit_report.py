@@ -2,43 +2,44 @@
 
 from __future__ import annotations
 
-import json
-import os
+from itertools import count as count_up
 from pathlib import Path
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..module_utils._ansible.options import Options, option
+from ..module_utils._ansible.results import result_of
+from ..module_utils._base.clock import now_for_names
 from ..module_utils._operations.audit.report import document
+from ..module_utils._session.report import Report
+from ..plugin_utils._action import ModuleAction
+from ..plugin_utils._records import signature, write_record
 from ..plugin_utils._variables import plain
 
 OPTIONS = Options(
-    path=option("path", "The file to write on the controller. It is replaced.", required=True),
+    path=option("path", "The latest report, on the controller. Each run also gets a file beside it.", required=True),
     registered=option("str", "The name of the variable that holds each host's result.", required=True),
 )
 
 
-class ActionModule(ActionBase):
+class ActionModule(ModuleAction):
     _requires_connection = False
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        _, options = self.validate_argument_spec(OPTIONS.argument_spec())
-        hosts, variables = (task_vars or {})["ansible_play_hosts_all"], (task_vars or {})["hostvars"]
-        audit = document({str(host): plain(variables[host].get(options["registered"], {})) for host in hosts})
-        path, count = Path(options["path"]).absolute(), audit["findings"]
-        result = {"changed": False, "findings": count}
-        if not self._task.check_mode:
-            try:
-                # It holds no secret, but it is a list of weak spots.
-                with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-                    print(json.dumps(audit, indent=2), file=file)
-            except OSError as error:
-                return {**result, "failed": True, "msg": f"cannot write {path}: {error.strerror}"}
+    def read_arguments(self) -> None:
+        _, self.arguments = self.validate_argument_spec(OPTIONS.argument_spec())
+
+    def work(self) -> dict[str, Any]:
+        hosts, variables = self.task_vars["ansible_play_hosts_all"], self.task_vars["hostvars"]
+        results = {str(host): plain(variables[host].get(self.arguments["registered"], {})) for host in hosts}
+        audit = document(results, **signature())
+        latest, count = Path(self.arguments["path"]).absolute(), audit["findings"]
+        stamp = now_for_names()
+        names = (latest.with_stem(f"{latest.stem}-{stamp}{f'-{number}' if number else ''}") for number in count_up())
+        path = next(name for name in names if not name.exists())
         affected = ", ".join(host for host, report in audit["hosts"].items() if report["findings"])
-        verdict = f"{count} finding{'' if count == 1 else 's'}, on {affected}." if count else "No findings."
-        message = verdict if self._task.check_mode else f"{verdict} The report is in {path}."
-        if not count:
-            self._display.display(message)
-        return {**result, "failed": count > 0, "msg": message}
+        message = f"{count} finding{'' if count == 1 else 's'}, on {affected}." if count else "No findings."
+        if not self._task.check_mode:
+            write_record(path, audit)
+            write_record(latest, audit)
+            message += f" The report is in {path}."
+        report = Report(errors=[message]) if count else Report(notes=[message])
+        return result_of(report, findings=count, path=str(path), msg=message)

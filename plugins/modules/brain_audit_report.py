@@ -33,4 +33,8 @@ findings:
   description: The number of findings on all hosts.
   returned: always
   type: int
+path:
+  description: This run's own file, which no later run replaces.
+  returned: always
+  type: str
 """

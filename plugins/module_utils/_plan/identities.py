@@ -14,7 +14,39 @@ from .robots import plan_robots
 
 def plan_identities(plan: Plan) -> None:
     _check_identities(plan)
+    _refuse_returns(plan)
     plan_robots(plan)
+
+
+def _refuse_returns(plan: Plan) -> None:
+    """Neither an offboarded customer's brain nor its robot's lessons come back unasked."""
+    state = plan.observed.state
+    robot_ids = {step.name: step.desired.spec.env.get("ROBOT_ID") for step in plan.steps if step.desired}
+    for customer, record in state.features.offboarded.items():
+        lessons = {brain.robot_id for brain in record.brains.values() if brain.used_memory} - {""}
+        for instance in plan.host.present:
+            name = instance.name
+            if name in plan.observed.fleet.containers or (
+                record.finished and name in {*state.instances, *plan.host.claim}
+            ):
+                continue
+            claim = plan.request.phrase(f"-e brain_claim={name}", "--claim")
+            if name in record.brains and not record.finished:
+                plan.refuse(Fault(name, "", f"is being offboarded with {customer}; run offboard again to finish that"))
+            elif name in record.brains and instance.customer == customer:
+                problem = (
+                    f"{customer} was offboarded on {record.finished[:10]}; remove this brain, or start it afresh with"
+                )
+                plan.refuse(Fault(name, "customer", f"{problem} {claim}"))
+            elif (
+                instance.customer not in (None, customer)
+                and instance.memory != "none"
+                and robot_ids.get(name) in lessons
+            ):
+                problem = (
+                    f"was {customer}'s robot, and memory still has its lessons; use another id, or hand them over with"
+                )
+                plan.refuse(Fault(name, "robot_id", f"{problem} {claim}"))
 
 
 def _check_identities(plan: Plan) -> None:

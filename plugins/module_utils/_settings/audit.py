@@ -15,6 +15,8 @@ class AuditOptions:
     PLAYBOOKS = ("audit",)
 
     audit_file: str = setting(
-        values.path, "The report, relative to the current directory. Check mode does not write it.", "brain-audit.json"
+        values.path, "The latest report. Each run also writes a dated copy beside it.", "brain-audit.json"
     )
-    audit_max_age: float = setting(values.number(0, 36500), "The age in days above which a key is a finding.", 90)
+    audit_max_age: float = setting(
+        values.number(0, 36500), "The age in days above which a key or a generated secret is a finding.", 90
+    )

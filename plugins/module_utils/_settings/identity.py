@@ -111,7 +111,7 @@ class InfisicalAuth:
 class OperatorOptions:
     """The operator's logins for the secret stores, which stay on the controller."""
 
-    PLAYBOOKS = ("site", "update", "rotate", "audit")
+    PLAYBOOKS = ("site", "update", "rotate", "audit", "offboard", "doctor")
 
     operator_token: str | None = setting(
         _token, "The operator's access token for Google. By default `BINABIK_OPERATOR_TOKEN` in the environment."

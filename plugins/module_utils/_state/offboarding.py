@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+EXPORT_PENDING = "pending"
+
 
 @dataclass
 class DepartedBrain:
@@ -24,6 +26,7 @@ class OffboardRecord:
     # For the receipt.
     removed: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    # Where the controller put their data, or EXPORT_PENDING until it has.
     export: str = ""
     # When the deletion of data began, and when everything was done.
     erasing: str = ""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..._base.clock import DAY
 from ..._base.errors import BrainError
 from ..._base.parallel import in_parallel
+from ..._base.text import name_some
 from ..._secret_backends.connect import open_store
 from ..._secret_backends.interface import (
     Account,
@@ -16,16 +17,17 @@ from ..._secret_backends.interface import (
     CredentialInfo,
     Location,
     SecretStore,
+    SecretVersions,
     by_location,
     owner_of,
     principals_of,
 )
-from ..._settings.identity import Identity
+from ..._settings.identity import Identity, may_read
 from ..identity.credentials import HostCredentials
-from ..identity.instance_credential import InstanceCredential
+from ..identity.instance_credential import InstanceCredential, exposure_problem
 from ..identity.job import HOW_TO_AUTHENTICATE, OperatorAuth
 from ..identity.provision import Opener
-from .report import AuditedIdentity, Key
+from .report import AuditedIdentity, AuditReport, Key
 
 _EXPIRY_WARNING_DAYS = 14
 _BREACHES = {"read other": "can read", "list": "can list", "write": "can write"}
@@ -53,27 +55,73 @@ class Auditor:
                 raise BrainError(f"no operator token was given; {HOW_TO_AUTHENTICATE[location.store]}")
             store = self.opener(location, self.operator_auth[location.store])
             accounts = store.inspect(identities)
+            versions = store.secret_versions(lambda name: any(_reads(one, name) for one in identities))
         except BrainError as error:
             for entry in entries:
                 entry.flag("unchecked", f"{entry.account} was not checked: {error}")
             return entries
         in_parallel(lambda pair: self._audit_account(store, *pair), zip(accounts, entries, strict=True))
+        for account, entry in zip(accounts, entries, strict=True):
+            if account.id and account.identity.kind == "brain":
+                self._judge_provider_keys(account.identity, versions, entry)
         return entries
 
+    def audit_removed(self, identities: Sequence[Identity]) -> AuditReport:
+        """Look for accounts that should have gone with their brains."""
+        report, what = AuditReport(), "no account has outlived its brain"
+        for location, group in by_location(identities).items():
+            names = name_some([identity.account for identity in group])
+            if not self.operator_auth.get(location.store):
+                report.add_untried("", "left behind", what, f"no token was given for {names}", [], is_finding=False)
+                continue
+            try:
+                accounts = self.opener(location, self.operator_auth[location.store]).inspect(group)
+            except BrainError as error:
+                report.add_untried("", "left behind", what, str(error), [], is_finding=True)
+                continue
+            remedy = "keep its `identity` with state: absent, and run site with an operator token"
+            left = [
+                one.identity for one in accounts if one.id and one.owner == owner_of(one.identity, self.on_host.owner)
+            ]
+            problems = [f"{one.account} still exists, although the brain {one.name} is gone; {remedy}" for one in left]
+            report.add_check("", "left behind", f"{what} ({names})", problems)
+        return report
+
+    def _judge_provider_keys(
+        self, identity: Identity, versions: Mapping[str, SecretVersions], entry: AuditedIdentity
+    ) -> None:
+        entry.checked["old version"] = "it can read no replaced version of a provider key"
+        remedy = "if it leaked, rotate with brain_rotate=provider_keys and brain_rotate_emergency=true"
+        for name, found in versions.items():
+            if found.old and _reads(identity, name):
+                entry.flag("old version", f"the replaced version {', '.join(found.old)} of {name} is enabled; {remedy}")
+        exposed = self.on_host.instances[identity.name].record.exposed
+        entry.checked["leak"] = "every key that it could read while compromised has been replaced"
+        if unreplaced := [name for name, found in versions.items() if found.current == (exposed.get(name) or None)]:
+            entry.flag("leak", exposure_problem(unreplaced))
+
     def _audit_account(self, store: SecretStore, account: Account, entry: AuditedIdentity) -> None:
+        entry.checked["account"] = "it exists, and belongs to this host"
         if not account.id:
             entry.flag("account", f"{entry.account} does not exist; run site with an operator token")
             return
         if account.owner != owner_of(account.identity, self.on_host.owner):
             entry.flag("account", f"{entry.account} belongs to {account.owner or 'nobody on record'}, not to this host")
+        entry.checked["grant"] = "it has its own grant, and no other"
+        entry.checked["key age"] = f"no working key is over {self.max_age_days:g} days old or about to expire"
+        entry.checked["unknown key"] = "it has no key that someone else made"
         for problem in account.problems:
             entry.flag("grant", f"{entry.account} {problem}")
         if account.identity.kind == "robot":
             self._judge_robot_keys(account, entry)
             return
         instance = InstanceCredential(store, account, self.on_host.instances[entry.instance])
+        entry.checked["old key"] = "no replaced key still works"
+        entry.checked["credential"] = "the host and the container have its working credential"
         self._judge_keys(instance, entry)
         if credential := self._usable_credential(instance, entry):
+            if not credential.keyless:
+                entry.checked["proof"] = "its credential reads its own secrets, and cannot read others, list or write"
             try:
                 entry.proofs = store.probe(account, credential, self.host_identities)
             except BrainError as error:
@@ -128,6 +176,10 @@ class Auditor:
         if running and credential.id and entry.instance not in instance.users(self.on_host, credential.id):
             entry.flag("credential", f"its container does not have the credential in {path}; name it in a run of site")
         return credential
+
+
+def _reads(identity: Identity, secret_id: str) -> bool:
+    return may_read(secret_id, identity.robot_id, identity.site_id)
 
 
 def _judge_proofs(entry: AuditedIdentity) -> None:

@@ -24,7 +24,7 @@ from ..._settings.rotation import COMPROMISED, HOST_SECRET_VARIABLES, KINDS, OWN
 from . import robots
 from .redeploy import aim_at, redeploy
 from .robots import RobotToDo
-from .survey import Survey
+from .survey import ON_ROBOTS, Survey
 from .targets import Target, edits_for
 
 _BY_HAND = "done by hand"
@@ -119,7 +119,7 @@ def _prepare(session: Session, kinds: Sequence[str], older_than: float, also: Co
     if faults := list(survey.manifest_faults(due)):
         raise Refused(faults)
     # In an emergency a value that the inventory owns is replaced too. The host then refuses to take it back.
-    new = {target.id: secrets.token_hex(32) for target in due if emergency or not target.source}
+    new = _new_values(survey, [target for target in due if emergency or not target.source])
     survey.retire(due, new)
     survey.targets.update({key: replace(survey.targets[key], value=value) for key, value in new.items()})
     if COMPROMISED in kinds:
@@ -137,6 +137,18 @@ def _prepare(session: Session, kinds: Sequence[str], older_than: float, also: Co
     if new or names:
         aim_at(session, survey.live, names, edits_for(survey.targets, new))
     return _Work(survey, candidates, chosen, resumed, new, names)
+
+
+def _new_values(survey: Survey, targets: Sequence[Target]) -> dict[str, str]:
+    """By target id. Each gets its own, except that brains which share a secret with one robot go on sharing it."""
+    robot_ids = {instance.name: survey.robot_of(instance) for instance in survey.host.present}
+    values: dict[object, str] = {}
+    new = {}
+    for target in targets:
+        robot_id = robot_ids.get(target.subject) if target.variable in ON_ROBOTS else None
+        group = (robot_id, target.variable, target.value) if robot_id else target.id
+        new[target.id] = values.setdefault(group, secrets.token_hex(32))
+    return new
 
 
 def _carry_out(session: Session, work: _Work, marked_done: Sequence[str]) -> Report:

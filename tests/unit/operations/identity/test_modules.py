@@ -48,7 +48,7 @@ def test_a_playbook_says_what_it_is_waiting_for(cloud, tmp_path):
     cloud.script("CreateSecret", failures.exhausted("Quota exceeded.", seconds=1))
     key = {"key": "KEY", "company": True, "value": "new", **identity_settings(cloud)}
     variables = {"brain_rotate": "provider_keys", "brain_rotate_provider_keys": [key]}
-    play = {"hosts": "all", "gather_facts": False, "tasks": [{"binabik.brain.brain_rotation": {}}]}
+    play = {"hosts": "all", "gather_facts": False, "tasks": [{"binabik.brain.brain_rotation": {"write": True}}]}
     (playbook := tmp_path / "play.yml").write_text(json.dumps([play]))
     run = run_playbook(tmp_path, playbook, variables, environ={"BINABIK_OPERATOR_TOKEN": cloud.token})
     assert "\nWaiting for Google's per-minute quota.\n" in run.output, run.output
