@@ -73,7 +73,8 @@ class ActionModule(HostAction):
         if result.get("failed"):
             return result
         done = list(result["done"])
-        for robot in rotation["to_visit"] if self._task.check_mode else ():
+        predicted = (one for one in rotation["to_visit"] if one["id"] in rotation["to_do"] and self._task.check_mode)
+        for robot in predicted:
             report.add_change(f"robot {robot['id']}: update its env file")
             if self.task_vars["hostvars"][robot["host"]].get("robot_relaunch"):
                 report.add_change(f"robot {robot['id']}: relaunch its stack, if the file changes")

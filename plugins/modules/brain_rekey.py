@@ -92,7 +92,7 @@ OPTIONS = Options(
 
 def _request(call: Call) -> Request:
     kinds = call.params["kinds"]
-    emergency = call.params["emergency"] or COMPROMISED in kinds
+    emergency = bool(kinds and call.params["emergency"]) or COMPROMISED in kinds
     return replace(call.request, emergency=emergency, command="rotate" if kinds else "site")
 
 

@@ -26,9 +26,9 @@ def _refuse_returns(plan: Plan) -> None:
         lessons = {brain.robot_id for brain in record.brains.values() if brain.used_memory} - {""}
         for instance in plan.host.present:
             name = instance.name
-            if name in plan.observed.fleet.containers or (
-                record.finished and name in {*state.instances, *plan.host.claim}
-            ):
+            if name in plan.observed.fleet.containers or (record.finished and name in state.instances):
+                continue
+            if name in plan.host.claim and (record.finished or not record.erasing):
                 continue
             claim = plan.request.phrase(f"-e brain_claim={name}", "--claim")
             if name in record.brains and not record.finished:

@@ -23,4 +23,4 @@
     rotation: "{{ rekey_rotation }}"
     visits: "{{ rekey_visits if rekey_rotation.to_visit and not ansible_check_mode else [] }}"
   register: rekey_result
-  when: brain_rotate_secrets | length > 0 or rekey_rotation.to_do | length > 0
+  when: brain_rotate_secrets | length > 0 or rekey_rotation.to_do | length > 0 or rekey_rotation.to_visit | length > 0

@@ -82,7 +82,7 @@ def _check_rotations(survey: Survey, report: AuditReport, max_age: float) -> Non
     for subject, problems in too_old.items():
         report.add_check(subject, "secret age", f"no generated secret is over {max_age:g} days old", problems)
     listed = {robot.id for robot in robots}
-    report.notes += [str(robot) for robot in robots_to_set_up(survey) if robot.id not in listed]
+    report.notes += [str(robot) for robot in robots_to_set_up(survey) if robot.settings and robot.id not in listed]
 
 
 def _check_removed_brains(survey: Survey, report: AuditReport) -> None:

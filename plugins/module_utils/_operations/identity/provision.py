@@ -150,8 +150,13 @@ class _Run:
             self._for_each(due, lambda instance: instance_credential.revoke_all(instance, job.check))
             if job.end_tokens:
                 self._replace_accounts([instance for instance in due if not instance.failure])
-            if job.compromised:
-                self._for_each(due, instance_credential.note_exposure)
+            for instance in due if job.compromised else ():
+                try:
+                    instance_credential.note_exposure(instance)
+                except BrainError as error:
+                    self._report.errors.append(
+                        f"{instance.name}: replace every provider key that it could read. {error}"
+                    )
         if job.check:
             self._for_each(due, lambda instance: _predict(instance, causes[instance.name]))
         else:

@@ -151,11 +151,11 @@ def erase(host: Host, request: Request, customer: str, *, exported_to: str, ever
 def _record_for(session: Session, survey: Survey, customer: str) -> OffboardRecord | None:
     """The work that an earlier run began, or else what there is to do."""
     earlier = session.state.features.offboarded.get(customer)
-    if earlier and not earlier.finished:
+    if earlier and earlier.erasing and not earlier.finished:
         return earlier
     known = {*survey.live, *survey.state.instances, *(instance.name for instance in survey.host.instances)} - {MEMORY}
     names = sorted(name for name in known if _is_theirs(survey, name, customer))
-    if earlier:
+    if earlier and earlier.finished:
         # Until someone edits it, the inventory goes on listing the brains that are gone.
         names = [name for name in names if name not in earlier.brains or name in survey.state.instances]
     if not names:
@@ -163,7 +163,9 @@ def _record_for(session: Session, survey: Survey, customer: str) -> OffboardReco
     instances = [_instance(survey, name) for name in names]
     brains = {one.name: DepartedBrain(_robot_of(survey, one), one.memory != "none") for one in instances}
     record = OffboardRecord(now(), session.who, brains)
-    record.paths = sorted({str(path) for path in _paths(survey, customer, instances) if os.path.lexists(path)})
+    in_use = {one.source for name, live in survey.live.items() if name not in names for one in live.spec.mounts}
+    in_use.update(str(survey.layout.secrets_file(one)) for one in survey.host.present if one.name not in names)
+    record.paths = sorted({str(path) for path in _paths(survey, customer, instances) if os.path.lexists(path)} - in_use)
     # It may appear later, with the export.
     record.paths = list(dict.fromkeys([*record.paths, str(survey.layout.customer_directory(customer))]))
     record.removed = [f"the container of {name}, with its operator key" for name in names if name in survey.live]
@@ -173,6 +175,12 @@ def _record_for(session: Session, survey: Survey, customer: str) -> OffboardReco
     if stored_repository(session.host, session.request):
         record.removed.append("their snapshots in the backup repository")
     record.kept = list(dict.fromkeys(_kept(survey, instances, record)))
+    if earlier and not earlier.finished:
+        # It saw the containers, tokens and accounts that are gone by now.
+        record.begun, record.who, record.export = earlier.begun, earlier.who, earlier.export
+        record.brains.update(earlier.brains)
+        record.removed = list(dict.fromkeys([*earlier.removed, *record.removed]))
+        record.kept = list(dict.fromkeys([*earlier.kept, *record.kept]))
     return record
 
 
@@ -215,13 +223,12 @@ def _paths(survey: Survey, customer: str, instances: Sequence[Instance]) -> Iter
             yield from (link.resolve().parent / Path(earlier.snapshot).name for earlier in record.history)
         yield from (layout.shared / legacy / name for legacy in ("metrics", "missions"))
         yield hold_file(layout, name)
-        if (secrets_file := layout.secrets_file(instance)) not in map(layout.secrets_file, others):
-            yield secrets_file
-            if (key := Path(env_file_at(secrets_file).values.get(KEY_PATH, ""))).is_relative_to(layout.secrets):
-                yield key
+        yield (secrets_file := layout.secrets_file(instance))
+        if (key := Path(env_file_at(secrets_file).values.get(KEY_PATH, ""))).is_relative_to(layout.secrets):
+            yield key
         # Editors and restores leave copies of both.
-        for top in (layout.secrets, layout.state):
-            yield from (*top.rglob(f"{name}.env*"), *top.rglob(f"keys/{name}"))
+        yield from (layout.secrets / "keys" / name, *layout.secrets.glob(f"{name}.env*"))
+        yield from (*layout.state.rglob(f"secrets/{name}.env"), *layout.state.rglob(f"secrets/keys/{name}"))
         if not any(other.manifest and layout.manifest(other.manifest) == layout.manifest(name) for other in others):
             yield from [layout.manifest(name)] if name != DEFAULT_MANIFEST else []
         if (robot_id := _robot_of(survey, instance)) and robot_id not in _other_robots(survey, names):

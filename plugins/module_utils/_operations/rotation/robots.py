@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._plan.robots import RobotNeeds, needs_by_robot
-from ..._settings.rotation import COMPROMISED, HOST_SECRET_VARIABLES, OWN_SECRETS, ROBOTS
+from ..._settings.rotation import HOST_SECRET_VARIABLES, ROBOTS
 from .survey import ON_ROBOTS, Survey
 
 
@@ -24,9 +24,11 @@ class RobotToDo:
         return f"{task} ({self.waiting})" if self.waiting else task
 
 
-def robots_to_do(survey: Survey, kinds: Collection[str] = (ROBOTS,), *, emergency: bool = False) -> list[RobotToDo]:
-    every_kind = not {ROBOTS, COMPROMISED, OWN_SECRETS}.isdisjoint(kinds)
-    asked = {variable for kind, variable in HOST_SECRET_VARIABLES.items() if kind in kinds or every_kind}
+def robots_to_do(
+    survey: Survey, kinds: Collection[str] = (ROBOTS,), chosen: Collection[str] = (), *, emergency: bool = False
+) -> list[RobotToDo]:
+    """Only those that lack a secret of these kinds, or one of the `chosen` targets, are ready for this run."""
+    asked = {variable for kind, variable in HOST_SECRET_VARIABLES.items() if kind in kinds or ROBOTS in kinds}
     obstacles, found = _obstacles(survey, emergency), []
     # By robot id and target. Memory has no robot id, and holds up every robot.
     holders: dict[tuple[str, str], list[str]] = {}
@@ -36,7 +38,7 @@ def robots_to_do(survey: Survey, kinds: Collection[str] = (ROBOTS,), *, emergenc
     for robot_id in sorted(survey.record.robots):
         targets = [survey.targets[target_id] for target_id in _outdated(survey, robot_id)]
         behind = sorted({name for one in targets for key in (robot_id, "") for name in holders.get((key, one.id), ())})
-        if not asked & {target.variable for target in targets}:
+        if not any(target.variable in asked or target.id in chosen for target in targets):
             waiting = "left from an earlier rotation"
         elif behind and not emergency:
             waiting = f"waiting for {', '.join(behind)} to get the new value"
@@ -52,11 +54,15 @@ def robots_to_do(survey: Survey, kinds: Collection[str] = (ROBOTS,), *, emergenc
 
 
 def robots_to_set_up(survey: Survey) -> list[RobotToDo]:
-    """For `site`: the robots of its brains that are not known to have what those brains run with."""
+    """For `site`: the robots of its brains that are not known to have what those brains run with.
+
+    The robot of a brain that the run names is looked at in any case, and has no `settings` if nothing is pending.
+    """
     obstacles, found = _obstacles(survey, emergency=False), []
     for robot_id, needs in needs_of(survey).items():
-        if robot_id in obstacles and (pending := needs.pending(survey.record, robot_id)):
-            settings = f"set {needs.describe(survey.layout, robot_id, pending)}"
+        pending = needs.pending(survey.record, robot_id)
+        if robot_id in obstacles and (pending or survey.host.only):
+            settings = f"set {needs.describe(survey.layout, robot_id, pending)}" if pending else ""
             found.append(RobotToDo(robot_id, settings, obstacles[robot_id]))
     return found
 

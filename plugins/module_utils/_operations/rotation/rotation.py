@@ -40,7 +40,7 @@ class RotationReport(Report):
         return {
             **super().as_dict(),
             "to_edit": self.to_edit,
-            "to_do": {robot.id: str(robot) for robot in self.robots},
+            "to_do": {robot.id: str(robot) for robot in self.robots if robot.settings},
             "ready": [robot.id for robot in self.robots if not robot.waiting],
             "deferred": [row.name for row in self.rows if row.result == DEFERRED],
         }
@@ -95,14 +95,15 @@ def rotate(
             session.retarget(survey.host, request)
             survey = Survey.of(session)
     report.notes += _notes_on(survey, kinds, work)
-    leftovers = leftover_lines(survey, {target.id for target in work.chosen})
+    chosen_ids = {target.id for target in work.chosen}
+    leftovers = leftover_lines(survey, chosen_ids)
     (report.errors if request.emergency else report.warnings).extend(leftovers)
-    if COMPROMISED in kinds:
+    if COMPROMISED in kinds and work.chosen:
         report.errors += exposure_lines(survey)
     owned = [target for target in work.chosen if target.source]
     report.warnings += dict.fromkeys(_cut_off_notice(target) for target in owned if request.emergency)
     to_edit = list(dict.fromkeys(_what_to_edit(target) for target in owned if not request.emergency))
-    to_do = robots.robots_to_do(survey, kinds, emergency=request.emergency)
+    to_do = robots.robots_to_do(survey, kinds, chosen_ids, emergency=request.emergency)
     return RotationReport(**vars(report), robots=to_do, to_edit=to_edit)
 
 
@@ -136,6 +137,8 @@ def _prepare(session: Session, kinds: Sequence[str], older_than: float, also: Co
     names.update(also)
     if new or names:
         aim_at(session, survey.live, names, edits_for(survey.targets, new))
+        if session.request.check:
+            session.retarget(session.host, replace(session.request, pending_identities=frozenset(also)))
     return _Work(survey, candidates, chosen, resumed, new, names)
 
 
@@ -190,7 +193,8 @@ def hand_over(
         for robot_id in robot_ids:
             survey = Survey.of(session)
             # A robot that has never been visited may well need no relaunch, which is not worth a wait.
-            if not set_up or robot_id in survey.record.on_robots:
+            needs = robots.needs_of(survey).get(robot_id)
+            if not set_up or (robot_id in survey.record.on_robots and needs and needs.pending(survey.record, robot_id)):
                 guard.wait_for(_brains_of(survey, robot_id))
                 survey = Survey.of(session)
             obstacles = {name: guard.obstacle(name, live) for name, live in _brains_of(survey, robot_id).items()}

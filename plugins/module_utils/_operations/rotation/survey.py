@@ -122,15 +122,16 @@ class Survey:
     def choose(self, kinds: Sequence[str]) -> list[Target]:
         """All of these kinds or, under `only`, those that the named brains use."""
         variables = {HOST_SECRET_VARIABLES[kind] for kind in kinds if kind in HOST_SECRET_VARIABLES}
-        named = self.host.only or [instance.name for instance in self.host.present]
+        # Under OWN_SECRETS with no names, the brains in question are those whose credential is being replaced.
+        named = self.host.only or [instance.name for instance in self.host.present if instance.identity]
         used = {target.id for name in named for target in self._used_by(name)}
         others = (env for name, env in self.containers.items() if name not in (*named, MEMORY))
         held_by_others = {value for env in others for value in secrets_in(env)}
 
         def is_chosen(target: Target) -> bool:
             is_own = bool(target.subject or target.robot_id) and target.value not in held_by_others
-            if COMPROMISED in kinds or (OWN_SECRETS in kinds and is_own):
-                return target.id in used
+            if target.id in used and (COMPROMISED in kinds or (OWN_SECRETS in kinds and is_own)):
+                return True
             return target.variable in variables and (target.id in used or not self.host.only)
 
         return list(filter(is_chosen, self.targets.values()))

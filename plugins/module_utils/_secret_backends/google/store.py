@@ -37,6 +37,7 @@ class GoogleStore:
         clients = operator_clients(location.url, token, location.quota_project)
         caller, regions = Caller(Redactor([token]), Waiter(sleep)), location.regions.replace(",", " ").split()
         self._project = Project(location.project, location.url, clients, caller, regions)
+        self._deleted: set[str] = set()
         # The old tool's conditions that `ensure` replaced. They are known to work on Google, and ours has to show it.
         self._replaced: dict[Grant, list[tuple[str, str]]] = {}
 
@@ -50,12 +51,17 @@ class GoogleStore:
         held: Collection[str] = (),
     ) -> list[Account]:
         accounts = Accounts(self._project, identities)
+        # The list of accounts can lag behind a deletion.
+        while self._deleted:
+            accounts.existing.pop(self._deleted.pop(), None)
         ensured = accounts.ensure(owner, check, take_over, held)
         self._replaced.update({} if check else accounts.bindings.replaced)
         return ensured
 
     def remove(self, identities: Sequence[Identity], *, owner: str, check: bool) -> list[Account]:
-        return Accounts(self._project, identities).remove(owner, check)
+        removed = Accounts(self._project, identities).remove(owner, check)
+        self._deleted.update(() if check else (self._project.email(one.account) for one in identities))
+        return removed
 
     def inspect(self, identities: Sequence[Identity]) -> list[Account]:
         return inspect(self._project, identities)

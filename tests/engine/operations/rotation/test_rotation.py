@@ -164,9 +164,9 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("step", ["write_files", "change_containers", "change_serve"])
+@pytest.mark.parametrize("step", ["write_files", "_change_containers", "_change_serve"])
 def test_a_killed_rotation_is_finished_with_one_new_value(lab, monkeypatch, step):
-    def die(*_):
+    def die(*_, **__):
         raise Killed
 
     old = lab.value("OPERATOR_KEY")
@@ -177,7 +177,7 @@ def test_a_killed_rotation_is_finished_with_one_new_value(lab, monkeypatch, step
     lab.rotate("operator_key", only=["main"])
     assert lab.host.env("main")["OPERATOR_KEY"] == lab.value("OPERATOR_KEY") != old
     assert between in (old, lab.value("OPERATOR_KEY"))
-    assert lab.recreated_since(ids) == (set() if step == "change_serve" else {"main"})
+    assert lab.recreated_since(ids) == (set() if step == "_change_serve" else {"main"})
 
 
 def test_the_inventorys_secret_is_left_to_it_and_its_robots_are_followed_up(lab):
