@@ -10,7 +10,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._ansible.results import result_of
 from ..module_utils._operations.identity.credentials import HostCredentials, StoredCredential
-from ..module_utils._operations.identity.job import IdentityReport, Job, rotation_job, site_job, wants_provisioning
+from ..module_utils._operations.identity.job import IdentityReport, Job, rotation_job, site_job
 from ..module_utils._operations.identity.provision import provision
 from ..module_utils._operations.identity.remote import RemoteStorage
 from ..module_utils._settings.fields import names_of, read_options
@@ -22,12 +22,16 @@ from ..plugin_utils._credentials import (
     inventory_hosts,
     operator_auth_of,
     robot_ids_of,
+    wants_provisioning,
 )
 from ..plugin_utils._worker import ask_parent, in_fresh_process
 
 
 class ActionModule(CredentialAction):
     def work(self) -> dict[str, Any]:
+        # The task's own `rotate` is not the variable of that name.
+        given = read_options(RotationOptions, self.variables(names_of(RotationOptions)))
+        self.guards_checkout = not given.is_emergency
         if keys := self.arguments.get("find_copies"):
             return self._find_copies(keys)
         if entries := self.arguments.get("journal"):
@@ -37,8 +41,6 @@ class ActionModule(CredentialAction):
         job = Job([], operator_auth_of(self), check=self._task.check_mode, take_over=take_over)
         report, left_out = IdentityReport(), IdentityReport()
         if boolean(self.arguments.get("rotate", False)):
-            # The task's own `rotate` is not the variable of that name.
-            given = read_options(RotationOptions, self.variables(names_of(RotationOptions)))
             part, emergency = self.arguments.get("part"), given.is_emergency
             job = replace(job, emergency=emergency, end_tokens=emergency, older_than=given.rotate_older_than)
             job = replace(job, compromised=COMPROMISED in given.rotate)

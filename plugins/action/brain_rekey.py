@@ -13,7 +13,7 @@ from ..module_utils._base.errors import BrainError, Fault, Refused
 from ..module_utils._base.redact import one_line
 from ..module_utils._session.report import Report
 from ..module_utils._settings.fields import read_options, settings_of
-from ..module_utils._settings.rotation import RobotOptions
+from ..module_utils._settings.rotation import RobotOptions, RotationOptions
 from ..plugin_utils._action import HostAction
 from ..plugin_utils._credentials import inventory_hosts, robot_ids_of
 from ..plugin_utils._variables import plain
@@ -29,6 +29,8 @@ class ActionModule(HostAction):
     internal = ("pad",)
 
     def work(self) -> dict[str, Any]:
+        # An emergency uses the settings that the host has stored, so an older checkout does no harm.
+        self.guards_checkout = not self.read(RotationOptions).is_emergency
         steps = {"rotate": self._rotate, "hand_over": self._hand_over, "finish": self._finish}
         # The module refuses any other step.
         return steps.get(str(self.arguments.get("step", "rotate")), super().work)()

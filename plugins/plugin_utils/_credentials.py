@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar
 
 from ..module_utils._ansible.host_module import HOST_SETTINGS
 from ..module_utils._ansible.sealing import unmask_reply
 from ..module_utils._base.errors import BrainError, Refused
-from ..module_utils._operations.identity.job import read_operator_auth, wants_provisioning
 from ..module_utils._settings.host import Host
-from ..module_utils._settings.identity import OperatorOptions
+from ..module_utils._settings.identity import OperatorOptions, read_operator_auth
 from ..module_utils._settings.validate import parse_host
 from ._action import HostAction
 from ._variables import brain_variables
@@ -25,6 +24,11 @@ class HostUnprepared(BrainError):
 
 def operator_auth_of(action: HostAction) -> dict[str, dict[str, str]]:
     return read_operator_auth(os.environ, action.read(OperatorOptions))
+
+
+def wants_provisioning(host: Host, stores: Collection[str]) -> bool:
+    """Whether an operator who can sign in to these secret stores has anything to do here."""
+    return any(one.identity and one.identity.store in stores and host.selects(one.name) for one in host.instances)
 
 
 def inventory_hosts(task_vars: Mapping[str, Any]) -> dict[str, Host]:

@@ -9,9 +9,9 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from .._base.errors import BrainError
-from .._operations.identity.job import HOW_TO_AUTHENTICATE, read_operator_auth
+from .._operations.identity.job import HOW_TO_AUTHENTICATE
 from .._session.report import Report
-from .._settings.identity import DEFAULT_GRACE_DAYS
+from .._settings.identity import DEFAULT_GRACE_DAYS, read_operator_auth
 from .options import SEALED, Options, option
 from .results import exit_with, failure, result_of
 from .sealing import unseal

@@ -18,6 +18,11 @@ _OWN_KEYS = {
     "google": ("credential", "impersonator", "quota_project", "regions"),
     "infisical": ("environment", "isolation"),
 }
+_INFISICAL_VARIABLES = {
+    "token": "INFISICAL_TOKEN",
+    "client_id": "INFISICAL_UNIVERSAL_AUTH_CLIENT_ID",
+    "client_secret": "INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET",
+}
 _LOOPBACK = r"(localhost|127(\.\d{1,3}){3}|\[::1\])"
 _PROJECT_ID = (r"([a-z0-9.-]+:)?[a-z][-a-z0-9]{4,28}[a-z0-9]", "a project id such as acme-dev, not its number or name")
 _SHAPES = {
@@ -191,6 +196,20 @@ class Identity:
         if not self.robot_account:
             return [self]
         return [self, replace(self, kind="robot", account=self.robot_account, robot_account="", credential="key")]
+
+
+def read_operator_auth(environ: Mapping[str, str], options: OperatorOptions | None = None) -> dict[str, dict[str, str]]:
+    """Variables win over the environment. A store for which the operator gave nothing is left out."""
+    options = options or OperatorOptions()
+    infisical = vars(options.infisical_auth) if options.infisical_auth else {}
+    if not any(infisical.values()):
+        infisical = {key: environ.get(variable) for key, variable in _INFISICAL_VARIABLES.items()}
+    given = {
+        "google": {"token": options.operator_token or environ.get("BINABIK_OPERATOR_TOKEN")},
+        "infisical": infisical,
+    }
+    found = {store: {key: value.strip() for key, value in login.items() if value} for store, login in given.items()}
+    return {store: login for store, login in found.items() if login}
 
 
 def scope_id_problem(value: str) -> str | None:

@@ -14,12 +14,11 @@ from typing import Any
 
 from ...module_utils._base.errors import BrainError, Fault, Refused
 from ...module_utils._operations.identity.credentials import CredentialStorage
-from ...module_utils._operations.identity.job import Job, read_operator_auth
+from ...module_utils._operations.identity.job import Job
 from ...module_utils._operations.identity.provision import provision
-from ...module_utils._operations.install.install import INSTALLED
-from ...module_utils._operations.install.stamp import EXTRAS, home_of
+from ...module_utils._operations.install.stamp import EXTRAS, INSTALLED, home_of
 from ...module_utils._secret_backends.google.project import PACKAGES
-from ...module_utils._settings.identity import Identity, OperatorOptions, parse_identity
+from ...module_utils._settings.identity import Identity, OperatorOptions, parse_identity, read_operator_auth
 from ...module_utils._state.identities import CredentialRecord
 from .console import DRY_RUN
 from .invocation import Invocation

@@ -11,41 +11,17 @@ from ..._plan.identities import edited_keys
 from ..._secret_backends.interface import Account
 from ..._session.report import Report
 from ..._settings.host import Host
-from ..._settings.identity import Identity, OperatorOptions
+from ..._settings.identity import Identity
 from .credentials import HostCredentials
 
 HOW_TO_AUTHENTICATE = {
     "google": "export BINABIK_OPERATOR_TOKEN=$(gcloud auth print-access-token)",
     "infisical": "export INFISICAL_TOKEN, or INFISICAL_UNIVERSAL_AUTH_CLIENT_ID and _CLIENT_SECRET",
 }
-_INFISICAL_VARIABLES = {
-    "token": "INFISICAL_TOKEN",
-    "client_id": "INFISICAL_UNIVERSAL_AUTH_CLIENT_ID",
-    "client_secret": "INFISICAL_UNIVERSAL_AUTH_CLIENT_SECRET",
-}
 
 
 # By kind of secret store: `token` or, for Infisical, `client_id` and `client_secret`.
 OperatorAuth = Mapping[str, Mapping[str, str]]
-
-
-def read_operator_auth(environ: Mapping[str, str], options: OperatorOptions | None = None) -> dict[str, dict[str, str]]:
-    """Variables win over the environment. A store for which the operator gave nothing is left out."""
-    options = options or OperatorOptions()
-    infisical = vars(options.infisical_auth) if options.infisical_auth else {}
-    if not any(infisical.values()):
-        infisical = {key: environ.get(variable) for key, variable in _INFISICAL_VARIABLES.items()}
-    given = {
-        "google": {"token": options.operator_token or environ.get("BINABIK_OPERATOR_TOKEN")},
-        "infisical": infisical,
-    }
-    found = {store: {key: value.strip() for key, value in login.items() if value} for store, login in given.items()}
-    return {store: login for store, login in found.items() if login}
-
-
-def wants_provisioning(host: Host, stores: Collection[str]) -> bool:
-    """Whether an operator who can sign in to these secret stores has anything to do here."""
-    return any(one.identity and one.identity.store in stores and host.selects(one.name) for one in host.instances)
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def test_mounts_borrowed_keys_and_a_token_that_outlived_its_brain_are_found(host
     for directory in sources:
         directory.mkdir(parents=True, exist_ok=True)
     (key := host.directory / "key.json").write_text("{}")
-    mounts = [f"{source}:/mnt/{number}:ro" for number, source in enumerate(sources)]
+    mounts = [{"source": str(source), "target": f"/mnt/{number}"} for number, source in enumerate(sources)]
     shares = {"share": ["GOOGLE_APPLICATION_CREDENTIALS"]}
     settings = {
         "instances": [{**ACME, **shares}, {**BOLT, "mounts": mounts}, {**MAIN, "memory": "scoped"}],

@@ -59,15 +59,16 @@ def test_after_offboard_the_canaries_are_only_where_the_receipt_says(host):
             "manifests": {"r1": MEMORY_ONLY},
             "secret_env": {"MEMORY_ROBOT_TOKENS": "rap-bolt2:canary-of-bolt-token"},
             "instance_secrets": {"bolt1": {"EXTRA_MCP_HEADER": "X-Key: canary-of-bolt-header"}},
-            "store_secrets": [
-                *({"key": "GROQ_API_KEY", "robot": f"rap-{name}", "value": f"canary-of-{name}"} for name in identities),
-                {"key": "KEY", "site": "yard", "value": "canary-of-bolt-site"},
-                {"key": "KEY", "site": "hall", "value": "shared"},
-            ],
         }
+        store_secrets = [
+            *({"key": "GROQ_API_KEY", "robot": f"rap-{name}", "value": f"canary-of-{name}"} for name in identities),
+            {"key": "KEY", "site": "yard", "value": "canary-of-bolt-site"},
+            {"key": "KEY", "site": "hall", "value": "shared"},
+        ]
 
         def run(playbook, *variables, rc=0):
-            done = host.playbook(playbook, *(word for one in variables for word in ("-e", one)), **settings)
+            arguments = (word for one in variables for word in ("-e", one))
+            done = host.playbook(playbook, *arguments, **settings, store_secrets=store_secrets)
             assert done.rc == rc, done.output
             return done.output
 
