@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import os
+from collections.abc import Mapping
 from itertools import count as count_up
 from pathlib import Path
 from typing import Any
@@ -9,11 +12,12 @@ from typing import Any
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._ansible.results import result_of
 from ..module_utils._base.clock import now_for_names
+from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.audit.report import document
 from ..module_utils._session.report import Report
-from ..plugin_utils._action import ModuleAction
-from ..plugin_utils._records import signature, write_record
+from ..plugin_utils._action import ModuleAction, _operator
 from ..plugin_utils._variables import plain
+from ..plugin_utils.brainctl.parsers import _version
 
 OPTIONS = Options(
     path=option("path", "The latest report, on the controller. Each run also gets a file beside it.", required=True),
@@ -43,3 +47,17 @@ class ActionModule(ModuleAction):
             message += f" The report is in {path}."
         report = Report(errors=[message]) if count else Report(notes=[message])
         return result_of(report, findings=count, path=str(path), msg=message)
+
+
+def signature() -> dict[str, str]:
+    """Who ran this, and with which release."""
+    return {"operator": _operator(), "version": _version()}
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    """Write a report or a receipt. It holds no secret, but it says much about the hosts, so it is private."""
+    try:
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            print(json.dumps(record, indent=2), file=file)
+    except OSError as error:
+        raise BrainError(f"cannot write {path}: {error.strerror}") from error

@@ -20,9 +20,9 @@ from ..module_utils._settings.instance import Instance
 from ..module_utils._settings.offboard import OffboardOptions
 from ..module_utils._state.offboarding import EXPORT_PENDING, OffboardRecord
 from ..plugin_utils._credentials import operator_auth_of
-from ..plugin_utils._records import signature, write_record
 from ..plugin_utils._variables import plain
 from ..plugin_utils._worker import in_fresh_process
+from .brain_audit_report import signature, write_record
 from .brain_backup import ActionModule as BackupAction
 from .brain_store_secrets import StoreSecretsAction
 
