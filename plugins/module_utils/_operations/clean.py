@@ -36,6 +36,7 @@ _COPY = re.compile(r"(?P<of>.+)\.(?P<kind>[a-z-]+)-(?P<stamp>(?P<time>\d{8}T\d{6
 _WHY_SET_ASIDE = {
     snapshots.FAILED: "what a failed deploy or restore had written",
     snapshots.NEWER: "the data that a rollback replaced",
+    snapshots.MOVED: "the data of a brain as it left for another host",
     snapshots.BEFORE_RESTORE: "what a restore replaced",
     snapshots.BEFORE_DEPLOY: "the data from before a failed deploy",
 }

@@ -13,7 +13,7 @@ from .._docker.spec import HELPER_LABEL, Container
 from .._files.disk import Location
 from .._settings.contract import MEMORY
 from .._settings.fields import Invalid
-from .model import CHANGES, SKIPPED, START, SWAPS, ContainerStep, Plan
+from .model import CHANGES, CREATE, SKIPPED, START, SWAPS, ContainerStep, Plan
 
 _SECOND_NS = 10**9
 
@@ -38,13 +38,16 @@ def plan_data_directories(plan: Plan) -> None:
         if (other := taken_by.setdefault(location, step.name)) != step.name:
             plan.refuse(Fault(step.name, "", f"{directory} is also the data directory of {other}; give each its own"))
         _plan_directory(plan, step, directory)
+    new = [step.name for step in starting if step.action == CREATE and step.name not in plan.observed.state.instances]
+    if plan.request.ask_other_hosts and (new := [name for name in new if name != MEMORY]):
+        plan.missing_prerequisites["move"] = new
     for step in plan.steps:
         if step.live and step.live.is_up and step.name in directories:
             _warn_if_gone(plan, step.name, step.live, directories[step.name])
 
 
 def _skip_blocked(plan: Plan) -> None:
-    """A brain whose interrupted swap could not be settled is left as it is, and holds up no other."""
+    """A brain whose swap or move is not settled is left as it is, and holds up no other."""
     plan.faults = [fault for fault in plan.faults if fault.subject not in plan.observed.blocked]
     for step in plan.steps:
         if step.name in plan.observed.blocked:
@@ -53,7 +56,7 @@ def _skip_blocked(plan: Plan) -> None:
                 plan.faults.append(Fault(step.name, "", problem))
             if step.action in CHANGES:
                 step.action = SKIPPED
-            step.causes, step.record = ["its interrupted deploy is not settled"], None
+            step.causes, step.record = ["its deploy or move is not settled"], None
 
 
 def _writers(plan: Plan) -> dict[Location, dict[str, str]]:
