@@ -162,7 +162,7 @@ class Campaign:
         self.command("rollback", name)
 
     def restore(self, name, _):
-        archive = brainctl(self.host, "backup", "--json").ok().json["archive"]
+        archive = brainctl(self.host, "backup", "--json").ok().json["path"]
         self.command("restore", "--yes", archive, name)
 
     def rotation(self, name, _):
@@ -171,7 +171,7 @@ class Campaign:
         def attempt():
             settings = {**self.settings, "wait_idle": self.random.choice((0, 5))}
             host = parse_host(self.host.settings(instances=list(self.brains.values()), **settings))
-            report = rotate(host, Request(command="rotate"), ["operator"])
+            report = rotate(host, Request(command="rotate"), ["operator_key"])
             assert not any(row.error for row in report.rows), report.errors
             if landed := all(row.result != "deferred" for row in report.rows):
                 finish(host, Request(command="rotate"), {}, close=True)

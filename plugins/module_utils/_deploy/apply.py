@@ -6,7 +6,7 @@ import time
 from collections.abc import Hashable
 from dataclasses import replace
 
-from .._base.errors import BrainError
+from .._base.errors import BrainError, Refused
 from .._docker.pricing import seed_pricing
 from .._docker.spec import Spec
 from .._files.atomic import make_directory, write_file
@@ -68,7 +68,12 @@ def roll_out(session: Session, plan: Plan, errors: list[str]) -> dict[str, Outco
     outcomes = _change_containers(rollout)
     follow_with_serve(plan, outcomes)
     while (busy := rollout.deferrals.busy) and not any(outcome.error for outcome in outcomes.values()):
-        remaining = Guard(session).wait_for(busy, any_one=True)
+        try:
+            remaining = Guard(session).wait_for(busy, any_one=True)
+        except Refused as refusal:
+            # Someone has deployed a newer inventory meanwhile.
+            errors += map(str, refusal.faults)
+            break
         if len(remaining) == len(busy) or session.interrupted.is_set():
             break
         later, names = _plan_again(session, plan, outcomes)

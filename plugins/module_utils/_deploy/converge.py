@@ -100,7 +100,11 @@ def _predict(session: Session, plan: Plan) -> Report:
 def _apply(session: Session, plan: Plan) -> Report:
     if not (plan.changes_files or plan.serve.causes or any(step.action in CHANGES for step in plan.steps)):
         report = build_report(plan, resulting_specs(plan), {})
+        before = _stored_settings(session.state)
         _record_settings(session, plan)
+        if _stored_settings(session.state) != before:
+            # brainctl and the timers act on these, so an older checkout may not put them back either.
+            session.request.before_changes()
         session.state.serve = {str(port): list(entry) for port, entry in plan.serve.wanted.items()}
         session.state.standing_notes = standing_notes_after(plan)
         session.save()
@@ -132,6 +136,10 @@ def _apply(session: Session, plan: Plan) -> Report:
     with suppress(BrainError):  # On a full disk, the next run shows the notes again.
         session.save()
     return report
+
+
+def _stored_settings(state: State) -> object:
+    return state.settings, {name: (record.settings, record.inventory) for name, record in state.instances.items()}
 
 
 def _record_settings(session: Session, plan: Plan) -> None:

@@ -42,7 +42,6 @@ print(json.dumps(answer))
 """
 # An image with no Python cannot be asked, so it only has to stay up this long.
 _UNASKED_SECONDS = 3
-_NO_SERVERS = "no MCP servers resolved"
 _MANIFEST_KEYS = "brain_contract.manifest_mount, manifest_variable or manifest_list_key"
 
 
@@ -52,6 +51,7 @@ class Boot:
 
     container: str
     problem: str = ""
+    exited: bool = False
     timed_out: bool = False
     log: list[str] = field(default_factory=list)
 
@@ -95,21 +95,33 @@ def rehearse(session: Session, step: ContainerStep) -> Boot:
     session.request.progress(step.name, "rehearsing the new container on a copy of the data, with no network")
     spec, contract = replace(step.desired.spec, image=step.record.image_id), session.host.contract
     boot = _boot_on_copy(session, step, spec)
-    excuse = ""
-    if boot.problem and any("Read-only file system" in line for line in boot.log):
-        excuse = "it writes to a mount that a rehearsal makes read-only"
-    elif boot.timed_out and step.live and session.engine.image(step.live.image_id):
-        session.request.progress(step.name, "the rehearsal timed out; trying the running image in the same way")
-        if _boot_on_copy(session, step, replace(step.live.spec, image=step.live.image_id)).timed_out:
-            excuse = "the running image does not become ready without a network either"
-    if excuse:
-        session.notices.warnings.append(f"{step.name}: its rehearsal proved nothing, since {excuse}")
+    if _found_no_servers(boot) and step.desired.servers and not boot.problem:
+        boot.problem = f"it found none of its manifest's servers; if it reads manifests otherwise, set {_MANIFEST_KEYS}"
+    if boot.problem and (reason := _why_inconclusive(session, step, boot)):
+        session.notices.warnings.append(f"{step.name}: its rehearsal proved nothing, since {reason}: {boot.problem}")
         return Boot(boot.container)
     if boot.problem:
         boot.problem += _contract_advice(contract, boot.log)
-    elif step.desired.servers and any(_NO_SERVERS in line for line in boot.log):
-        boot.problem = f"it found none of its manifest's servers; if it reads manifests otherwise, set {_MANIFEST_KEYS}"
     return boot
+
+
+def _found_no_servers(boot: Boot) -> bool:
+    return any("no MCP servers resolved" in line for line in boot.log)
+
+
+def _why_inconclusive(session: Session, step: ContainerStep, boot: Boot) -> str:
+    """Some failures may come of being offline. The container that serves now shows whether they do."""
+    if any("Read-only file system" in line for line in boot.log):
+        return "it writes to a mount that a rehearsal makes read-only"
+    may_be_offline = boot.timed_out or (_found_no_servers(boot) and not boot.exited)
+    if not (may_be_offline and step.live and session.engine.image(step.live.image_id)):
+        return ""
+    session.request.progress(step.name, "the rehearsal failed; trying the running image in the same way")
+    running = _boot_on_copy(session, step, replace(step.live.spec, image=step.live.image_id))
+    same = running.timed_out if boot.timed_out else _found_no_servers(running)
+    if same:
+        return "the running image does the same without a network"
+    return ""
 
 
 def _contract_advice(contract: Contract, log: list[str]) -> str:
@@ -197,6 +209,7 @@ def _wait_until_ready(session: Session, name: str, boot: Boot) -> None:
         found = engine.inspect(boot.container)
         if found is None or found.status != "running":
             boot.problem = f"it exited with code {found.exit_code}" if found else "its container was removed"
+            boot.exited = True
         elif not ready and time.monotonic() - began > session.host.ready_timeout:
             boot.problem, boot.timed_out = f"not ready after {session.host.ready_timeout} s", True
         if ready or boot.problem or session.interrupted.is_set():

@@ -13,6 +13,7 @@ from typing import Any
 from .._base.clock import epoch
 from .._base.errors import BrainError
 from .._base.parallel import in_parallel
+from .._base.redact import one_line
 from .._docker.engine import Engine
 from .._docker.helper import execute
 from .._docker.spec import Container
@@ -85,8 +86,13 @@ def _ask(engine: Engine, contract: Contract, brain: Container) -> dict[str, Any]
                 return {"state": _COMMAND_STATES[code], "proven": True}
             return {"state": UNKNOWN, "reason": f"mission_command exited with code {code}"}
         reader = (inspect.getsource(mission_reader), f"{DATA_MOUNT}/brain.db", contract.mission_query or "")
-        return dict(json.loads(run_python(engine, brain.id, "read its database", *reader)))
-    except (BrainError, ValueError) as error:
+        reading: dict[str, Any] = json.loads(run_python(engine, brain.id, "read its database", *reader))
+        # It comes from inside a customer's container, and must not be able to end the run for everyone.
+        times = (reading.get("since") or 0, reading.get("last_finish") or 0)
+        if reading["state"] not in (BUSY, IDLE, UNKNOWN) or not all(0 <= each < 1e10 for each in times):
+            raise ValueError("the reading makes no sense")
+        return {**reading, **{key: one_line(str(reading.get(key, "")))[:200] for key in ("mission", "reason")}}
+    except (BrainError, ValueError, LookupError, TypeError, AttributeError) as error:
         return {"state": UNKNOWN, "reason": str(error).partition("\n")[0]}
 
 

@@ -67,7 +67,7 @@ def _report_deferred(plan: Plan, report: Report) -> None:
 def _report_crashes(plan: Plan, step: ContainerStep, row: Row, report: Report) -> None:
     """Between two crashes a looping container is running, and only Docker's count of its restarts shows it."""
     live = step.live
-    if step.action not in (UNCHANGED, STALE) or not (live and live.restart_count):
+    if step.action not in (UNCHANGED, STALE) or not (live and live.restart_count) or live.status == "exited":
         return
     uptime = time.time() - epoch(live.started_at) if live.is_up else 0
     repeatedly = live.restart_count > 1

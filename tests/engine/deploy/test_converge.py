@@ -148,3 +148,18 @@ def test_a_command_stores_no_host_settings_where_an_inventory_left_them_at_their
     path.write_text(json.dumps({**json.loads(path.read_text()), "settings": {}}))
     host.converge(request={"from_inventory": False}, instances=brains("a"), parallel=3)
     assert json.loads(path.read_text())["settings"] == {}
+
+
+def test_a_run_that_changes_only_stored_settings_asks_first_and_shows_standing_notes_once(host, brains):
+    first = host.converge(instances=brains("a"))
+    assert any("built-in r1 manifest" in note for note in first.notes)
+
+    def refuse():
+        raise Refused([])
+
+    again = host.converge(instances=brains("a"), request={"before_changes": refuse})
+    assert not any("built-in r1 manifest" in note for note in again.notes)
+    files = files_of(host)
+    with pytest.raises(Refused):
+        host.converge(instances=brains("a", hold=True), request={"before_changes": refuse})
+    assert files_of(host) == files

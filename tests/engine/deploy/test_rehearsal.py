@@ -25,6 +25,7 @@ def test_a_bad_image_override_or_schema_fails_no_request(host, brains, deploy):
         "ModuleNotFoundError": {"image": host.variant(crash_at_start=True)},
         "written by a newer build": {"image": host.variant(schema=1)},
         "crashed after opening": {"image": host.variant(schema=3, crash_after_store=True)},
+        "brain_contract.manifest_mount": {"image": host.variant(list_key="mcp")},
         "brain_contract.planner_model_key": {"contract": {"planner_model_key": "llm.name"}},
     }
     with client_of(host, "a") as answers:

@@ -10,7 +10,7 @@ import argparse
 
 from ....module_utils._operations.doctor.doctor import examine
 from ....module_utils._operations.doctor.secret_stores import store_checks
-from ....module_utils._operations.identity.job import read_operator_auth
+from ....module_utils._settings.identity import read_operator_auth
 from ..changes import show
 from ..invocation import Invocation
 from ..parsers import add_json
