@@ -225,6 +225,9 @@ class Operations:
     def use_docker(self):
         containers, brain = self.host.containers(), self._brain()
         own = [name for name in containers if name.partition(".")[0].removesuffix(_RENAMED) == brain.name]
+        # While memory is down, most deploys only wait and fail.
+        if containers.get("memory", {}).get("State") in ("paused", "exited"):
+            own = ["memory"]
         if names := own if own and self.dice.random() < 0.8 else list(containers):
             self.use_docker_on(self.dice.choice(names), containers)
 
