@@ -228,6 +228,9 @@ class Operations:
         # While memory is down, most deploys only wait and fail.
         if containers.get("memory", {}).get("State") in ("paused", "exited"):
             own = ["memory"]
+        # While a renamed container holds a brain's port, `site` rightly refuses.
+        elif self.dice.random() < 0.4:
+            own = [name for name in containers if name.endswith(_RENAMED)] or own
         if names := own if own and self.dice.random() < 0.8 else list(containers):
             self.use_docker_on(self.dice.choice(names), containers)
 
