@@ -24,8 +24,7 @@ from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.host import Host
 from .old_script import OldScript
-from .stamp import INSTALLED as INSTALLED
-from .stamp import digest_of, home_of, python_id, stamp_of
+from .stamp import INSTALLED, digest_of, home_of, python_id, stamp_of
 
 SYSTEM_BIN = Path("/usr/local/bin")
 _COMPLETION_FILE = "completion.bash"
