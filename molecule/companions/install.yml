@@ -40,7 +40,7 @@
           - seen.scaffold is match('agentibrain@')
           - seen.modes == ['600']
           - seen.addresses['v42.mcp'] == seen.addresses['agentibrain.api'] == ['127.0.0.1']
-          - seen.addresses['v42.postgres'] == seen.addresses['agentibrain.redis'] == []
+          - seen.addresses['v42.postgres'] == [] and seen.addresses['agentibrain.redis'] == ['127.0.0.1']
           - observed.main.attached == ['agentibrain']
         fail_msg: "{{ seen }} {{ run.stdout_lines[-60:] }}"
         quiet: true

@@ -69,7 +69,7 @@ def systems():
         "secrets": [client, *(path.read_text().strip() for path in files)],
         "modes": sorted({oct(path.stat().st_mode)[-3:] for path in (client_file, *files)}),
         "head": sql("TABLE alembic_version"),
-        "credentials": int(sql("SELECT count(*) FROM credentials WHERE revoked_at IS NULL")),
+        "credentials": int(sql("SELECT count(*) FROM brain_client_credentials WHERE revoked_at IS NULL")),
         "data": ask("http://127.0.0.1:8765/mcp", client)["notes"]
         + ask("http://127.0.0.1:8103/feed", token)["hot_arcs"],
         "scaffold": json.loads((BASE / "shared/agentibrain/vault/.brain-schema").read_text())["schema"],

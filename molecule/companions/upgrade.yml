@@ -70,6 +70,6 @@
     - name: It has the new token
       ansible.builtin.assert:
         that:
-          - seen.feed == ['BRAIN_URL=http://127.0.0.1:8103', 'BRAIN_HTTP_TOKEN=' ~ before.token]
+          - seen.feed[:3] == ['BRAIN_URL=http://127.0.0.1:8103', 'BRAIN_HTTP_TOKEN=' ~ before.token, 'KB_ROUTER_TOKEN=' ~ before.token]
         fail_msg: "{{ seen }} {{ run.stdout_lines[-60:] }}"
         quiet: true

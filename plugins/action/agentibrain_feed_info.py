@@ -33,6 +33,8 @@ class ActionModule(HostAction):
             AGENTIBRAIN, self.task_vars["hostvars"][self._server], lambda value: value
         )
         settings = parse(raw)
+        if settings.state == "absent":
+            return {"changed": False, "state": "absent", "url": "", "token": ""}
         url = settings.url or url_of(settings.bind, settings.port)
         if client not in ("", self._server) and not settings.url and url.startswith(("http://127.", "http://[::1]")):
             raise BrainError(
@@ -43,4 +45,4 @@ class ActionModule(HostAction):
             result = {"changed": False, "token": "not generated yet"}
         if not result.get("token") and not result.get("failed"):
             raise BrainError(f"agentibrain is not on {self._server}; run site there first")
-        return result if result.get("failed") else {**result, "url": url}
+        return result if result.get("failed") else {**result, "state": "present", "url": url}

@@ -22,6 +22,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+state:
+  description: The value of C(agentibrain_state). If it is V(absent), the URL and the token are empty.
+  returned: success
+  type: str
 url:
   description: The API's URL.
   returned: success

@@ -25,14 +25,27 @@ EXAMPLES = r"""
       clients: [laptop]
 """
 
-RETURN = ""
+RETURN = r"""
+needs_root:
+  description: Whether timers are left to install or remove. Call it again with C(become), and with RV(user) as O(user).
+  returned: success
+  type: bool
+user:
+  description: The account that runs the system.
+  returned: success
+  type: str
+"""
 
+
+from typing import Any
 
 from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import REPORT_LACKS, Options, option
+from ..module_utils._ansible.results import result_of
 from ..module_utils._operations.companions.systems import SETTINGS_DOC, opened
-from ..module_utils._session.report import Report
+from ..module_utils._operations.companions.v42.jobs import install_timers
+from ..module_utils._settings.brain_v42 import parse
 from ..module_utils._settings.companions import V42
 from ..module_utils._settings.host import Host
 
@@ -44,9 +57,11 @@ OPTIONS = Options(
 )
 
 
-def _deploy(call: Call) -> Report:
+def _deploy(call: Call) -> dict[str, Any]:
     with opened(call.host, call.request, V42, call.params) as system:
-        return system.apply()
+        report = system.apply()
+        needs_root = not report.failed and install_timers(system.stack, parse(call.params["settings"] or {}))
+        return result_of(report, needs_root=needs_root, user=system.session.layout.account.name)
 
 
 def main() -> None:

@@ -23,6 +23,8 @@ _CONTROLLED = """
     KB_ROUTER_TOKEN KB_ROUTER_TOKENS VAULT_ROOT VERIFIER_ENABLED MCP_PROXY_API_KEY INFERENCE_URL INFERENCE_API_KEY
     EMBEDDINGS_URL EMBEDDINGS_API_KEY API_KEYS POSTGRES_URL REDIS_URL API_URL AGENTICORE_API_KEYS TICK_TIMEOUT_SECONDS
 """
+# Not 6379, where the host may have a Redis of its own.
+REDIS_PORT = 8106
 _variables = extra_variables(_CONTROLLED.split())
 _table = values.matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)?", "a table's name, such as otel.otel_traces")
 
@@ -98,6 +100,7 @@ class Settings(Common):
     verifier: bool = setting(values.boolean, "Let ticks run the shell commands that signals in the vault hold.", False)
     tick_timeout: int = setting(values.integer(1, 3000), "Seconds after which a tick is ended.", 900)
     amygdala: bool = setting(values.boolean, "Run amygdala, and Redis for it.", False)
+    redis_port: int = setting(values.port, "Its Redis's port on loopback, for sending it events.", REDIS_PORT)
     redis_image: str = setting(pinned_image, "The Redis image, pinned.", "redis:7-alpine")
     embeddings: Embeddings | None = setting(section_of(Embeddings), "Semantic search, with PostgreSQL.")
     postgres_image: str = setting(pinned_image, "PostgreSQL with pgvector.", POSTGRES_IMAGE)
@@ -124,6 +127,7 @@ class ClientSettings:
 
     server: str = setting(values.text, "The host whose kernel it uses, if `agentibrain_hosts` has several.", "")
     client_directory: str = setting(values.text, "The directory of the client's `.env` file.", "~/.agentibrain")
+    hooks_directory: str = setting(values.text, "The directory of agentihooks' own `.env` file.", "~/.agentihooks")
 
 
 def parse(raw: object) -> Settings:

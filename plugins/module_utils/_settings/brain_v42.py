@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, dataclass
+from urllib.parse import urlsplit
 
 from .._base.errors import Fault, Refused
 from . import values
 from .companions import COMPANION_PLAYBOOKS, POSTGRES_IMAGE, V42, Common, api_key, extra_variables, pinned_image, read
-from .fields import Invalid, section_of, setting
+from .fields import Invalid, accepts, section_of, setting
 
 MAX_CLIENTS = 200
+OFF, DRY, ON = "off", "dry", "on"
+_VOYAGE = "https://api.voyageai.com"
 _FAMILIES = ("read", "write", "delivery", "telemetry", "elevate")
 _CONTROLLED = """
     POSTGRES_URL MCP_TRANSPORT MCP_AUTH_MODE MCP_HTTP_HOST MCP_HTTP_PORT MCP_HTTP_TOKEN MCP_HTTP_ALLOWED_HOSTS
@@ -21,6 +24,8 @@ _CONTROLLED = """
 """
 _variables = extra_variables(_CONTROLLED.split())
 _client_name = values.matching(r"[a-z0-9][a-z0-9.-]{0,63}", "up to 64 small letters, digits, . and -")
+_project = values.matching(r"(?=.{1,50}$)[a-z0-9]+([:-][a-z0-9]+)*", "a project key, such as brain-v42")
+_issuer = values.matching(r"@project|[a-z0-9][a-z0-9.:-]{0,63}\*?", "@project, a name, or the start of one and *")
 _host_header = values.matching(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?", "a host or host:port, with no scheme")
 
 
@@ -36,6 +41,15 @@ class Client:
     name: str = setting(_client_name, "Its client id.", MISSING)
     families: tuple[str, ...] = setting(
         _families, "What it may do: read, write, delivery, telemetry or elevate.", ("read", "write")
+    )
+    projects: tuple[str, ...] = setting(
+        values.list_of(_project),
+        "Scope it to these projects. Left out, it keeps its scope, and a new one has all.",
+        tuple,
+    )
+    issuers: tuple[str, ...] | None = setting(
+        values.list_of(_issuer),
+        "What it may send as `X-Brain-Agent`. Left out, it keeps what it has, and a new one gets `@project`.",
     )
     state: str = setting(values.one_of("present", "absent"), "absent revokes its credentials.", "present")
 
@@ -63,8 +77,45 @@ class Embeddings:
 class Reranker:
     url: str = setting(values.server_url, "The service's URL.", MISSING)
     model: str = setting(values.text, "Its model.", "")
-    backend: str = setting(values.one_of("cohere", "shim"), "Its protocol.", "cohere")
-    key: str = setting(api_key, "Its key.", "")
+    backend: str = setting(values.one_of("cohere", "voyage", "shim"), "Its protocol.", "cohere")
+    key: str = setting(api_key, "Its key. The `shim` backend takes none: it uses that of `embeddings`.", "")
+
+    @property
+    def is_openrouter(self) -> bool:
+        return self.backend == "cohere" and f".{urlsplit(self.url).hostname}".endswith(".openrouter.ai")
+
+    def problems(self) -> Iterator[tuple[str, str]]:
+        """What the server would refuse to start with."""
+        if self.backend == "shim" and self.key:
+            yield "key", "the shim backend uses the key of brain_v42_embeddings; remove it"
+        if self.is_openrouter and "/" not in self.model:
+            yield "model", "must be <author>/<name> on OpenRouter, such as voyageai/rerank-3-lite"
+        if self.backend == "voyage":
+            if without_version(self.url) != _VOYAGE:
+                yield "url", f"must be {_VOYAGE} for the voyage backend"
+            if not self.model or "/" in self.model:
+                yield "model", "must be a Voyage model with no author, such as rerank-3-lite"
+            if not self.key:
+                yield "key", "is required for the voyage backend"
+
+
+def without_version(url: str) -> str:
+    """Providers document their base URL with /v1, which the server appends by itself."""
+    return url.rstrip("/").removesuffix("/v1")
+
+
+@accepts(enum=[OFF, DRY, ON, True, False])
+def _mode(raw: object) -> str:
+    # YAML reads a bare on or off as a boolean.
+    return values.one_of(OFF, DRY, ON)((ON if raw else OFF) if isinstance(raw, bool) else raw)
+
+
+@dataclass(frozen=True)
+class Jobs:
+    session_sweep: str = setting(_mode, "Abandon sessions that were silent for a week: off, dry or on.", OFF)
+    claim_verify: str = setting(_mode, "Check stored claims against measured facts: off, dry or on.", OFF)
+    embedding_backfill: str = setting(_mode, "Embed up to 100 rows that lack a vector: off, dry or on.", OFF)
+    graph_inventory: str = setting(_mode, "With `graph`, log a weekly count of the graph. It changes nothing.", ON)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +139,7 @@ class Settings(Common):
     metrics_port: int = setting(values.port, "The metrics server's host port.", 9200)
     embeddings: Embeddings | None = setting(section_of(Embeddings), "Without it, search is full-text only.")
     reranker: Reranker | None = setting(section_of(Reranker), "A reranking service.")
+    jobs: Jobs = setting(section_of(Jobs), "Scheduled work, on systemd timers. `dry` only logs what it would do.", Jobs)
     env: Mapping[str, str] = setting(_variables, "Further plain variables for the servers.", dict)
     secret_env: Mapping[str, str] = setting(_variables, "Further secret variables for them.", dict)
 
@@ -95,6 +147,15 @@ class Settings(Common):
 def parse(raw: object) -> Settings:
     settings = read(Settings, V42, raw)
     present = {client.name for client in settings.clients if client.state == "present"}
-    if unknown := sorted(set(settings.rotate_clients) - present):
-        raise Refused(Fault("", "brain_v42_rotate_clients", f"{name} is not in brain_v42_clients") for name in unknown)
+    problems = [
+        ("rotate_clients", f"{name} is not in brain_v42_clients")
+        for name in settings.rotate_clients
+        if name not in present
+    ]
+    if settings.reranker:
+        problems += [(f"reranker.{key}", problem) for key, problem in settings.reranker.problems()]
+    if settings.jobs.embedding_backfill != OFF and not settings.embeddings:
+        problems.append(("jobs.embedding_backfill", "needs brain_v42_embeddings"))
+    if problems:
+        raise Refused(Fault("", f"{V42}_{key}", problem) for key, problem in problems)
     return settings

@@ -1,2 +1,3 @@
 ---
 agentibrain_client_directory: ~/.agentibrain
+agentibrain_hooks_directory: ~/.agentihooks

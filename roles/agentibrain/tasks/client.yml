@@ -14,20 +14,54 @@
     fail_msg: "{{ agentibrain_feed.msg | default('') }}"
     quiet: true
 
-- name: Create the directory of the client's settings
+- name: Create the directories of the client's settings
   ansible.builtin.file:
-    path: "{{ agentibrain_client_directory }}"
+    path: "{{ item }}"
     state: directory
     mode: "0700"
+  loop: ["{{ agentibrain_client_directory }}", "{{ agentibrain_hooks_directory }}"]
+  when: agentibrain_feed.state == 'present'
 
 # Not the collection's own env file editor, which would need python3-dotenv on every client.
-- name: Set the feed's URL and token
+- name: Set the feed's URL and token, or remove them if the kernel is absent
   ansible.builtin.lineinfile:
     path: "{{ agentibrain_client_directory }}/.env"
     regexp: ^\s*(export\s+)?{{ item.key }}\s*=
     line: "{{ item.key }}={{ item.value }}"
+    state: "{{ agentibrain_feed.state }}"
     create: true
     mode: "0600"
-  loop: "{{ {'BRAIN_URL': agentibrain_feed.url, 'BRAIN_HTTP_TOKEN': agentibrain_feed.token} | dict2items }}"
+  # agentihooks reads the first token, and the agentibrain command the second.
+  loop: "{{ {'BRAIN_URL': agentibrain_feed.url, 'BRAIN_HTTP_TOKEN': agentibrain_feed.token, 'KB_ROUTER_TOKEN': agentibrain_feed.token} | dict2items }}"
+  vars:
+    ansible_pipelining: true
   no_log: true
   diff: false
+
+- name: Turn on the hooks for the feed and for alerts, unless the user has chosen otherwise
+  when: agentibrain_feed.state == 'present'
+  block:
+    - name: Look for the user's own values
+      ansible.builtin.lineinfile:
+        path: "{{ item.path }}/.env"
+        regexp: ^\s*(export\s+)?{{ item.key }}\s*=\s*["']?\w
+        state: absent
+      loop:
+        - {path: "{{ agentibrain_client_directory }}", key: AMYGDALA_ENABLED, value: "true"}
+        - {path: "{{ agentibrain_hooks_directory }}", key: AGENTIHOOKS_BASE_CHANNELS, value: "brain,amygdala"}
+      check_mode: true
+      changed_when: false
+      diff: false
+      register: agentibrain_chosen
+
+    - name: Set those that have no value
+      ansible.builtin.lineinfile:
+        path: "{{ item.path }}/.env"
+        regexp: ^\s*(export\s+)?{{ item.key }}\s*=
+        line: "{{ item.key }}={{ item.value }}"
+        create: true
+        mode: "0600"
+      loop: "{{ agentibrain_chosen.results | map(attribute='item') | reject('in', agentibrain_has_value) | list }}"
+      diff: false
+      vars:
+        agentibrain_has_value: "{{ agentibrain_chosen.results | selectattr('found', 'defined') | selectattr('found') | map(attribute='item') | list }}"

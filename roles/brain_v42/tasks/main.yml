@@ -5,12 +5,12 @@
   register: brain_v42_result
 
 - name: Install on a new machine
+  ansible.builtin.include_tasks: new_host.yml
   when: brain_v42_result.lacks is truthy
-  block:
-    - name: Install missing prerequisites
-      ansible.builtin.include_role:
-        name: binabik.brain.host
 
-    - name: Deploy brain-v42
-      binabik.brain.brain_v42:
-      register: brain_v42_result
+- name: Install or remove the timers of its jobs as root
+  binabik.brain.brain_v42:
+    user: "{{ brain_v42_result.user }}"
+  become: true
+  become_user: root
+  when: brain_v42_result.needs_root | default(false)

@@ -32,6 +32,12 @@ _COMMANDS = {
     "/usr/local/bin/alembic": "alembic.config:main",
     "/usr/local/bin/brain-credentials": "programs.v42:credentials",
     "/usr/local/bin/brain-v42-graph-bootstrap": "programs.v42:graph_bootstrap",
+    "/usr/local/bin/brain-v42-migrate": "programs.v42:migrate",
+    "/opt/programs/brain_v42/scripts/rebuild_graph_projection.py": "programs.v42:job",
+    **{
+        f"/opt/programs/brain_v42/maintenance/{name}.py": "programs.v42:job"
+        for name in ("session_sweep", "claim_verify", "embedding_backfill")
+    },
     "/opt/programs/brain_v42/mcp/server.py": "programs.v42:server",
     "/opt/programs/brain_v42/metrics.py": "programs.v42:metrics",
     "/app/brain_tick.py": "programs.kernel:tick",
@@ -43,7 +49,7 @@ _COMMANDS = {
 }
 _CRASHES = {"STANDIN_PRINT_ENV": "1", "STANDIN_CRASH_AT_START": "1"}
 _SCHEMAS = {
-    "1": {name: migrations.STEPS[name] for name in ("001", "064")},
+    "1": {name: migrations.STEPS[name] for name in ("001", "024", "064")},
     "2": migrations.STEPS,
     "unready": {**migrations.STEPS, "066": []},
     "stumbles": {**migrations.STEPS, "066": migrations.STUMBLES},

@@ -68,3 +68,15 @@ def layer():
                 zipped.writestr(zipfile.ZipInfo(f"{name}c"), rootfs.bytecode(path, path.name))
     archive.add(f"{SITE}.zip", bundle.getvalue())
     return archive.finish()
+
+
+def agentihooks():
+    """The directory of the real package. The hooks that talk to the kernel need none of its heavy dependencies."""
+    with lock():
+        if not (directory := CACHE / "agentihooks-2.17.0").exists():
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-deps"]
+            subprocess.run(
+                [*pip, "--upgrade", "--target", partial := CACHE / "partial", "agentihooks==2.17.0"], check=True
+            )
+            partial.rename(directory)
+    return directory

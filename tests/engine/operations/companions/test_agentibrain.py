@@ -1,6 +1,10 @@
 """The agentibrain kernel with every optional part, on real Redis, PostgreSQL and scaffold."""
 
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,7 +14,10 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.companio
     installed,
 )
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
+from tests.equipment.companions import parts
 from tests.equipment.companions.sites import site_on
+from tests.support.forge import write
+from tests.support.playbooks import run_playbook
 from tests.support.waiting import wait_for
 from tests.support.web import call
 
@@ -94,6 +101,7 @@ def test_a_taken_port_and_a_vault_left_behind_are_refused_together(site, tags):
 def test_the_optional_parts_work_and_the_index_is_restored_with_the_vault(site, tags):
     site.settings |= {
         "amygdala": True,
+        "redis_port": site.sandbox.spare_port(),
         "redis_image": tags["redis"],
         "postgres_image": tags["postgres"],
         "embeddings": {"image": tags["embeddings"], "url": "http://127.0.0.1:1/v1"},
@@ -104,7 +112,8 @@ def test_the_optional_parts_work_and_the_index_is_restored_with_the_vault(site, 
         },
     }
     site.converge()
-    site.run("redis", "redis-cli", "-n", "11", "XADD", "events:host", "*", "severity", "urgent")
+    redis = [parts.CONDA / "bin/redis-cli", "-p", str(site.settings["redis_port"]), "-n", "11"]
+    subprocess.run([*redis, "XADD", "events:host", "*", "severity", "urgent"], check=True, capture_output=True)
     wait_for(lambda: ask(site, "/feed")["active"], "amygdala's alert")
     psql = ("postgres", "psql", "-AtU", "agentibrain", "-c")
     site.run(*psql, "INSERT INTO content_embeddings VALUES ('[1,2,3]')")
@@ -120,7 +129,47 @@ def test_the_optional_parts_work_and_the_index_is_restored_with_the_vault(site, 
     assert (site.vault / "indexed").exists()
 
 
-def test_absent_removes_the_containers_and_keeps_the_vault(site):
-    site.converge(state="absent")
+DIRECTORIES, GROUPS = {"client": ".agentibrain", "hooks": ".agentihooks"}, ("hosts", "clients")
+HOOKS = """
+from hooks import config
+from hooks.context import amygdala_hook, brain_writer_hook, broadcast
+brain_writer_hook.write_markers("session", "", "<!-- @lesson -->from a hook<!-- @/lesson -->")
+if config.AMYGDALA_ENABLED:
+    amygdala_hook.check_amygdala("session")
+print([message["message"] for message in broadcast.get_critical_broadcasts("session")])
+"""
+
+
+def test_the_real_clients_work_with_the_files_that_the_role_writes_and_absent_keeps_the_vault(site):
+    home = site.sandbox.directory / "home"
+    write(home, {".agentihooks/.env": "AGENTIHOOKS_BASE_CHANNELS=\n", ".agentibrain/.env": "MINE=1\n"})
+
+    def deploy(**more):
+        variables = {f"agentibrain_{name}": value for name, value in {**site.settings, **more}.items()}
+        variables |= {f"agentibrain_{kind}_directory": str(home / name) for kind, name in DIRECTORIES.items()}
+        inventory = site.sandbox.directory / "kernel.json"
+        inventory.write_text(json.dumps({f"agentibrain_{kind}": {"hosts": {"sandbox": variables}} for kind in GROUPS}))
+        run = run_playbook(site.sandbox.directory, "companions.site", site.sandbox.variables(), "-i", str(inventory))
+        assert run.rc == 0, run.output
+
+    def client(*command):
+        env = {
+            "HOME": str(home),
+            "PATH": os.defpath,
+            "PYTHONPATH": str(parts.agentihooks()),
+            "OTEL_HOOKS_ENABLED": "false",
+        }
+        return subprocess.run(command, env=env, cwd=home, capture_output=True, text=True, check=False)
+
+    deploy()
+    (site.vault / "brain-feed/amygdala-active.md").touch()
+    hooks = client(sys.executable, "-c", HOOKS)
+    assert "urgent" in hooks.stdout and "from a hook" in ask(site, "/feed")["hot_arcs"], hooks.stderr
+    (site.vault / "poison").touch()
+    tick = client(Path(sys.executable).with_name("agentibrain"), "tick", "--wait")
+    assert tick.returncode == 1 and "error_tail" in tick.stdout and "KeyError" in tick.stdout, tick.stdout
+
+    deploy(state="absent")
     assert site.sandbox.ids() == {} and list(site.vault.glob("raw/inbox/*.marker"))
     assert site.sandbox.client.api.networks(names=[site.sandbox.prefix]) == []
+    assert (home / ".agentibrain/.env").read_text() == "MINE=1\nAMYGDALA_ENABLED=true\n"

@@ -1,9 +1,13 @@
 """brain-v42 on real PostgreSQL and Alembic. Molecule shows the playbooks; these are the corners."""
 
+import itertools
+import subprocess
+
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42 import jobs
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.clients import Clients
 from tests.equipment.companions.sites import site_on
 from tests.support.waiting import wait_for
@@ -44,6 +48,33 @@ def notes(site):
 
 def sql(site, statement):
     return site.run("postgres", "psql", "-AtU", "brain", "-c", statement)
+
+
+def test_a_new_database_has_upstreams_limits_and_no_known_login(site):
+    roles = (
+        "SELECT rolname, rolcanlogin, rolconnlimit FROM pg_roles WHERE rolname IN ('brain_app', 'codex_ro') ORDER BY 1"
+    )
+    assert sql(site, roles).split() == ["brain_app|t|36", "codex_ro|f|-1"]
+    assert sql(site, "TABLE brain_schema_compat") == "065"
+    sql(site, "ALTER ROLE codex_ro LOGIN PASSWORD 'codex_ro'")
+    assert site.converge() == ["turn off the login of codex_ro: its password is the published one"]
+    assert "codex_ro|f" in sql(site, roles)
+
+
+def test_a_rotation_keeps_a_scope_and_the_agent_header_is_accepted(site):
+    def as_agent(name):
+        return call(
+            site.port, "/mcp", None, {"Authorization": f"Bearer {token_of(site)}", "X-Brain-Agent": name}
+        ).status
+
+    assert as_agent("/home/me/project") == 200
+    assert site.converge(clients=[{"name": "a", "projects": ["arm"]}]) == [
+        "scope the credential of a: projects changed"
+    ]
+    assert site.converge(clients=[{"name": "a", "issuers": ["ci"]}]) == ["issue a credential to a: issuers changed"]
+    site.converge(rotate=["brain_v42_clients"])
+    assert sql(site, "SELECT allowed_projects FROM brain_client_credentials WHERE revoked_at IS NULL") == "{arm}"
+    assert (as_agent("ci"), as_agent("other")) == (200, 403)
 
 
 def test_an_image_that_lacks_the_live_head_is_refused(site, tags):
@@ -133,13 +164,15 @@ def test_a_rotation_that_is_killed_leaves_one_credential_after_the_next_run(site
     assert ask(site, old).status == 200
     assert site.converge() == ["issue a credential to a: an earlier run was cut short"]
     assert (ask(site, old).status, notes(site)) == (401, ["kept"])
-    assert sql(site, "SELECT count(*) FROM credentials WHERE revoked_at IS NULL AND client_id = 'a'") == "1"
+    assert (
+        sql(site, "SELECT count(*) FROM brain_client_credentials WHERE revoked_at IS NULL AND client_id = 'a'") == "1"
+    )
 
 
 def test_a_revoked_credential_stays_revoked(site):
     site.converge(clients=["a", "b", "c"])
     revoked = token_of(site, "b")
-    sql(site, "UPDATE credentials SET revoked_at = now() WHERE client_id = 'c'")
+    sql(site, "UPDATE brain_client_credentials SET revoked_at = now() WHERE client_id = 'c'")
     report = site.apply(clients=["a", {"name": "b", "state": "absent"}, "c"])
     assert report.actions() == ["revoke the credentials of b: state is absent"]
     assert "the credential of c was revoked" in report.warnings[0]
@@ -158,11 +191,32 @@ def test_a_restore_that_the_server_fails_on_is_taken_back(site, tags):
     assert "brain_before_restore_" in report.notes[0]
 
 
+def test_a_backup_restores_onto_a_new_host_and_over_its_data_only_when_told(site, new_host, tags):
+    archive = site.back_up(secrets=True)
+    with site_on(new_host, "brain_v42", image=tags["v42-2"], postgres_image=tags["postgres"], clients=["a"]) as other:
+        assert other.restore(archive).errors == [] and notes(other) == notes(site)
+        with pytest.raises(Refused, match="brain_restore_from="):
+            other.restore(archive)
+
+
 def test_the_optional_parts_come_and_go(site, tags):
-    service = {"url": "http://127.0.0.1:1", "model": "m", "key": "canary-key"}
+    service = {"url": "http://127.0.0.1:1/v1", "model": "m", "key": "canary-key"}
     extras = {"graph": True, "neo4j_image": tags["neo4j"], "embeddings": service, "reranker": service}
-    extras |= {"metrics": True, "metrics_port": site.sandbox.spare_port()}
+    extras |= {"jobs": {"graph_inventory": False}, "metrics": True, "metrics_port": site.sandbox.spare_port()}
     site.converge(**extras)
+    assert "merged by the metrics server" not in notes(site)
+
+    def graph_rebuilds():
+        return int(sql(site, "SELECT count(*) FROM graph_projection_leases"))
+
+    site.converge(**extras, env={"LOG_LEVEL": "DEBUG"})
+    assert graph_rebuilds() == 1
+    assert not site.restore(site.back_up(), **extras).failed and graph_rebuilds() == 2
+    assert site.container("mcp").attrs["Config"]["Env"].count("EMBEDDING_SERVICE_URL=http://127.0.0.1:1") == 1
+    with site.opened(check=True) as system:
+        for name, mode in itertools.product(jobs.JOBS, ("dry", "on")):
+            printed = subprocess.run(jobs.command(system.stack, name, mode), capture_output=True, text=True, check=True)
+            assert printed.stdout.strip() == ("wet" if mode == "on" and name != "graph_inventory" else "dry")
     signals = site.signals(**extras)
     assert {name: signal.verdict for name, signal in signals.items()} == dict.fromkeys(
         ["postgres", "neo4j", "mcp", "metrics", "schema", "auth"], "alive"

@@ -31,8 +31,15 @@ def handle_api(exchange):
         request = {"job_id": name, "dry_run": False, "no_ai": False, "status": "pending", **exchange.body}
         (FEED / f"ticks/requested/{name}.json").write_text(json.dumps(request))
         return exchange.reply(202, request)
+    if exchange.route.startswith("GET /tick/"):
+        (request,) = FEED.glob(f"ticks/*/{exchange.route.rpartition('/')[2]}.json")
+        status = request.parent.name.replace("requested", "pending")
+        return exchange.reply(200, {**json.loads(request.read_text()), "status": status})
+    if exchange.route == "GET /signal":
+        return exchange.reply(200, {"active": (FEED / "amygdala-active.md").exists(), "content": "urgent"})
     if exchange.route == "POST /marker":
-        (marker := VAULT / f"raw/inbox/{name}.marker").write_text(exchange.body["text"])
+        # The real API takes `content`, as agentihooks sends it. `text` is shorthand for the tests.
+        (marker := VAULT / f"raw/inbox/{name}.marker").write_text(exchange.body.get("content") or exchange.body["text"])
         marker.chmod(0o600)
         return exchange.reply(201, {})
     markers = sorted(path.read_text() for path in VAULT.glob("raw/inbox/*.marker"))

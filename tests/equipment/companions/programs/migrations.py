@@ -9,17 +9,23 @@ FIRST = [
     "CREATE EXTENSION pg_stat_statements",
     "SELECT FROM pg_stat_statements",
     "CREATE TABLE notes (id serial PRIMARY KEY, text text, embedding vector(3))",
-    """CREATE TABLE credentials (
-        id uuid DEFAULT gen_random_uuid(), client_id text, families text[], digest text, revoked_at timestamptz
+    """CREATE TABLE brain_client_credentials (
+        id uuid DEFAULT gen_random_uuid(), client_id text, families text[], issuers text[], allowed_projects text[],
+        digest text, revoked_at timestamptz
     )""",
+    "CREATE TABLE brain_schema_compat (schema_head text PRIMARY KEY)",
+    "CREATE TABLE graph_projection_leases (last_completed_recovery_id text)",
 ]
+_UNLESS_THERE = "DO $$ BEGIN CREATE ROLE {}; EXCEPTION WHEN duplicate_object THEN NULL; END $$"
+READER_ROLE = [_UNLESS_THERE.format("codex_ro LOGIN PASSWORD 'codex_ro'"), "GRANT SELECT ON notes TO codex_ro"]
 RUNTIME_ROLE = [
-    "CREATE ROLE brain_app NOLOGIN",
+    _UNLESS_THERE.format("brain_app NOLOGIN"),
+    "GRANT ALL ON graph_projection_leases TO brain_app",
     "GRANT SELECT, INSERT ON notes TO brain_app",
     "GRANT USAGE ON notes_id_seq TO brain_app",
-    "GRANT SELECT ON credentials TO brain_app",
+    "GRANT SELECT ON brain_client_credentials TO brain_app",
 ]
-STEPS = {"001": FIRST, "064": RUNTIME_ROLE, "065": ["ALTER TABLE notes ADD COLUMN project text"]}
+STEPS = {"001": FIRST, "024": READER_ROLE, "064": RUNTIME_ROLE, "065": ["ALTER TABLE notes ADD COLUMN project text"]}
 STUMBLES, DELETES = ["DELETE FROM notes", "SELECT 1 / 0"], ["DELETE FROM notes"]
 
 

@@ -8,6 +8,7 @@ from ansible_collections.binabik.brain.plugins.action.companion import declared
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.service import published
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.systems import SETTINGS
+from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.jobs import modes
 from ansible_collections.binabik.brain.plugins.module_utils._operations.companions.v42.upgrade import ImageMigrations
 from ansible_collections.binabik.brain.plugins.module_utils._settings.fields import settings_of
 
@@ -37,6 +38,12 @@ def names(system):
         ("brain_v42", {"clients": [{"name": "a", "families": "read,elevate"}]}, "elevate only on its own"),
         ("brain_v42", {"rotate_clients": "b"}, "b is not in brain_v42_clients"),
         ("brain_v42", {"secret_env": {"brain_mcp_http_token": "canary"}}, "follows from the role's own settings"),
+        ("brain_v42", {"reranker": {"url": "http://a", "backend": "shim", "key": "canary"}}, "reranker.key: the shim"),
+        ("brain_v42", {"reranker": {"url": "http://a", "backend": "voyage", "model": "a/b"}}, "Found 3 faults"),
+        ("brain_v42", {"reranker": {"url": "https://openrouter.ai/api", "model": "b"}}, "<author>/<name>"),
+        ("brain_v42", {"jobs": {"embedding_backfill": True}}, "needs brain_v42_embeddings"),
+        ("brain_v42", {"jobs": {"session_sweep": "wet"}}, "must be one of off, dry, on"),
+        ("brain_v42", {"clients": [{"name": "a", "projects": ["a,b"]}]}, "must be a project key"),
         ("brain_v42", {"prot": 1}, "brain_v42_prot"),
         ("agentibrain", {"api_image": "api:dev"}, "must be pinned"),
         ("agentibrain", {"mcp": {"image": "mcp:1"}}, "agentibrain_mcp.key: is required"),
@@ -71,6 +78,19 @@ def test_a_misspelt_variable_is_refused_and_other_ones_are_not():
     }
     with pytest.raises(Refused, match="did you mean verifier"):
         declared("agentibrain", {**variables, "agentibrain_verifer": "true"}, str)
+
+
+def test_only_the_job_that_upstream_runs_is_on_by_default():
+    def running(**settings):
+        found = modes(SETTINGS["brain_v42"].parse({**LEAST["brain_v42"], **settings}))
+        return {name: mode for name, mode in found.items() if mode != "off"}
+
+    assert (running(), running(graph=True)) == ({}, {"graph_inventory": "on"})
+    assert running(jobs={"session_sweep": "dry", "claim_verify": True}) == {
+        "session_sweep": "dry",
+        "claim_verify": "on",
+    }
+    assert running(jobs={"session_sweep": True}, state="absent") == {}
 
 
 def test_alembics_history_gives_the_head_and_its_ancestors():

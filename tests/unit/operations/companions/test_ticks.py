@@ -79,6 +79,14 @@ def test_like_requests_share_a_tick_and_a_damaged_one_fails(runner, monkeypatch)
     assert filed == [*(f"completed/{name}.json" for name in "abcd"), "failed/e.json"]
 
 
+def test_a_new_index_gets_every_arc_once_and_a_missing_program_is_skipped(runner, monkeypatch):
+    monkeypatch.setenv("EMBEDDINGS_API_KEY", "key")
+    embed = 'import sys  # Takes --force-all.\nprint(*sys.argv[3:], file=open("embedded", "a"))'
+    (runner.programs / "embed_arcs.py").write_text(embed)
+    assert [runner.tick("test"), runner.tick("test"), runner.record["index_error"]] == [""] * 3
+    assert (runner.vault / "embedded").read_text().splitlines() == ["--prune --force-all", "--prune"]
+
+
 def test_two_runners_never_tick_at_once(runner, monkeypatch):
     monkeypatch.setenv("TAKES", "0.2")
     with ThreadPoolExecutor() as pool:

@@ -21,11 +21,14 @@ from typing import Any
 
 FORMAT = 1
 RECORD = "record.json"
+# This file is there once the search index has had every note. A deploy removes it when the index is new.
+INDEXED = "indexed"
 PERIOD, OFFSET = 7200, 7 * 60
 _POLL_SECONDS = 0.5
 # A request that is no JSON may still be half written.
 _SETTLING_SECONDS = 10
 _MAX_REQUEST_BYTES = 2**16
+_ERROR_TAIL_CHARACTERS = 2000
 
 
 def last_slot(now: float) -> float:
@@ -54,6 +57,7 @@ class Runner:
         self.queue = vault / "brain-feed" / "ticks"
         self.record = read_record(directory)
         self.stopping = False
+        self.error_tail = ""
 
     def save(self, **changes: Any) -> None:
         self.record.update(changes, format=FORMAT)
@@ -69,9 +73,11 @@ class Runner:
         try:
             done = subprocess.run(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, timeout=limit, check=False)
         except subprocess.TimeoutExpired:
-            return f"it was ended after {limit:g} s"
+            self.error_tail = f"it was ended after {limit:g} s"
+            return self.error_tail
         errors = done.stderr.decode(errors="replace")
         sys.stderr.write(errors)
+        self.error_tail = errors[-_ERROR_TAIL_CHARACTERS:]
         last_line = errors.strip().rpartition("\n")[2]
         return f"exit code {done.returncode}: {last_line}" if done.returncode else ""
 
@@ -88,10 +94,20 @@ class Runner:
             if not dry_run:
                 self.record.update({"error": error} if error else {"error": "", "good": outcome})
             if not (dry_run or error) and os.environ.get("EMBEDDINGS_API_KEY"):
-                errors = [self.call(program, "--prune") for program in ("embed_arcs.py", "embed_raw.py")]
-                self.record["index_error"] = next(filter(None, errors), "")
+                self.record["index_error"] = self.index()
             self.save(running_since=None)
         return error
+
+    def index(self) -> str:
+        """The programs note in the vault what they have embedded, and would skip that in a new, empty index."""
+        is_new, errors = not (self.directory / INDEXED).exists(), []
+        # Older images have no embed_raw.py.
+        for program in (path for name in ("embed_arcs.py", "embed_raw.py") if (path := self.programs / name).exists()):
+            force = ["--force-all"] if is_new and b"--force-all" in program.read_bytes() else []
+            errors.append(self.call(program.name, "--prune", *force))
+        if not any(errors):
+            (self.directory / INDEXED).touch()
+        return next(filter(None, errors), "")
 
     def rehearse(self) -> None:
         """A dry run shows a deploy that this image can tick on this vault."""
@@ -119,6 +135,8 @@ class Runner:
             if not self.stopping:
                 error = self.tick("brain-drain", dry_run=dry_run, no_ai=no_ai)
                 for path in paths:
+                    if error:
+                        _add_error(path, self.error_tail or error)
                     self.file_under("failed" if error else "completed", path)
 
     def file_under(self, folder: str, request: Path) -> None:
@@ -138,6 +156,14 @@ class Runner:
             self.tick_if_due(time.time())
             self.drain()
             time.sleep(_POLL_SECONDS)
+
+
+def _add_error(request: Path, error_tail: str) -> None:
+    """The API shows it to whoever asks about the request."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        staging = request.with_suffix(".failing")
+        staging.write_text(json.dumps({**json.loads(request.read_bytes()), "error_tail": error_tail}))
+        staging.replace(request)
 
 
 def _kind_of(request: Path) -> tuple[bool, bool] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from pathlib import Path
 
-from ...._settings.agentibrain import Keeper, Settings
+from ...._settings.agentibrain import REDIS_PORT, Keeper, Settings
 from ...._settings.instance import Mount
 from ..keyring import Keyring
 from ..postgres import Postgres
@@ -38,7 +38,11 @@ class Services:
         if settings.embeddings:
             found.append(self.postgres.service(settings.postgres_image))
         if settings.amygdala:
-            found.append(Service(REDIS, settings.redis_image, {}, (self._data(REDIS, "/data"),)))
+            # One that was made with no port is only stale, unless the inventory asks for a port.
+            live, ports = self.stack.live.get(REDIS), published(settings.redis_port, 6379)
+            ours = frozenset({"ports"} if live and not live.spec.ports and settings.redis_port == REDIS_PORT else ())
+            data = (self._data(REDIS, "/data"),)
+            found.append(Service(REDIS, settings.redis_image, {}, data, ports, default_aspects=ours))
         return found
 
     def applications(self) -> list[Service]:

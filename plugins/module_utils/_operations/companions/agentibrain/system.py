@@ -69,6 +69,8 @@ class Agentibrain(Companion):
         stack.create_directories_and_network([*databases, *applications])
         if scaffolds and stack.will(f"scaffold {vault.path}", "new"):
             vault.scaffold(self._scaffold or {})
+        if self.database.data in stack.created and not stack.check:
+            (self._ticks / runner.INDEXED).unlink(missing_ok=True)
         self.swapper.deploy(databases)
         self._deploy(applications, self.services_to_remove([*databases, *applications]), source)
         if "create api" in stack.report.changes:
@@ -125,8 +127,16 @@ class Agentibrain(Companion):
                 (self._ticks / runner.RECORD).unlink(missing_ok=True)
             if has_index:
                 database.switch_to_loaded(stamp)
+            if (source and not has_index) or self._has_new_model(applications):
+                (self._ticks / runner.INDEXED).unlink(missing_ok=True)
 
         self.swapper.deploy(applications, remove=remove, force=force, while_stopped=while_stopped)
+
+    def _has_new_model(self, applications: list[Service]) -> bool:
+        """Whether the index's vectors will be of another embedding model."""
+        live = self.stack.live.get(EMBEDDINGS)
+        wanted = (each.env for each in applications if each.name == EMBEDDINGS)
+        return any(not live or env["LLM_EMBED_MODEL"] != live.spec.env.get("LLM_EMBED_MODEL") for env in wanted)
 
     def _outdated_login(self) -> str:
         """The password verifier that the index's database holds, if it does not match the password file."""

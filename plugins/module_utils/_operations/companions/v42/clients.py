@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from ...._base.clock import now
 from ...._base.errors import BrainError
@@ -18,6 +21,7 @@ from ...._files.envfile import EnvFile
 from ...._settings.brain_v42 import Client
 from ...._settings.fields import Invalid
 from ..keyring import Keyring
+from ..postgres import Postgres
 from ..stack import Stack, tool_container
 from .services import SERVER
 
@@ -31,9 +35,14 @@ def _is_active(row: Row) -> bool:
     return not row["revoked_at"] and (not row["expires_at"] or row["expires_at"][:19] > now()[:19])
 
 
+def _scope(row: Row) -> tuple[str, ...]:
+    """The projects that a credential is limited to. Empty means all."""
+    return tuple(row.get("allowed_projects") or ())
+
+
 class Clients:
-    def __init__(self, stack: Stack, keyring: Keyring) -> None:
-        self._stack, self._keyring = stack, keyring
+    def __init__(self, stack: Stack, keyring: Keyring, database: Postgres) -> None:
+        self._stack, self._keyring, self._database = stack, keyring, database
         self.directory = keyring.directory / "clients"
 
     def file(self, client: str) -> Path:
@@ -60,22 +69,28 @@ class Clients:
         if unlisted := {row["client_id"] for row in rows if _is_active(row)} - {client.name for client in clients}:
             names = ", ".join(sorted(unlisted))
             stack.report.notes.append(f"Not in brain_v42_clients, and left alone: {names}. state: absent revokes one.")
-        work = {}
+        work, rescoped = {}, {}
         for client in clients:
             own = [row for row in rows if row["client_id"] == client.name]
             verb = "issue a credential to" if client.state == "present" else "revoke the credentials of"
             if (why := self._reason(client, own, client.name in rotate)) and stack.will(f"{verb} {client.name}", why):
-                work[client] = [row["id"] for row in own if not row["revoked_at"]]
-        if not (work and server):
+                work[client] = own
+            elif client.projects and client.state == "present":
+                wrong = [row for row in own if _is_active(row) and set(_scope(row)) != set(client.projects)]
+                if wrong and stack.will(f"scope the credential of {client.name}", "projects changed"):
+                    rescoped.update({row["id"]: client.projects for row in wrong})
+        if not ((work or rescoped) and server):
             return
         known = {row["id"] for row in rows}
         with tool_container(stack.session, stack.image_of(server), stack.network) as tools:
+            for credential, projects in rescoped.items():
+                self._set_scope(tools, owner_url, credential, projects)
             for client, old in work.items():
                 # A run that dies from here on may leave a credential that nobody holds, or an old one valid.
                 self._mark(client.name, unfinished=True)
                 if client.state == "present":
-                    known.add(self._issue(client, server, tools, owner_url, known))
-                for credential in old:
+                    known.add(self._issue(self._like_before(client, old), server, tools, owner_url, known))
+                for credential in (row["id"] for row in old if not row["revoked_at"]):
                     self._run(tools, owner_url, f"revoke a credential of {client.name}", "revoke", credential)
                 if client.state == "absent":
                     self.file(client.name).unlink(missing_ok=True)
@@ -105,9 +120,30 @@ class Clients:
             return "the database does not know its credential" if in_file else "new"
         if not any(sorted(row["families"]) == list(client.families) for row in ([own] if own else active)):
             return "families changed"
+        if client.issuers is not None and set(self._issuers(own or active[0])) != set(client.issuers):
+            return "issuers changed"
         if not in_file:
             report.notes.append(f"{client.name} has a credential whose file is not here. Rotate it to get a new file.")
         return ""
+
+    def _issuers(self, row: Row) -> tuple[str, ...]:
+        """The listing leaves them out."""
+        query = f"SELECT unnest(issuers) FROM brain_client_credentials WHERE id = '{UUID(row['id'])}'"
+        return tuple(self._database.sql(query).split())
+
+    def _like_before(self, client: Client, rows: list[Row]) -> Client:
+        """The client, with what the inventory leaves open taken from its credential, so that no rotation widens it."""
+        in_file = None
+        with suppress(BrainError):  # A rotation replaces a damaged file.
+            in_file = self.read_file(client.name).get(CREDENTIAL)
+        candidates = [row for row in rows if row["id"] == in_file] or list(filter(_is_active, rows))
+        # A run that was killed may have left a further credential that it had yet to scope.
+        before = max(candidates, key=lambda row: bool(_scope(row)), default=None)
+        issuers = client.issuers if client.issuers is not None else (before and self._issuers(before)) or ("@project",)
+        return replace(client, projects=client.projects or (_scope(before) if before else ()), issuers=issuers)
+
+    def _set_scope(self, tools: str, owner_url: str, credential: str, projects: Sequence[str]) -> None:
+        self._run(tools, owner_url, "scope a credential", "scope", credential, f"--projects={','.join(projects)}")
 
     def _run(self, tools: str, owner_url: str, what: str, *arguments: str) -> str:
         reason = f"--reason=binabik.brain, for {self._stack.session.who}"[:200]
@@ -115,11 +151,14 @@ class Clients:
 
     def _issue(self, client: Client, server: Container, tools: str, owner_url: str, known: set[str]) -> str:
         arguments = ("issue", f"--client-id={client.name}", f"--families={','.join(client.families)}")
-        token = self._run(tools, owner_url, f"issue a credential to {client.name}", *arguments).strip()
+        issuers = (f"--issuer={each}" for each in client.issuers or ())
+        token = self._run(tools, owner_url, f"issue a credential to {client.name}", *arguments, *issuers).strip()
         self._stack.session.redactor.add(token)
         new = [row["id"] for row in self.listing(server) if row["client_id"] == client.name and row["id"] not in known]
         if len(new) != 1 or not token.startswith("bk1_"):
             raise BrainError(f"cannot tell which credential was just issued to {client.name}; run this again")
+        if client.projects:
+            self._set_scope(tools, owner_url, new[0], client.projects)
         self._await_acceptance(client, server, token)
         self._keyring.write_private(self.file(client.name), EnvFile().edited({TOKEN: token, CREDENTIAL: new[0]}))
         return str(new[0])

@@ -20,7 +20,7 @@ from ...status.report import unreadable
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, RestoreSource, Signal
 from ..service import Service, private_status, unless_ok, url_of
-from . import services, upgrade
+from . import jobs, services, upgrade
 from .clients import Clients
 from .services import APP_PASSWORD, METRICS, NEO4J, SCHEME, SERVER
 from .upgrade import live_head, served_head
@@ -30,7 +30,7 @@ class BrainV42(Companion):
     def __init__(self, session: Session, settings: Settings, rotate: Collection[str] = ()) -> None:
         super().__init__(session, V42, "brain", settings)
         self.settings, self._rotate = settings, rotate
-        self.clients = Clients(self.stack, self.keyring)
+        self.clients = Clients(self.stack, self.keyring, self.database)
         keys = (each.key for each in (settings.embeddings, settings.reranker) if each)
         session.redactor.add(*settings.secret_env.values(), *keys)
 
@@ -40,7 +40,8 @@ class BrainV42(Companion):
 
     def services(self) -> tuple[list[Service], list[Service]]:
         parts = (self.settings, self.keyring, self.database)
-        return services.databases(*parts), services.applications(*parts)
+        server = self.stack.live.get(SERVER)
+        return services.databases(*parts), services.applications(*parts, server.spec.env if server else {})
 
     def problem(self, service: str, container: Container) -> str | None:
         if service == postgres.NAME:
@@ -63,7 +64,7 @@ class BrainV42(Companion):
         self.keyring.write()
         stack.create_directories_and_network(databases)
         self.swapper.deploy(databases)
-        change.deploy(applications, self.services_to_remove([*databases, *applications]), graph=settings.graph)
+        change.deploy(applications, self.services_to_remove([*databases, *applications]))
         for path, content in source.secrets.items() if source else ():
             if stack.will(f"write {path}", "from the backup"):
                 self.keyring.write_private(path, content)
@@ -97,6 +98,7 @@ class BrainV42(Companion):
             yield Signal("auth", ALIVE if status == 401 else BROKEN, f"a request with no bearer gets {status}")
         except BrainError as error:
             yield Signal("auth", BROKEN, unreadable(error))
+        yield from jobs.signals(self.stack, self.settings)
 
     def _schema_signal(self) -> Signal:
         live = live_head(self.database) or "none"

@@ -4,23 +4,33 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from ...._base.clock import now
 from ...._base.errors import BrainError, Fault, Refused
 from ...._deploy import probe
 from ...._docker.helper import execute
-from ...._docker.spec import Container
+from ...._docker.spec import Container, Spec
 from ...._state.companions import UndoNotes
 from .. import postgres
 from ..companion import DATABASE, DUMP, Companion, RestoreSource
 from ..postgres import Postgres
 from ..service import Service
 from ..stack import new_stamp, tool_container
-from .services import APP_PASSWORD, APP_ROLE, SCHEME, SERVER
+from .services import APP_PASSWORD, APP_ROLE, NEO4J, SCHEME, SERVER
 
 _STEP = re.compile(r"^.+? -> ([^\s,]+)((?: \([a-z ]+\))*),", re.MULTILINE)
+_GRAPH = "GRAPH_PROJECTOR_ENABLED"
+# Migration 024 makes this role, unless it exists, with a login whose password is its name.
+_READER_ROLE = "codex_ro"
+# brain-v42-migrate ends by checking that the database is like its makers' own, which no other site's is.
+_CONTRACT_NOT_PROVEN = "recovery_contract_not_proven"
+_MIGRATE = 'umask 077; printf %s "$PASSWORD" >"$BRAIN_APP_PASSWORD_FILE"; brain-v42-migrate 2>&1 || echo "$0"'
+_FAILED = "brain-v42-migrate failed"
 _HEAD = r"""
 SELECT to_regclass('alembic_version') IS NOT NULL AS found \gset
 \if :found
@@ -71,6 +81,7 @@ class Upgrade:
 
     def __init__(self, system: Companion, image: str, source: RestoreSource | None) -> None:
         self._stack, self._swapper, self._keyring = system.stack, system.swapper, system.keyring
+        self._system = system
         self._database, self._image, self._source = system.database, image, source
         # None while PostgreSQL cannot be asked, and while the image's pull is pending.
         self.head = self._head()
@@ -112,7 +123,7 @@ class Upgrade:
             )
             raise Refused([Fault("", "brain_v42_image", problem)])
 
-    def deploy(self, servers: list[Service], remove: list[str], *, graph: bool) -> None:
+    def deploy(self, servers: list[Service], remove: list[str]) -> None:
         """Call it once PostgreSQL runs, or in check mode would."""
         stack, database, source = self._stack, self._database, self._source
         if self.head is None:
@@ -120,6 +131,7 @@ class Upgrade:
             self._refuse_newer()
         logins = database.logins() if stack.running(postgres.NAME) else {}
         self._set_owner_password(logins)
+        self._close_reader_login(logins)
         password = self._keyring.get(APP_PASSWORD)
         new_login = bool(logins) and not postgres.matches(logins.get(APP_ROLE, ""), password)
         if new_login and not self._swapper.follows_tag:
@@ -127,24 +139,28 @@ class Upgrade:
             self._swapper.follows_tag = {each.name for each in servers}
             self._migrations = self._read_migrations()
             self._refuse_newer()
-        restoring, migrating = self._load_backup(logins), self._plan_migration()
+        restoring, migrating = self._load_backup(), self._plan_migration()
         why = restoring or migrating or (f"the password of {APP_ROLE} changed" if new_login else "")
-        swaps_server = bool(why or self._swapper.causes(servers[0]))
+        server, before = servers[0], stack.live.get(SERVER)
+        has_graph, is_graph_new = _GRAPH in server.env, stack.directory / NEO4J in stack.created
+        why = why or ("Neo4j has to be filled" if has_graph and is_graph_new else "")
+        swaps_server = bool(why or self._swapper.causes(server))
 
         def while_stopped() -> None:
             if source:
                 self._swapper.note(restore=source.stamp)
                 database.switch_to_loaded(source.stamp)
-            if migrating:
-                self._migrate()
+            if new_login:
+                self._swapper.note(login=logins.get(APP_ROLE, ""))
+            if swaps_server:
+                self._migrate(server, is_behind=bool(migrating))
             if source or (migrating and self._dumps_first):
                 self._swapper.note(rows=database.count_rows())
             if new_login:
-                self._swapper.note(login=logins.get(APP_ROLE, ""))
                 database.set_password(APP_ROLE, password)
-            if graph and swaps_server:
-                with tool_container(stack.session, self._image, stack.network, mounts=servers[0].mounts) as tools:
-                    execute(stack.engine, tools, "prepare the graph", "brain-v42-graph-bootstrap", env=servers[0].env)
+            if has_graph and swaps_server:
+                was_projecting = before is not None and _GRAPH in before.spec.env
+                _prepare_graph(self._system, stack.spec(server), rebuild=is_graph_new or not was_projecting)
 
         self._swapper.deploy(
             servers, remove=remove, force={each.name: why for each in servers if why}, while_stopped=while_stopped
@@ -157,14 +173,22 @@ class Upgrade:
         if differs and self._stack.will(f"set the password of {owner}", "its file has another"):
             self._database.set_password(owner, password)
 
-    def _load_backup(self, logins: dict[str, str]) -> str:
+    def _close_reader_login(self, logins: dict[str, str]) -> None:
+        is_open = postgres.matches(logins.get(_READER_ROLE, ""), _READER_ROLE)
+        if is_open and self._stack.will(f"turn off the login of {_READER_ROLE}", "its password is the published one"):
+            self._database.sql(f"ALTER ROLE {_READER_ROLE} NOLOGIN PASSWORD NULL")
+
+    def _create_roles(self, *roles: str) -> None:
+        for role in set(roles) - self._database.logins().keys():
+            self._database.sql(f"CREATE ROLE {role} NOLOGIN")
+
+    def _load_backup(self) -> str:
         """Load the backup while the servers still run. Returns the reason to recreate them, if there is a backup."""
         if (source := self._source) is None:
             return ""
         if self._stack.will("restore the database", source.metadata.description):
             source.unpack({DATABASE: source.scratch / DATABASE})
-            if APP_ROLE not in logins:
-                self._database.sql(f"CREATE ROLE {APP_ROLE}")  # A dump grants it rights, and holds no roles.
+            self._create_roles(APP_ROLE, _READER_ROLE)  # A dump grants them rights, and holds no roles.
             self._database.load(source.scratch / DATABASE / DUMP)
         return "the database is restored"
 
@@ -181,16 +205,39 @@ class Upgrade:
     def _dumps_first(self) -> bool:
         return bool(self.head) and not self._source
 
-    def _migrate(self) -> None:
+    def _migrate(self, server: Service, *, is_behind: bool) -> None:
+        """Run upstream's migration command, which also sets the limits of the servers' role and records the schema."""
         stack = self._stack
-        if self._dumps_first:
+        if is_behind and self._dumps_first:
             self._database.dump(dump := stack.directory / "dumps" / f"{new_stamp()}.dump")
             self._swapper.note(dump=str(dump), head=self.head)
             stack.report.notes.append(f"The dump at schema {self.head} is {dump}.")
-        env = {"POSTGRES_URL": self._database.url(SCHEME), "BRAIN_ALEMBIC_ALLOW_PROD": "true"}
-        # Not brain-v42-migrate, which refuses a database that did not start from its makers' own dump.
+        env = {key: value for key, value in server.env.items() if key.upper().startswith(("PG_", "BRAIN_PG_"))}
+        env.update(POSTGRES_URL=self._database.url(SCHEME), BRAIN_ALEMBIC_ALLOW_PROD="true")
+        env.update(PASSWORD=self._keyring.get(APP_PASSWORD), BRAIN_APP_PASSWORD_FILE="/tmp/password")
         with tool_container(stack.session, self._image, stack.network) as tools:
-            execute(stack.engine, tools, "migrate the database", "alembic", "upgrade", "head", env=env)
+            run = partial(execute, stack.engine, tools, "migrate the database", env=env)
+            if not self.head:
+                # The command refuses a database that is at no revision at all.
+                self._create_roles(_READER_ROLE)
+                run("alembic", "upgrade", "+1")
+            output = run("sh", "-c", _MIGRATE, _FAILED)
+            if _FAILED in output and _CONTRACT_NOT_PROVEN not in output:
+                # It hides why a migration failed, and Alembic does not.
+                run("alembic", "upgrade", "head")
+                last = stack.session.redactor.scrub(" ".join(output.splitlines()[-2:]))
+                stack.report.warnings.append(f"brain_v42: {APP_ROLE} may lack its limits: {last}")
+
+
+def _prepare_graph(system: Companion, server: Spec, *, rebuild: bool) -> None:
+    """Upstream's bootstrap needs a restore's mark on the database, and rebuilds Neo4j once for each digest in one."""
+    database, stack = system.database, system.stack
+    comment = f"SELECT shobj_description(oid, 'pg_database') FROM pg_database WHERE datname = '{database.name}'"
+    if rebuild or not database.sql(comment).startswith("brain-v42-restore "):
+        mark = f"brain-v42-restore sha256={secrets.token_hex(32)} at={now()}"
+        database.sql(f"COMMENT ON DATABASE {database.name} IS '{mark}'")
+    with tool_container(stack.session, server.image, stack.network, mounts=server.mounts) as tools:
+        execute(stack.engine, tools, "prepare the graph", "brain-v42-graph-bootstrap", env=server.env)
 
 
 def undo(system: Companion, notes: UndoNotes, *, may_rewind: bool) -> None:
@@ -210,6 +257,13 @@ def undo(system: Companion, notes: UndoNotes, *, may_rewind: bool) -> None:
         elif live_head(database) != notes.head:
             stack.tell(f"The old server has run on the migrated data, which stays. The data before is in {notes.dump}.")
     database.set_login(APP_ROLE, notes.login)
+    old = stack.live.get(SERVER)
+    if old and _GRAPH in old.spec.env and may_rewind and (notes.restore or notes.dump):
+        # Neo4j may hold what the data that was set aside projected into it.
+        try:
+            _prepare_graph(system, replace(old.spec, image=stack.image_of(old)), rebuild=True)
+        except BrainError as error:
+            stack.report.warnings.append(f"brain_v42: the graph may not match the database: {error}")
 
 
 def undo_loses_rows(system: Companion, notes: UndoNotes) -> bool:
