@@ -225,9 +225,8 @@ class Swapper:
         gates, name = {}, ""
         try:
             for name, container in containers.items():
-                start_alone(
-                    self.stack.session, container, *([self.stack.directory / name] if name in DATABASES else [])
-                )
+                exclusive = [self.stack.directory / name] if name in DATABASES else []
+                start_alone(self.stack.session, container, *exclusive)
                 self.engine.set_restart_policy(container, RESTART_POLICY)
                 gates[name] = _ServiceGate(self.stack, self.system, name, container)
                 gates[name].wait()

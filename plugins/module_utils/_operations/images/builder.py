@@ -21,6 +21,7 @@ from .context import Context
 
 _MAX_SILENCE = 3600
 _LOG_LINES = 25
+_LABELLED = ".binabik.Dockerfile"
 _PLUGIN_PARENTS = ("/usr/local/lib/docker", "/usr/local/libexec/docker", "/usr/lib/docker", "/usr/libexec/docker")
 
 
@@ -33,12 +34,12 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
         **{images.SOURCE_LABEL + name: at for name, at in context.commits.items()},
     }
     command = ["docker", "build", "--force-rm", f"--tag={temporary}", *([] if cache else ["--no-cache"])]
-    directory, is_legacy = staging / "context", _uses_legacy_builder(engine)
+    is_legacy = _uses_legacy_builder(engine)
     if is_legacy:
         # It marks the containers that an engine's crash would leave. BuildKit has none, and would key its cache on it.
-        command += [f"--add-host={retention.build_container_mark(prefix)}", f"--file={staging / 'Dockerfile'}"]
+        command += [f"--add-host={retention.build_container_mark(prefix)}", f"--file={staging / _LABELLED}"]
     else:
-        command += [f"--file={directory / context.dockerfile}", *(f"--label={key}={at}" for key, at in labels.items())]
+        command += [f"--file={staging / context.dockerfile}", *(f"--label={key}={at}" for key, at in labels.items())]
     log: deque[str] = deque(maxlen=_LOG_LINES)
 
     def on_line(line: str) -> None:
@@ -50,12 +51,10 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     make_directory(staging.parent, session.layout.account)
     shutil.rmtree(staging, ignore_errors=True)
     try:
-        context.stage(directory)
+        context.stage(staging)
         if is_legacy:
-            # It would commit a container for each --label, and each commit compares the whole file system.
-            line = " ".join(["\n\nLABEL", *(f"{key}={value}" for key, value in labels.items()), "\n"])
-            (staging / "Dockerfile").write_bytes((directory / context.dockerfile).read_bytes() + line.encode())
-        done = process.run([*command, str(directory)], _MAX_SILENCE, session.interrupted, on_line, env=_environment())
+            _write_labelled_dockerfile(staging, context.dockerfile, labels)
+        done = process.run([*command, str(staging)], _MAX_SILENCE, session.interrupted, on_line, env=_environment())
     except (OSError, process.Silent) as error:
         raise BrainError(f"cannot build {reference}: {error}") from error
     finally:
@@ -66,6 +65,18 @@ def build_image(session: Session, reference: str, context: Context, *, cache: bo
     images.release(engine, temporary, image.id)
     build_note(session.layout).unlink()
     return image
+
+
+def _write_labelled_dockerfile(staging: Path, dockerfile: str, labels: dict[str, str]) -> None:
+    """One step for all labels. The legacy builder makes one for each --label, and each compares every file."""
+    line = " ".join(["\n\nLABEL", *(f"{key}={value}" for key, value in labels.items()), "\n"])
+    (staging / _LABELLED).write_bytes((staging / dockerfile).read_bytes() + line.encode())
+    # For a Dockerfile outside the context, docker would add a random name here, and `COPY .` would never be cached.
+    ignored = staging / ".dockerignore"
+    rules = ignored.read_bytes() if ignored.exists() else b".dockerignore"
+    ignored.unlink(missing_ok=True)  # It may be a hard link to the checkout's.
+    ignored.write_bytes(rules + f"\n{_LABELLED}\n".encode())
+    ignored.chmod(0o644)
 
 
 def _uses_legacy_builder(engine: Engine) -> bool:

@@ -10,12 +10,11 @@ import shutil
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..._base.errors import BrainError
-from ..._base.text import name_some
 from ..._files.layout import Layout
 from ..._git.checkout import Checkout
 from ..._git.command import SUBMODULE, Git, GitError
@@ -161,23 +160,25 @@ def _walk(root: Path, skipped: tuple[str, ...]) -> Iterator[_Entry]:
 
 def _fetch_large_files(checkout: Checkout, paths: list[str], *, check: bool) -> None:
     """Without git-lfs, git checks out a short pointer in place of each such file, and says nothing."""
-    git, root = checkout.git, checkout.path
-    if not (pointers := [path for path in paths if _is_lfs_pointer(root / path)]):
-        return
-    what = f"{checkout.name} keeps {name_some(pointers)} in Git LFS"
-    if not git.query("lfs", "version"):
-        raise BrainError(f"{what}; install git-lfs on this host")
-    if check:
-        return
-    # Each belongs to the nearest repository above it, which may be a submodule.
-    for owner in {
-        next(str(each) for each in Path(path).parents if (root / each / ".git").exists()) for path in pointers
-    }:
+    for path in (checkout.path / each for each in paths):
+        if not _is_lfs_pointer(path):
+            continue
+        # Its repository may be a submodule.
+        git = replace(checkout.git, path=next(each for each in path.parents if (each / ".git").exists()))
+        if not git("check-attr", "filter", "--", str(path.relative_to(git.path))).endswith(": lfs"):
+            continue
+        what = f"{checkout.name} keeps {path.relative_to(checkout.path)} in Git LFS"
+        if not git.query("lfs", "version"):
+            raise BrainError(f"{what}; install git-lfs on this host")
+        if check:
+            return
         try:
-            git.inside(owner)("lfs", "install", "--local", "--skip-repo")
-            git.inside(owner).remote("lfs", "pull")
+            git("lfs", "install", "--local", "--skip-repo")
+            git.remote("lfs", "pull", "--include=", "--exclude=")
         except GitError as error:
             raise BrainError(f"{what}, and git-lfs cannot fetch it: {error}") from error
+        if _is_lfs_pointer(path):
+            raise BrainError(f"{what}, and git-lfs left its pointer; run `git lfs pull` in {git.path} to see why")
 
 
 def _is_lfs_pointer(path: Path) -> bool:

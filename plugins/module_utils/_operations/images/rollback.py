@@ -143,8 +143,10 @@ def _choose_all(
                 report.notes.append(f"{name} is rolled back already. For another image, {_how_to_choose(session)}.")
         except Invalid as invalid:
             faults += faults_of(name, invalid)
-    if faults:
+    if faults and session.host.only:
         raise Refused(faults)
+    # One brain that cannot go back must not keep the others on a bad image.
+    report.errors += map(str, faults)
     return chosen
 
 

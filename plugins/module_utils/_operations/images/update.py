@@ -123,10 +123,15 @@ def _tag_if_passed(resolver: ImageResolver, candidate: Candidate, names: list[st
         notes.append(f"{reference} stays as it is, since another run has moved it meanwhile.")
         return
     results = {row.name: row.result for row in report.rows if row.name in names}
+    results.update(dict.fromkeys(session.blocked.keys() & names, NOT_BEGUN))
     failed = [name for name, result in results.items() if result not in ("", DONE, DEFERRED, NOT_BEGUN)]
     has_passed = any(result in ("", DONE) for result in results.values())
-    if failed or NOT_BEGUN in results.values() or (results and not has_passed):
+    if failed or NOT_BEGUN in results.values():
         _withhold_tag(resolver, candidate, failed)
+    elif results and not has_passed:
+        # Every brain was deferred, so the image has neither passed nor failed.
+        session.state.features.images.unproven.pop(reference, None)
+        _withhold_tag(resolver, candidate, [])
     elif not names and resolver.is_rolled_back_from(candidate):
         notes.append(f"{reference} stays as it is: there is nothing newer than what was rolled back.")
     else:

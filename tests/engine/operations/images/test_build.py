@@ -18,6 +18,7 @@ def test_building_the_same_sources_twice_restarts_nothing(site, builder, has_bui
         monkeypatch.setenv("DOCKER_BUILDKIT", "0")
     elif not has_buildkit:
         missing("buildx, or a docker command with BuildKit built in")
+    site.forge.commit(HOST, {".dockerignore": "README.md"})
     site.declare("a", memory="admin")
     site.settings["sources"] = site.forge.sources()
     output = []
@@ -25,6 +26,9 @@ def test_building_the_same_sources_twice_restarts_nothing(site, builder, has_bui
     assert any(line.startswith("Step 1/" if builder == "legacy" else "#1 ") for line in output)
     assert sum("LABEL" in line for line in output) == (2 if builder == "legacy" else 0)
     site.site()
+    shipped = output_of(site.host.container("a"), "ls", "-A", "/src").split()
+    assert set(shipped) == {".dockerignore", "Dockerfile", "entrypoint.sh", VOICE, KIT}
+    assert (site.host.src / HOST / ".dockerignore").read_text() == "README.md"
     containers, first = site.host.ids(), site.build()
     assert not first.changed
 

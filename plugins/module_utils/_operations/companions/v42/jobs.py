@@ -63,7 +63,9 @@ def _steps(stack: Stack, settings: Settings) -> Iterator[Step]:
             f"User={stack.session.layout.account.name}",
             f"ExecStart={timers.command_line(*command(stack, name, mode))}",
         ]
-        units = timers.units(f"brain-v42's {name}", service, [f"OnCalendar={JOBS[name].calendar}", "Persistent=true"])
+        units = timers.unit_files(
+            f"brain-v42's {name}", service, [f"OnCalendar={JOBS[name].calendar}", "Persistent=true"]
+        )
         yield from timers.timer_steps(_unit_name(stack, name), {} if mode == OFF else units)
 
 

@@ -99,15 +99,11 @@ class Upgrade:
         stack, server = self._stack, self._stack.running(SERVER)
         if (image := stack.image(self._image)) is None:
             return None
-        with suppress(probe.NoAnswer):
+        if server and (stack.runs(server, self._image) or SERVER not in self._swapper.follows_tag):
             # The usual case starts no container.
-            keeps_image = stack.runs(server, self._image) if server else False
-            if (
-                server
-                and (keeps_image or SERVER not in self._swapper.follows_tag)
-                and (head := served_head(server)) == self.head
-            ):
-                return ImageMigrations(head, frozenset([head]))
+            with suppress(probe.NoAnswer):
+                if (head := served_head(server)) == self.head:
+                    return ImageMigrations(head, frozenset([head]))
         with tool_container(stack.session, image.id) as tools:
             return ImageMigrations.from_history(
                 execute(stack.engine, tools, "list the image's migrations", "alembic", "history")
@@ -134,16 +130,18 @@ class Upgrade:
         self._close_reader_login(logins)
         password = self._keyring.get(APP_PASSWORD)
         new_login = bool(logins) and not postgres.matches(logins.get(APP_ROLE, ""), password)
-        if new_login and not self._swapper.follows_tag:
+        server, before = servers[0], stack.live.get(SERVER)
+        has_graph, is_graph_new = _GRAPH in server.env, stack.directory / NEO4J in stack.created
+        reason = f"the password of {APP_ROLE} changed" if new_login else ""
+        if has_graph and is_graph_new:
+            reason = "Neo4j has to be filled"
+        if reason and not self._swapper.follows_tag:
             # The servers are recreated after all, and so get the image that their tag has now.
             self._swapper.follows_tag = {each.name for each in servers}
             self._migrations = self._read_migrations()
             self._refuse_newer()
         restoring, migrating = self._load_backup(), self._plan_migration()
-        why = restoring or migrating or (f"the password of {APP_ROLE} changed" if new_login else "")
-        server, before = servers[0], stack.live.get(SERVER)
-        has_graph, is_graph_new = _GRAPH in server.env, stack.directory / NEO4J in stack.created
-        why = why or ("Neo4j has to be filled" if has_graph and is_graph_new else "")
+        why = restoring or migrating or reason
         swaps_server = bool(why or self._swapper.causes(server))
 
         def while_stopped() -> None:
