@@ -31,8 +31,12 @@
     state: "{{ agentibrain_feed.state }}"
     create: true
     mode: "0600"
-  # agentihooks reads the first token, and the agentibrain command the second.
-  loop: "{{ {'BRAIN_URL': agentibrain_feed.url, 'BRAIN_HTTP_TOKEN': agentibrain_feed.token, 'KB_ROUTER_TOKEN': agentibrain_feed.token} | dict2items }}"
+  # agentihooks reads the first two, and the agentibrain command the others.
+  loop:
+    - {key: BRAIN_URL, value: "{{ agentibrain_feed.url }}"}
+    - {key: BRAIN_HTTP_TOKEN, value: "{{ agentibrain_feed.token }}"}
+    - {key: KB_ROUTER_TOKEN, value: "{{ agentibrain_feed.token }}"}
+    - {key: BRAIN_BRAIN_URL, value: "{{ agentibrain_feed.url }}"}
   vars:
     ansible_pipelining: true
   no_log: true
