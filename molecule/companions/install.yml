@@ -38,6 +38,7 @@
         that:
           - seen.data == ['a note', 'a marker'] and seen.head == '064'
           - seen.scaffold is match('agentibrain@')
+          - "'dry' in seen.job"
           - seen.modes == ['600']
           - seen.addresses['v42.mcp'] == seen.addresses['agentibrain.api'] == ['127.0.0.1']
           - seen.addresses['v42.postgres'] == [] and seen.addresses['agentibrain.redis'] == ['127.0.0.1']

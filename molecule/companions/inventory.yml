@@ -26,6 +26,7 @@ all:
         images:
           binabik-brain:latest: {standin: brain, env: {STANDIN_RETRY: "1"}}
           binabik-brain-memory:latest: {standin: memory}
+      brain_v42_jobs: {session_sweep: dry}
       agentibrain_mcp: {image: "binabik-standin-mcp:lab", key: "{{ lab_mcp_key }}", brains: true}
       brain_instances: [{name: main, robot_id: rap-1, manifest: kernel, models: false}]
       brain_instance_secrets:

@@ -1,7 +1,7 @@
 """Runs on a lab host, and prints as JSON what the two systems hold, asked as their clients would ask.
 
-With the argument `write` it first stores a note and a marker, and raises an alert. With `break` it lets the ticks stall
-and moves the database's schema head.
+With the argument `write` it first stores a note and a marker, raises an alert and runs a job. With `break` it lets the
+ticks stall and moves the database's schema head.
 """
 
 import json
@@ -46,6 +46,15 @@ def write(client, token):
     wait_for(lambda: ask("http://127.0.0.1:8103/feed", token)["active"])
 
 
+def run_job():
+    """Start the session sweep as its timer would, and return what it logged."""
+    unit = "binabik-brain-v42-session-sweep"
+    subprocess.run(["systemctl", "is-active", "--quiet", f"{unit}.timer"], check=True)
+    subprocess.run(["sudo", "systemctl", "start", f"{unit}.service"], check=True)
+    subprocess.run(["sudo", "journalctl", "--sync"], check=True)
+    return subprocess.check_output(["sudo", "journalctl", "-o", "cat", "-u", f"{unit}.service"], text=True).splitlines()
+
+
 def stall(token):
     run("agentibrain.api", "touch", "/vault/poison")
     job = ask("http://127.0.0.1:8103/tick", token, {"source": "test"})["job_id"]
@@ -65,6 +74,7 @@ def systems():
     files = [path for path in SECRETS.glob("*/*") if path.is_file()]
     return {
         "client": client,
+        "job": run_job() if sys.argv[1] == "write" else [],
         "token": token,
         "secrets": [client, *(path.read_text().strip() for path in files)],
         "modes": sorted({oct(path.stat().st_mode)[-3:] for path in (client_file, *files)}),
