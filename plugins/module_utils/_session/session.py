@@ -24,6 +24,7 @@ from .._settings.host import Host
 from .._state.documents import dump
 from .._state.holds import load_holds
 from .._state.journal import Journal
+from .._state.moves import blocked_by_moves
 from .._state.records import InstanceRecord, State, load_state
 from .._state.swaps import SwapRecord, read_swaps
 from .lock import HostLock
@@ -48,7 +49,7 @@ class Session:
         # The swaps that an interrupted run left, and, once `recover` has run, what was done about each.
         self.unfinished: dict[str, SwapRecord] = {}
         self.recovered: dict[str, str] | None = None
-        # The brains whose swap record cannot be read, and those that `recover` could not settle, with the reason.
+        # The brains whose swap record cannot be read, and those to leave alone (unsettled or in mid-move), with why.
         self.damaged_swaps: list[str] = []
         self.blocked: dict[str, str] = {}
         # What the run has to say, whichever operation it is. See `add_notices`.
@@ -82,6 +83,7 @@ class Session:
         if (text := dump(state)) != self._saved_state:
             self.state, self._saved_state = state, text
         self.unfinished, self.damaged_swaps = read_swaps(self.layout.state / "deploys")
+        self.blocked.update(blocked_by_moves(self.layout))
 
     def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
         with self._exit, suppress(BrainError):  # The next run removes a helper that this one cannot.
