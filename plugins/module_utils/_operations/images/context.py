@@ -19,6 +19,7 @@ from ..._files.layout import Layout
 from ..._git.checkout import Checkout
 from ..._git.command import SUBMODULE, Git, GitError
 from ..._git.submodules import is_submodule_checkout
+from ..._settings.contract import MEMORY
 from ..._settings.sources import Recipe
 
 _LINK, _PROGRAM, _PLAIN = "120000", "100755", "100644"
@@ -100,19 +101,15 @@ def gather(recipe: Recipe, checkouts: Mapping[str, Checkout], layout: Layout, *,
 def _add_repository(context: Context, recipe: Recipe, checkout: Checkout, layout: Layout, *, check: bool) -> None:
     name, root = checkout.name, checkout.path.resolve()
     # No recipe lets in the host's own secrets and data.
-    private = {
-        layout.env_file,
-        layout.secrets,
-        layout.shared,
-        layout.src,
-        *map(layout.secrets_file, layout.host.instances),
-    }
-    own = tuple(f"{path.relative_to(root)}/" for path in map(Path.resolve, private) if root in path.parents)
+    secrets = (layout.env_file, layout.secrets, *map(layout.secrets_file, layout.host.instances))
+    own = _within(root, *secrets, layout.shared, layout.data_directory(MEMORY), layout.src)
+    # Brains mount these from the host. In the image, every customer's brain could read every other's.
+    mounted = _within(root, layout.robots, layout.prompts) if checkout.commit else ()
     found = {entry.path: entry for entry in (_listing(checkout.git) if checkout.commit else _walk(root, own))}
     found.update({path: _Entry(path, committed=True) for path in checkout.incoming})
     wanted = []
     for path, committed, content in found.values():
-        if not (places := _places(recipe, name, path)):
+        if not (places := _places(recipe, name, path)) or (not committed and path.startswith(mounted)):
             continue
         is_suspect = _looks_secret(root, path, committed) and not _matches(f"{name}/{path}", recipe.allow)
         if is_suspect or f"{path}/".startswith(own):
@@ -134,6 +131,11 @@ def _add_repository(context: Context, recipe: Recipe, checkout: Checkout, layout
             context.files.update(dict.fromkeys(places, File(*identity, source)))
     if checkout.commit:
         context.commits[name] = f"{checkout.commit}-dirty" if differs else checkout.commit
+
+
+def _within(root: Path, *paths: Path) -> tuple[str, ...]:
+    """Those of the paths that lie inside `root`, relative to it and with a closing slash."""
+    return tuple(f"{path.relative_to(root)}/" for path in map(Path.resolve, paths) if root in path.parents)
 
 
 def _listing(git: Git) -> Iterator[_Entry]:

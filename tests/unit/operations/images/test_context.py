@@ -114,6 +114,7 @@ def test_all_of_the_host_repository_is_staged_but_its_secrets(shop):
     git(shop.directory, "clone", str(shop.forge.directory / HOST), str(shop.root))
     secrets = ("brain.env", "brain.env~", ".brain.env.swp", "secrets/acme.json", "lab1-20270102T030000Z.tar")
     write(shop.root, {**dict.fromkeys(secrets, "1"), f"{KIT}/kit.py": "a stray copy"})
+    write(shop.root, {"robots/acme.yaml": "a customer's", "prompts/acme.yaml": "a customer's"})
     context = shop.context()
     assert context.files.keys() == USUAL | {"gen_mcp_config.py", "prompts/default.yaml", ".dockerignore"}
     assert context.files[f"{KIT}/kit.py"].source == shop.kit / "kit.py"
