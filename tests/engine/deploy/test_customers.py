@@ -129,7 +129,7 @@ def test_only_the_intended_keys_tokens_ports_and_folders_are_open(host):
     parsed, before = parse_host(host.settings(**updated)), host.env("acme")
     archive = back_up(parsed, Request(command="backup"), secrets=True).path
     assert not rotate(parsed, Request(command="rotate"), ["operator_key", "robot_memory_tokens"]).failed
-    assert host.env("acme")["OPERATOR_KEY"] != before["OPERATOR_KEY"]
+    assert all(host.env("acme")[key] != before[key] for key in ("OPERATOR_KEY", "MEMORY_AUTH_TOKEN"))
     assert_kept_apart(host, OWNERS)
 
     assert not restore(parsed, Request(command="restore"), str(archive)).failed
