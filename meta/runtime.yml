@@ -17,6 +17,8 @@ action_groups:
     - brain_host_setup
     - brain_identity
     - brain_image
+    - brain_move
+    - brain_offboard
     - brain_rekey
     - brain_restore
     - brain_rollback

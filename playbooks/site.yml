@@ -14,6 +14,7 @@
     - name: Deploy, or find the missing prerequisites
       binabik.brain.brain_host:
         report_lacks: true
+        ask_other_hosts: "{{ groups.brain_hosts | length > 1 }}"
       register: brains_result
 
     - name: Install missing prerequisites and deploy
@@ -29,7 +30,7 @@
 - name: Deploy the companion memory systems
   ansible.builtin.import_playbook: companions/site.yml
 
-# It comes last, since a batch that fails ends the whole run.
+# It follows the work that can be done in parallel, since a batch that fails ends the whole run.
 - name: Roll a new image through the hosts in batches
   hosts: >-
     {{ groups.brain_hosts | default([]) | map('extract', hostvars) | selectattr('brains_result.awaits_batch', 'defined')
@@ -50,3 +51,13 @@
         name: binabik.brain.identity
         tasks_from: retire
       when: identity_result.unfinished | default(false)
+
+- name: Set up the robots
+  hosts: "{{ 'brain_hosts' if groups.brain_robots | default([]) else '!all' }}"
+  gather_facts: false
+  tasks:
+    - name: Give each robot its id and secrets
+      ansible.builtin.include_role:
+        name: binabik.brain.rekey
+      vars:
+        brain_rotate_secrets: []

@@ -1,4 +1,10 @@
 ---
+- name: Refuse a second copy of a brain that waits to be moved here
+  ansible.builtin.include_tasks: ../moving/find.yml
+  vars:
+    move_step: refuse
+  when: groups.brain_hosts | length > 1 and ('move' in brains_result.lacks or 'host' in brains_result.lacks)
+
 - name: Prepare the machine
   ansible.builtin.include_role:
     name: binabik.brain.host

@@ -59,6 +59,11 @@ OPTIONS = Options(
         "Change nothing, and return RV(awaits_batch), if a running container would get a new image.",
         default=False,
     ),
+    ask_other_hosts=option(
+        "bool",
+        "Change nothing, and return C(lacks), if a brain is new here and so may wait to be moved.",
+        default=False,
+    ),
     pending_images=option(
         "list", "In check mode, images that an earlier task would have built.", elements="str", default=[]
     ),
@@ -82,6 +87,7 @@ def _converge(call: Call) -> dict[str, Any]:
         pending_images=frozenset(params["pending_images"] if call.request.check else ()),
         pending_identities=frozenset(params["pending_identities"] if call.request.check else ()),
         wait_for_batch=params["wait_for_batch"],
+        ask_other_hosts=params["ask_other_hosts"],
         stores=frozenset(params.get("stores", ())),
         provision_first=params.get("provision_first", False),
     )

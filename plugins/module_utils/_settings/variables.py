@@ -10,7 +10,7 @@ from . import values
 from .fields import Invalid, Setting, accepts, setting, settings_of, word_of
 from .host import Host
 
-_DEPLOYING = ("site", "update", "rollback", "restore", "rotate", "adopt", "clean")
+_DEPLOYING = ("site", "update", "rollback", "restore", "rotate", "adopt", "clean", "move", "offboard")
 
 
 @accepts(type=["integer", "string", "array"])
@@ -44,7 +44,7 @@ class HostRoleOptions:
     """The role `host`, which prepares a machine."""
 
     PREFIX = "host_"
-    PLAYBOOKS = ("site", "restore")
+    PLAYBOOKS = ("site", "restore", "move")
 
     packages: tuple[str, ...] = setting(values.list_of(values.text), "Further packages to install.", tuple)
     directories: bool = setting(

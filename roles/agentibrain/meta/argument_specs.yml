@@ -45,6 +45,9 @@ argument_specs:
       agentibrain_amygdala:
         description: Run amygdala, and Redis for it.
         type: raw
+      agentibrain_redis_port:
+        description: Its Redis's port on loopback, for sending it events.
+        type: raw
       agentibrain_redis_image:
         description: The Redis image, pinned.
         type: raw
@@ -77,6 +80,9 @@ argument_specs:
         type: raw
       agentibrain_client_directory:
         description: The directory of the client's C(.env) file.
+        type: raw
+      agentibrain_hooks_directory:
+        description: The directory of agentihooks' own C(.env) file.
         type: raw
   client:
     short_description: Give a machine the URL and token of the feed

@@ -51,6 +51,9 @@ argument_specs:
       brain_v42_reranker:
         description: A reranking service.
         type: raw
+      brain_v42_jobs:
+        description: Scheduled work, on systemd timers. C(dry) only logs what it would do.
+        type: raw
       brain_v42_env:
         description: Further plain variables for the servers.
         type: raw

@@ -13,7 +13,7 @@ argument_specs:
         description: 'For the role C(rekey) on its own: the kinds of host secret to rotate.'
         type: raw
       brain_rotate_emergency:
-        description: 'After a leak: revoke first, and restart held brains too.'
+        description: 'After a leak: revoke first, and restart brains that are held or in mid-mission too.'
         type: raw
       brain_rotate_older_than:
         description: Rotate only what is older than so many days.
