@@ -1,12 +1,14 @@
 """A variable that a run would ignore is refused, and people's own keep working. No run gets as far as a host."""
 
 import json
+import re
 
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._settings.variables import known_variables
 from ansible_collections.binabik.brain.plugins.plugin_utils._ignored import ignored_arguments, misspelt
 from tests.support.playbooks import run_playbook, run_with_inventory
+from tests.unit.project.test_manual import blocks
 
 OURS = [name for name in known_variables() if name.startswith("brain_")]
 # It fails the validation, so that a run lists its other faults and stops.
@@ -48,6 +50,13 @@ def test_peoples_own_names_pass_in_an_inventory():
 def test_arguments_that_a_run_would_ignore(typed, files, playbooks, refused):
     found = ignored_arguments(typed.split(), [names.split() for names in files], set(playbooks.split()))
     assert [fault.key for fault in found] == refused.split()
+
+
+def test_no_command_in_the_manual_is_refused():
+    lines = [line for _, text in blocks("sh") for line in text.replace("\\\n", "").splitlines()]
+    commands = [found for line in lines if (found := re.search(r"binabik\.brain\.(\w+) ([^#]*)", line))]
+    refused = [ignored_arguments(re.findall(r"\bbrain_\w+", each[2]), [], {each[1]}) for each in commands]
+    assert len(commands) > 10 and [str(fault) for found in refused for fault in found] == []
 
 
 @pytest.mark.every_core
