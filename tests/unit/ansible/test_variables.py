@@ -55,7 +55,7 @@ def test_arguments_that_a_run_would_ignore(typed, files, playbooks, refused):
 def test_no_command_in_the_manual_is_refused():
     lines = [line for _, text in blocks("sh") for line in text.replace("\\\n", "").splitlines()]
     commands = [found for line in lines if (found := re.search(r"binabik\.brain\.(\w+) ([^#]*)", line))]
-    refused = [ignored_arguments(re.findall(r"\bbrain_\w+", each[2]), [], {each[1]}) for each in commands]
+    refused = [ignored_arguments(re.findall(r"\bbrain_\w+(?==)", each[2]), [], {each[1]}) for each in commands]
     assert len(commands) > 10 and [str(fault) for found in refused for fault in found] == []
 
 
