@@ -7,17 +7,21 @@ import hashlib
 import shlex
 import shutil
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import docker
 import yaml
 from docker.models.containers import Container
 
+from ansible_collections.binabik.brain.plugins.module_utils._base.redact import Redactor
+from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
 from scripts.machine import ROOT, engine_answers, playbook, prepare
 from tests.equipment.standins.images import Images, build
 from tests.support.ports import private_ports
-from tests.support.sandbox import address_of
 from tests.support.waiting import wait_for
 from tests.support.web import call
 
@@ -27,7 +31,7 @@ HOME = ROOT / ".demo"
 MACHINE = HOME / "machine.yml"
 # Two checkouts on one engine each get a demo of their own.
 PREFIX = f"demo-{hashlib.sha256(bytes(ROOT)).hexdigest()[:4]}-"
-MISSION_SECONDS = 20
+WAIT_SECONDS = 8
 HELPER_LABEL = "binabik.demo"
 INVENTORY = ["-i", "demo/inventory.yml", "-i", str(MACHINE.relative_to(ROOT))]
 SITE = ["binabik.brain.site", *INVENTORY]
@@ -45,7 +49,8 @@ def up() -> None:
     client = docker.from_env(timeout=300)
     print("Building the stand-in images and starting the stand-in robot and the Google emulator", flush=True)
     images, is_new = build(client), not MACHINE.exists()
-    write_machine(images, demo_robot=start_robot(client, images), **start_cloud(HOME))
+    port = first_port()
+    write_machine(images, port, **start_robot(client, images, port + 1), **start_cloud(HOME))
     print(f"$ .venv/bin/ansible-playbook {shlex.join(SITE)}", flush=True)
     if not playbook(*SITE):
         sys.exit("The playbook failed. `make demo-down` removes what it made.")
@@ -75,8 +80,21 @@ def deploy_during_a_mission(client: docker.DockerClient) -> None:
     machine = yaml.safe_load(MACHINE.read_text())
     machine["all"]["vars"]["demo_lab_model"] = "a-newer-model"
     MACHINE.write_text(yaml.safe_dump(machine))
-    mission = call(port, "/api/missions", {"seconds": MISSION_SECONDS}, {"X-Operator-Key": key}).body["mission"]
-    print(f"lab's robot has begun a {MISSION_SECONDS} s mission, {mission}. Now lab gets another planner model:")
+    missions = partial(call, port, "/api/missions", headers={"X-Operator-Key": key})
+    # As on any brain that has been used, a finished mission comes first.
+    missions({"seconds": 0})
+    mission = missions({"planner": False}).body["mission"]
+
+    def finish_during_the_wait() -> None:
+        """However slow this machine is: the deploy waits once it has taken the host's lock and let go of it."""
+        holder = HOME / "shared/state/holder.txt"
+        wait_for(holder.exists, "the deploy", 600)
+        wait_for(lambda: not holder.exists(), "the deploy's wait", 600)
+        time.sleep(WAIT_SECONDS)
+        missions({"finish": True})
+
+    threading.Thread(target=finish_during_the_wait, daemon=True).start()
+    print(f"lab's robot has begun the mission {mission}. Now lab gets another planner model, which needs a restart:")
     print(f"$ .venv/bin/ansible-playbook {shlex.join(SITE)}", flush=True)
     if not playbook(*SITE):
         sys.exit("The playbook failed. `make demo-down` removes what it made.")
@@ -115,25 +133,36 @@ def remove(container: Container) -> None:
     container.remove(v=True)
 
 
-def start_robot(client: docker.DockerClient, images: Images) -> str:
-    name = f"{PREFIX}standin.robot"
+def start_robot(client: docker.DockerClient, images: Images, port: int) -> dict[str, Any]:
+    """A customer's brain reaches no other container, so the robot's ports are published on the bridge's gateway."""
+    name, ports = f"{PREFIX}standin.robot", {"demo_arm_port": port, "demo_grasp_port": port + 1}
     try:
         robot = client.containers.get(name)
     except docker.errors.NotFound:
-        robot = client.containers.create(images.robot, name=name, labels={HELPER_LABEL: PREFIX})
+        gateway = Engine(Redactor()).bridge_gateway()
+        published = {
+            f"{inner}/tcp": (gateway, outer) for inner, outer in zip((9220, 9210), ports.values(), strict=True)
+        }
+        robot = client.containers.create(images.robot, name=name, labels={HELPER_LABEL: PREFIX}, ports=published)
     robot.start()
     wait_for(lambda: b"robot_ready" in robot.logs(), "the robot")
-    return str(address_of(robot))
+    return ports
 
 
-def write_machine(images: Images, **more: Any) -> None:
-    """Write what differs from machine to machine. Ports are picked once, so that a second run changes nothing."""
-    earlier = yaml.safe_load(MACHINE.read_text())["all"]["vars"] if MACHINE.exists() else {}
-    if earlier:
-        memory_port = earlier["brain_memory"]["port"]
-    else:
-        with private_ports() as ports:
-            memory_port = ports[0]
+def earlier_variables() -> dict[str, Any]:
+    return dict(yaml.safe_load(MACHINE.read_text())["all"]["vars"]) if MACHINE.exists() else {}
+
+
+def first_port() -> int:
+    """Picked once, so that a second run changes nothing. Memory has it, then the robot two, and the brains the rest."""
+    if earlier := earlier_variables():
+        return int(earlier["brain_memory"]["port"])
+    with private_ports() as ports:
+        return int(ports[0])
+
+
+def write_machine(images: Images, memory_port: int, **more: Any) -> None:
+    """Write what differs from machine to machine."""
     variables = {
         "ansible_connection": "local",
         "ansible_python_interpreter": sys.executable,
@@ -143,10 +172,10 @@ def write_machine(images: Images, **more: Any) -> None:
         "brain_src": str(HOME / "src"),
         "brain_image": images.brain,
         "brain_memory": {"image": images.memory, "port": memory_port},
-        "brain_port_base": memory_port + 1,
+        "brain_port_base": memory_port + 3,
         "brain_tailscale_socket": "",
         "brain_firewall": False,
-        "demo_lab_model": earlier.get("demo_lab_model", "a-model"),
+        "demo_lab_model": earlier_variables().get("demo_lab_model", "a-model"),
         **more,
     }
     HOME.mkdir(exist_ok=True)

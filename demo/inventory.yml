@@ -16,21 +16,21 @@ brain_hosts:
       brain_manifests:
         r1:
           servers:
-            - {name: r1-abstraction, url: "http://${ROBOT_HOST}:9220/sse", blocking: [move]}
-            - {name: grasp, url: "http://${ROBOT_HOST}:9210/sse", blocking: [grasp]}
+            - {name: r1-abstraction, url: "http://${ROBOT_HOST}:{{ demo_arm_port }}/sse", blocking: [move]}
+            - {name: grasp, url: "http://${ROBOT_HOST}:{{ demo_grasp_port }}/sse", blocking: [grasp]}
             - {name: memory, url: "${MEMORY_URL}", header: "Authorization: Bearer ${MEMORY_AUTH_TOKEN}"}
       brain_instances:
         - name: main
-          robot: "{{ demo_robot }}"
+          robot: localhost
           robot_id: rap-1
         - name: acme
-          robot: "{{ demo_robot }}"
+          robot: localhost
           robot_id: rap-1
           customer: acme
           memory: admin
           identity: {store: google, project: acme-dev, url: "{{ demo_google }}"}
         - name: lab
-          robot: "{{ demo_robot }}"
+          robot: localhost
           robot_id: rap-1
           planner: groq
           planner_model: "{{ demo_lab_model }}"
