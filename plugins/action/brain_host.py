@@ -61,4 +61,3 @@ class ActionModule(HostAction):
             line = f"install {done['path']}: {cause}"
             result.update(changed=True, actions=[*result["actions"], line], report=[line, *result["report"]])
             result["diff"] = {"prepared": "\n".join([*result["actions"], ""])}
-            result.setdefault("report_beside_diff", result["report"][1:])

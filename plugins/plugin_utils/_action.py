@@ -32,7 +32,7 @@ from ..module_utils._settings.validate import parse_host
 from ..module_utils._settings.variables import RunOptions
 from ..modules.brain_installed import REQUEST_VARIABLE
 from ._checkout import describe_checkout
-from ._output import Progress, show
+from ._output import Progress, show, without_actions
 from ._variables import from_json, plain, playbooks_in_run
 from .brainctl import bundle
 
@@ -64,8 +64,7 @@ class ModuleAction(ActionBase):
 
     @cached_property
     def module_options(self) -> Options:
-        # A module that runs on the controller alone has no code, and reads the host's settings.
-        return getattr(import_module(f"..modules.{self.module}", __package__), "OPTIONS", Options(Host))
+        return _options_of(self.module)
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -117,21 +116,17 @@ class ModuleAction(ActionBase):
 
     def call(self, module: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Run a module. Settings and no_log options travel sealed, and Ansible validates the rest."""
-        return self.execute(module, *self.split(arguments))
-
-    def split(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The arguments that travel openly, and those to seal."""
-        private = {name: name for name in self.internal} | self.module_options.private_names()
+        private = {name: name for name in self.internal}
+        for options in (self.module_options, _options_of(module)):
+            private.update(options.private_names())
         sealed = {private[name]: value for name, value in arguments.items() if name in private}
-        return {name: value for name, value in arguments.items() if name not in private}, sealed
+        return self.execute(module, {name: value for name, value in arguments.items() if name not in private}, sealed)
 
     def execute(self, module: str, arguments: dict[str, Any], sealed: dict[str, Any]) -> dict[str, Any]:
         # Without pipelining, Ansible writes a module's arguments to a file. Only its own default is overruled.
-        if (
-            self._connection.has_option("pipelining")
-            and self._connection.get_option_and_origin("pipelining")[1] == "default"
-        ):
-            self._connection.set_option("pipelining", True)
+        connection = self._connection
+        if connection.has_option("pipelining") and connection.get_option_and_origin("pipelining")[1] == "default":
+            connection.set_option("pipelining", True)
         # Where there is a file all the same, its secrets are encrypted, and the key goes by the command line.
         key = "" if self._is_pipelining_enabled("new") else secrets.token_hex(32)
         if sealed:
@@ -154,10 +149,10 @@ class ModuleAction(ActionBase):
         return bool(self.task_vars.get("ansible_check_mode")) and self.read(RunOptions).fail_on_changes
 
     def _show_report(self, name: str, result: dict[str, Any]) -> None:
-        lines, beside_diff = result.get("report"), result.pop("report_beside_diff", None)
+        lines, versions = result.get("report", []), result.pop("report_versions", {})
         # Ansible prints the diff, which has each action, unless the task fails.
-        if self._task.diff and beside_diff is not None and "diff" in result and not result.get("failed"):
-            lines = beside_diff
+        if self._task.diff and not result.get("failed"):
+            lines = without_actions(lines, versions, result.get("diff", {}).get("prepared", ""))
         if lines and not self._task.no_log:
             show(name, lines)
 
@@ -191,9 +186,7 @@ class HostAction(ModuleAction):
 
     def execute(self, module: str, arguments: dict[str, Any], sealed: dict[str, Any]) -> dict[str, Any]:
         self._used_interpreter = None
-        with self.progress.following(
-            self._connection, lambda: (self._used_interpreter or "").removeprefix("#!")
-        ) as token:
+        with self.progress.following(self._connection, lambda: self._used_interpreter) as token:
             result = super().execute(module, arguments, {**sealed, "run": {**self._run_facts, "progress": token}})
         if result.get("failed") and result.get("rc") == _NO_INTERPRETER:
             reason = "Python is missing"
@@ -202,11 +195,8 @@ class HostAction(ModuleAction):
 
     def _run_module(self, module: str, arguments: dict[str, Any], variables: dict[str, str]) -> dict[str, Any]:
         """Try the host's installed copy first."""
-        if (
-            self._may_be_installed
-            and f"plugins/modules/{module}.py" in sources()
-            and module not in _BEFORE_INSTALLATION
-        ):
+        is_shipped = module not in _BEFORE_INSTALLATION and f"plugins/modules/{module}.py" in sources()
+        if is_shipped and self._may_be_installed:
             request = {
                 "library": f"{self.host.shared}/brainctl/{self.host.prefix}/lib-{digest_of(sources())}",
                 "user": self.host.user,
@@ -232,6 +222,11 @@ class HostAction(ModuleAction):
             "allow_older": self.read(RunOptions).allow_older,
             "more_hosts": any(name not in batch for name in self.task_vars.get("ansible_play_hosts", ())[-1:]),
         }
+
+
+def _options_of(module: str) -> Options:
+    # A module that runs on the controller alone has no code, and reads the host's settings.
+    return getattr(import_module(f"..modules.{module}", __package__), "OPTIONS", Options(Host))
 
 
 def _failure_is_handled(task: Any) -> bool:

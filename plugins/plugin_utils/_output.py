@@ -51,6 +51,17 @@ def show(title: str, lines: Iterable[str]) -> None:
     Display().display(text, stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)
 
 
+def without_actions(lines: list[str], versions: dict[str, list[str]], diff: str) -> list[str]:
+    """A report less what the diff says. It keeps the lines that an action plugin has put around the module's."""
+    whole = versions.get("whole", [])
+    for start in range(len(lines) - len(whole) + 1) if whole and diff else ():
+        if lines[start : start + len(whole)] == whole:
+            lines = [*lines[:start], *versions["without_actions"], *lines[start + len(whole) :]]
+            break
+    actions = set(diff.splitlines())
+    return [line for line in lines if line not in actions]
+
+
 class Progress:
     """Prints each step on standard error. While it is entered, it repeats the last one rather than fall silent."""
 
@@ -86,24 +97,24 @@ class Progress:
                 self._print(f"{self._step} ({time.monotonic() - self._step_began:.0f} s)")
 
     @contextmanager
-    def following(self, connection: Any, interpreter: Callable[[], str]) -> Iterator[str]:
+    def following(self, connection: Any, shebang: Callable[[], str | None]) -> Iterator[str]:
         """Print the steps of the module that is given the token which this yields.
 
-        `interpreter` returns the module's command for Python, which is known only once it has started.
+        `shebang` returns the module's line for its interpreter, which is known only once it has started.
         """
         token, done = secrets.token_hex(16), threading.Event()
-        threading.Thread(target=self._follow, args=(connection, interpreter, token, done), daemon=True).start()
+        threading.Thread(target=self._follow, args=(connection, shebang, token, done), daemon=True).start()
         try:
             yield token
         finally:
             done.set()
 
-    def _follow(self, connection: Any, interpreter: Callable[[], str], token: str, done: threading.Event) -> None:
+    def _follow(self, connection: Any, shebang: Callable[[], str | None], token: str, done: threading.Event) -> None:
         pause = _FIRST_POLL
         while not done.wait(pause):
             # Without a shared SSH connection each poll would be a new login, which may ask the operator for a key.
             is_cheap = connection.transport == "local" or vars(connection).get("_persistent")
-            if not (is_cheap and (python := interpreter())):
+            if not (is_cheap and (python := (shebang() or "").removeprefix("#!"))):
                 continue
             # The plugin keeps the state of a command in its attributes.
             second = copy.copy(connection)

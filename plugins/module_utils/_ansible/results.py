@@ -19,17 +19,17 @@ def result_of(report: Report, **more: Any) -> dict[str, Any]:
     result = {**report.as_dict(), "changed": report.changed, "warnings": report.warnings, "report": report.lines()}
     if report.changed and (actions := report.actions()):
         result["diff"] = {"prepared": "\n".join(actions) + "\n"}
-        result["report_beside_diff"] = _lines_without(report, set(actions))
+        result["report_versions"] = {"whole": report.lines(), "without_actions": _lines_without_actions(report)}
     if report.errors:
         result.update(failed=True, msg="\n".join(report.errors))
     return {**result, **more}
 
 
-def _lines_without(report: Report, actions: set[str]) -> list[str]:
+def _lines_without_actions(report: Report) -> list[str]:
     rest = copy(report)
     rest.changes = {}
     rest.rows = [replace(row, causes=[]) if row.changed else row for row in report.rows]
-    return [line for line in rest.lines() if line not in actions]
+    return rest.lines()
 
 
 def failure(error: BrainError) -> dict[str, Any]:
