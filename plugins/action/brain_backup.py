@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import itertools
-import shlex
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,8 +10,7 @@ from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.backup.archive import verify
 from ..module_utils._settings.backup import BackupOptions
 from ..plugin_utils._action import HostAction
-
-_PIECE_MIB = 8
+from ..plugin_utils._transfer import fetch
 
 
 class ActionModule(HostAction):
@@ -34,29 +30,9 @@ class ActionModule(HostAction):
             copy.parent.mkdir(0o700, parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".partial.", dir=copy.parent) as scratch:
                 partial = Path(scratch, copy.name)
-                if self._connection.become:
-                    self._fetch_in_pieces(source, partial)
-                else:
-                    self._connection.fetch_file(source, str(partial))
+                fetch(self, source, partial)
                 verify(partial)
                 partial.chmod(0o600)
                 partial.replace(copy)
         except (OSError, BrainError) as error:
             raise BrainError(f"{source} is on the host, but could not be fetched: {error}") from error
-
-    def _fetch_in_pieces(self, source: str, partial: Path) -> None:
-        """File transfer cannot use become, and Ansible's own way round that reads the whole file into memory."""
-        context = self._connection._play_context
-        # Or -vvv would print each piece.
-        logged, context.no_log = context.no_log, True
-        try:
-            with partial.open("wb") as file:
-                for start in itertools.count(0, _PIECE_MIB):
-                    read = f"dd status=none bs=1M skip={start} count={_PIECE_MIB} if={shlex.quote(source)} | base64 -w0"
-                    reply = self._low_level_execute_command(read)
-                    if reply["rc"]:
-                        raise BrainError(reply["stderr"].strip())
-                    if not file.write(base64.b64decode(reply["stdout"])):
-                        return
-        finally:
-            context.no_log = logged

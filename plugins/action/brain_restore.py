@@ -9,6 +9,7 @@ from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.backup.archive import verify
 from ..module_utils._settings.backup import RestoreOptions
 from ..plugin_utils._action import HostAction
+from ..plugin_utils._transfer import upload
 
 
 class ActionModule(HostAction):
@@ -22,18 +23,11 @@ class ActionModule(HostAction):
         several = len(self.task_vars["ansible_play_hosts_all"]) > 1
         name = self.task_vars["inventory_hostname"]
         arguments = {"label": name, "taken_on": name if several else "", **self.arguments}
-        upload = verify(Path(options.restore_upload).expanduser()).path if options.restore_upload else None
+        local = verify(Path(options.restore_upload).expanduser()).path if options.restore_upload else None
         result = self.call(self.module, arguments)
         if result.get("lacks") and arguments.get("report_lacks"):
             return {"changed": False, "lacks": result["lacks"]}
-        if upload and not result.get("failed"):
-            arguments.update(restore_archive=self._upload(upload), restore_upload=None)
+        if local and not result.get("failed"):
+            arguments.update(restore_archive=upload(self, local), restore_upload=None)
             result = self.call(self.module, arguments)
         return result
-
-    def _upload(self, archive: Path) -> str:
-        directory = self._connection._shell.tmpdir or self._make_tmp_path()
-        remote: str = self._connection._shell.join_path(directory, "backup.tar")
-        self._transfer_file(str(archive.resolve()), remote)
-        self._fixup_perms2((directory, remote))
-        return remote

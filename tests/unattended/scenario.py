@@ -22,6 +22,7 @@ PASSWORD = "canary-repository-password"
 IMAGES = {"binabik-brain:latest": {"standin": "brain"}, "binabik-brain-memory:latest": {"standin": "memory"}}
 BRAIN_HOST = Host("lab1", images=IMAGES, robots=["rap-1"])
 INSTALL = "sudo apt-get update -qq && sudo DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends"
+BRAINCTL_DIRECTORY = "$HOME/sage/orchestrator/shared/brainctl/brain-/bin"
 FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())"
 
 
@@ -33,7 +34,13 @@ class Site:
         self.labs = {"lab1": Lab(client, "unattended"), "vault": Lab(client, "unattended-vault")}
 
     def shell(self, host, script, stdin="", check=True):
-        command = ["ssh", "-F", self.labs[host].directory / "ssh_config", host, script]
+        command = [
+            "ssh",
+            "-F",
+            self.labs[host].directory / "ssh_config",
+            host,
+            f"PATH=$PATH:{BRAINCTL_DIRECTORY}; {script}",
+        ]
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, check=False)
         assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done.stdout
@@ -51,7 +58,7 @@ class Site:
 
     def play(self, name, *args, **variables):
         variables = {
-            "ansible_ssh_common_args": f"-F {self.labs['lab1'].directory / 'ssh_config'} -o ControlPath=none",
+            "ansible_ssh_common_args": f"-F {self.labs['lab1'].directory / 'ssh_config'}",
             "brain_instances": [{"name": each, "robot": "rap-1"} for each in ("main", "second")],
             "brain_backup_repository": f"sftp:ops@{self.address('vault')}:/home/ops/restic",
             "brain_backup_password": PASSWORD,

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..._base.errors import BrainError, Fault, Refused, suggestion
 from ..._docker.data_mounts import mounted_directories
 from ..._docker.fleet import Fleet, survey
-from ..._docker.spec import Container
+from ..._docker.spec import INSTANCE_LABEL, Container
 from ..._files.disk import Disk, Location
 from ..._session.session import Session
 from ..._settings.contract import MEMORY, PRICING_MOUNT, RECOVERIES_MOUNT
@@ -116,7 +116,8 @@ def parts_on_host(session: Session, fleet: Fleet) -> HostParts:
         if not path.is_dir():
             if name in session.unfinished:
                 found.missing[part] = f"an interrupted run left no {path}; run site, which puts it back"
-            elif live:
+            # A container that was renamed by hand is no brain of this host, and its data is saved under its real name.
+            elif live and live.spec.labels.get(INSTANCE_LABEL, name) == name:
                 found.missing[part] = f"its data directory {path} is not there"
         elif live and live.is_up and _runs_elsewhere(session, name, live, path, mounted):
             found.missing[part] = f"it runs on another directory than {path}; was it moved, or its disk unmounted?"

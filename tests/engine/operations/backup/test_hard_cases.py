@@ -97,7 +97,7 @@ def test_a_database_that_is_a_link_to_a_mounted_disk_is_saved(host, robot):
 
 
 def test_a_directory_that_is_away_is_named_and_one_with_two_names_is_saved_once(host, robot):
-    settings = {"instances": [brain("a", robot), brain("b", robot)]}
+    settings = {"instances": [brain("a", robot), brain("b", robot, memory="admin")]}
     (disk := host.directory / "disk").mkdir()
     (host.shared / "brain").mkdir(parents=True)
     (host.shared / "brain/b").symlink_to(disk)
@@ -106,7 +106,10 @@ def test_a_directory_that_is_away_is_named_and_one_with_two_names_is_saved_once(
     host.container("a").stop()
     host.container("a").rename(f"{host.prefix}a-old")
     assert not host.converge(**settings).failed
+    host.container("memory").rename(f"{host.prefix}memory-old")
     whole = take(host)
+    assert (whole.errors, "memory" in whole.parts) == ([], True)
+    host.container("memory-old").rename(f"{host.prefix}memory")
     assert [part for part in whole.parts if "/" in part] == ["brain/a", "brain/b"]
 
     disk.rename(disk.with_name("away"))
