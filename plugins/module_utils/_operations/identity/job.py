@@ -12,7 +12,6 @@ from ..._secret_backends.interface import Account
 from ..._session.report import Report
 from ..._settings.host import Host
 from ..._settings.identity import Identity
-from ..._settings.identity import read_operator_auth as read_operator_auth
 from .credentials import HostCredentials
 
 HOW_TO_AUTHENTICATE = {

@@ -61,7 +61,7 @@ def test_from_an_empty_host_through_rotation_to_removal(host, cloud, robot):
 
     routine = play("site", token=None)
     assert "store was not checked" in routine
-    assert (routine.count("TASK ["), "changed=0" in routine, cloud.calls) == (3, True, [])
+    assert (routine.count("\nok: ["), "changed=0" in routine, cloud.calls) == (2, True, [])
 
     new_key = [{"key": "OPENAI_API_KEY", "robot": "rap-b", "value": "sk-canary-new"}]
     cloud.put("robot__rap-b__OPENAI_API_KEY", "sk-canary-old")
