@@ -71,8 +71,12 @@ def _check_identities(plan: Plan) -> None:
         if problem and record.keys_forbidden:
             plan.warnings.add(name, "has no credential, since keys are forbidden; it reads brain.env until it has one")
         elif problem and step.action in SWAPS and has_token and step.live and record.identity:
-            # The identity role left its grant as it was, since the brain is busy or held.
-            step.action, step.causes = STALE, [*step.causes, "(its grant waits until it is idle)"]
+            # The identity role leaves the grant of a busy or held brain as it is, so its container has to stay too.
+            waits = f"{problem}, and its grant does not change while it is busy or held; run site again later"
+            if name in plan.host.only:
+                plan.refuse(Fault(name, "identity", waits))
+            plan.warnings.add(name, f"its identity {waits}")
+            step.action, step.record, step.with_memory = STALE, plan.record_of(name), False
         elif problem and step.action in SWAPS:
             plan.refuse(Fault(name, "identity", f"{problem}; run site with an operator token for {identity.store}"))
         elif problem:
