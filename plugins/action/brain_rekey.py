@@ -123,4 +123,5 @@ class ActionModule(HostAction):
 
 
 def _was_missed(visit: dict[str, Any]) -> bool:
-    return bool(visit.get("failed") or visit.get("unreachable") or visit.get("waiting"))
+    """Only a failure has a message."""
+    return bool(visit.get("msg") or visit.get("waiting"))

@@ -1,4 +1,4 @@
-"""What the planner can tell about identities without asking a secret store."""
+"""What the planner can tell about identities, rotations and offboarded customers without asking a secret store."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from .robots import plan_robots
 
 
 def plan_identities(plan: Plan) -> None:
+    _warn_of_accounts_left(plan)
     _check_identities(plan)
     _refuse_returns(plan)
     plan_robots(plan)
@@ -49,15 +50,19 @@ def _refuse_returns(plan: Plan) -> None:
                 plan.refuse(Fault(name, "robot_id", f"{problem} {claim}"))
 
 
+def _warn_of_accounts_left(plan: Plan) -> None:
+    request, records = plan.request, plan.observed.state.features.identities.records
+    for gone in (instance for instance in plan.host.instances if not instance.present):
+        can_be_removed = gone.identity and gone.identity.store in request.stores
+        if records.get(gone.name, CredentialRecord()).identity and not can_be_removed:
+            plan.warnings.add(gone.name, "its account still exists; keep its `identity`, and run site with a token")
+
+
 def _check_identities(plan: Plan) -> None:
     request = plan.request
     if request.provision_first:
         plan.missing_prerequisites["identity"] = ["an operator token was given"]
     records = plan.observed.state.features.identities.records
-    for gone in (instance for instance in plan.host.instances if not instance.present):
-        can_be_removed = gone.identity and gone.identity.store in request.stores
-        if records.get(gone.name, CredentialRecord()).identity and not can_be_removed:
-            plan.warnings.add(gone.name, "its account still exists; keep its `identity`, and run site with a token")
     identities = {instance.name: instance.identity for instance in plan.host.present}
     for step in plan.steps:
         name, identity = step.name, identities.get(step.name)

@@ -19,7 +19,7 @@
     timeout: "{{ hostvars[rekey_robot.host].robot_relaunch_timeout | default(omit) }}"
   delegate_to: "{{ rekey_robot.host }}"
   register: rekey_visit
-  ignore_errors: true
+  failed_when: false
   ignore_unreachable: true
 
 - name: Keep the result

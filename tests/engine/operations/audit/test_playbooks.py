@@ -39,7 +39,9 @@ class Lab:
         self.robots.write_text(json.dumps({"brain_robots": {"hosts": robots}}))
 
     def run(self, playbook, *args, rc=0):
-        run = self.host.playbook(playbook, "-i", str(self.robots), "-vvv", "--diff", *args, **self.settings)
+        # The robots join the inventory after the first site, which would otherwise set them up.
+        robots = ("-i", str(self.robots)) if self.outputs else ()
+        run = self.host.playbook(playbook, *robots, "-vvv", "--diff", *args, **self.settings)
         assert run.rc == rc, run.output
         self.outputs.append(run.output)
         return run.output
