@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from ansible_collections.binabik.brain.plugins.module_utils._operations.audit import isolation
 from ansible_collections.binabik.brain.plugins.module_utils._operations.audit.host import audit_host
 from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation import survey
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
@@ -52,8 +53,10 @@ def test_a_route_to_another_brain_is_found(apart):
     assert finding.subject == "bolt" and finding.text.startswith("reaches main at ")
 
 
-def test_mounts_borrowed_keys_and_a_token_that_outlived_its_brain_are_found(host):
-    sources = [host.root / "secrets", host.shared / "brain/acme", host.shared]
+def test_mounts_borrowed_keys_and_a_token_that_outlived_its_brain_are_found(host, monkeypatch):
+    # A plain directory stands in for the one with the Docker socket.
+    monkeypatch.setattr(isolation, "_DOCKER_SOCKETS", [str(host.directory / "run/docker.sock")])
+    sources = [host.root / "secrets", host.shared / "brain/acme", host.shared, host.directory / "run"]
     for directory in sources:
         directory.mkdir(parents=True, exist_ok=True)
     (key := host.directory / "key.json").write_text("{}")
@@ -66,7 +69,7 @@ def test_mounts_borrowed_keys_and_a_token_that_outlived_its_brain_are_found(host
     }
     assert not host.converge(**{**SETTINGS, **settings}).failed
     texts = [f"{one.subject} {one.text}" for one in audit(host, **settings).findings]
-    assert len([text for text in texts if text.startswith("bolt mounts ")]) == 3
+    assert len([text for text in texts if text.startswith("bolt mounts ")]) == 4
     assert "acme has the same GOOGLE_APPLICATION_CREDENTIALS as main" in texts
     assert "bolt has the same GROQ_API_KEY as acme, main" in texts
     settings["instances"][2] = {"name": "main", "state": "absent"}

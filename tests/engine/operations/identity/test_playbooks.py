@@ -75,7 +75,14 @@ def test_from_an_empty_host_through_rotation_to_removal(host, cloud, robot):
     owned = play("rotate", "-e", "brain_rotate=provider_keys", rotate_provider_keys=declared[:1], rc=2)
     assert "change its value in brain_store_secrets" in owned
 
-    play("site", instances=[a, {**b, "state": "absent"}], store_secrets=declared[:1])
+    removal = {"instances": [a, {**b, "state": "absent"}]}
+    assert "no identity in the inventory reads it" in play(
+        "site", **removal, store_secrets=[{**new_key[0], "robot": "rap-x"}], rc=2
+    )
+    assert len(cloud.accounts) == 2
+    play("site", **removal, store_secrets=[*declared, {"key": "OPENAI_API_KEY", "robot": "rap-b", "state": "absent"}])
+    assert sorted(cloud.secrets) == ["robot__rap-a__GROQ_API_KEY", "robot__rap-b__GROQ_API_KEY"]
+    assert "delete robot__rap-b__OPENAI_API_KEY" in (host.shared / "state" / host.prefix / "journal.jsonl").read_text()
     assert (list(cloud.accounts), list(host.ids())) == ([cloud.email("brain-a")], ["a"])
 
     token, *keys = key_material(cloud)

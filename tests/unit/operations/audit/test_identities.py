@@ -177,3 +177,22 @@ def test_repeated_audits_write_nothing_and_lock_nobody_out(tmp_path):
 def test_a_host_that_gave_no_report_is_a_finding():
     audit = document({"lab1": {"identities": [], "findings": []}, "lab2": {"unreachable": True, "msg": "no route"}})
     assert audit["findings"] == 1 and "no route" in audit["hosts"]["lab2"]["findings"][0]["text"]
+
+
+def test_an_enabled_old_version_and_an_unreplaced_leak_are_found(tmp_path):
+    with google_emulator() as cloud:
+        fleet, name = OnGoogle(tmp_path, cloud), "robot__rap-acme__KEY"
+        cloud.put(name, "leaked")
+        fleet.provision(rotate=True, emergency=True, end_tokens=True, compromised=True)
+        assert fleet.findings() == [("acme", "leak")]
+        cloud.put(name, "new")
+        assert fleet.findings() == [("acme", "old version")]
+        assert not fleet.provision(emergency=True, compromised=True, after_deploy=True).errors
+        assert fleet.findings() == []
+
+
+def test_an_account_that_outlived_its_brain_is_found(fleet):
+    auditor = Auditor(fleet.read([]), fleet.operator_auth, [], 90, fleet.opener)
+    fleet.store().remove(fleet.identities[:1], owner="lab1", check=False)
+    [finding] = auditor.audit_removed(fleet.identities).findings
+    assert finding.text.startswith("brain-beta still exists")
