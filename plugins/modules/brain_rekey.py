@@ -61,7 +61,8 @@ from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._ansible.results import result_of
 from ..module_utils._ansible.sealing import mask_reply, seal
-from ..module_utils._operations.rotation.rotation import find_robots_to_set_up, finish, hand_over, rotate
+from ..module_utils._operations.rotation.rotation import find_robots_to_set_up, rotate
+from ..module_utils._operations.rotation.visits import finish, hand_over
 from ..module_utils._plan.request import Request
 from ..module_utils._settings.host import Host
 from ..module_utils._settings.rotation import COMPROMISED, KINDS

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import secrets
-import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._base.errors import Fault, Refused, suggestion
 from ..._base.text import name_some
 from ..._deploy.converge import plan_for, refuse_before_recovery
-from ..._deploy.guard import Guard
 from ..._deploy.recovery import recover
-from ..._docker.spec import Container
 from ..._plan.request import Request
 from ..._session.report import DEFERRED, Report
 from ..._session.session import Session
@@ -70,7 +67,7 @@ def rotate(
     older_than: float = 0,
     also: Collection[str] = (),
 ) -> RotationReport:
-    """Raises `Refused` with nothing changed. The rotation stays open, for a rerun to resume, until `finish`.
+    """Raises `Refused` with nothing changed. The rotation stays open, for a rerun to resume, until `visits.finish`.
 
     `also` are brains with a new credential for their secret store, so that one recreate serves both.
     """
@@ -159,7 +156,7 @@ def _carry_out(session: Session, work: _Work, marked_done: Sequence[str]) -> Rep
     if (work.chosen or deploys or marked_done) and not session.request.check:
         if deploys:
             plan_for(session)
-        _save(session, work.survey, marked_done, _BY_HAND)
+        work.survey.save(session, marked_done, _BY_HAND)
     report = redeploy(session) if deploys else Report(check=session.request.check)
     # The planner's notes are advice for `site`.
     report.notes = []
@@ -172,85 +169,6 @@ def _carry_out(session: Session, work: _Work, marked_done: Sequence[str]) -> Rep
 def find_robots_to_set_up(host: Host, request: Request) -> RotationReport:
     with Session(host, replace(request, check=True)) as session:
         return RotationReport(check=request.check, robots=robots.robots_to_set_up(Survey.of(session)))
-
-
-def hand_over(
-    host: Host,
-    request: Request,
-    robot_ids: Sequence[str],
-    *,
-    set_up: bool = False,
-    on_other_hosts: Collection[str] = (),
-    seconds_left: float = 0,
-) -> dict[str, dict[str, Any]]:
-    """By robot id, what to send it. Call it just before the visit: `waiting` says why it may not be relaunched now.
-
-    `set_up` is for `site`, which sends all that the robot needs. A rotation sends only what it replaced.
-    """
-    handed_over = {}
-    with Session(host, request) as session:
-        guard, session.mission_deadline = Guard(session), time.monotonic() + seconds_left
-        for robot_id in robot_ids:
-            survey = Survey.of(session)
-            # A robot that has never been visited may well need no relaunch, which is not worth a wait.
-            needs = robots.needs_of(survey).get(robot_id)
-            if not set_up or (robot_id in survey.record.on_robots and needs and needs.pending(survey.record, robot_id)):
-                guard.wait_for(_brains_of(survey, robot_id))
-                survey = Survey.of(session)
-            obstacles = {name: guard.obstacle(name, live) for name, live in _brains_of(survey, robot_id).items()}
-            waiting = "; ".join(f"its brain {name} is {obstacle}" for name, obstacle in obstacles.items() if obstacle)
-            if set_up:
-                given = robots.robot_settings(survey, robot_id, is_only_host=robot_id not in on_other_hosts)
-            else:
-                given = robots.robot_secrets(survey, robot_id)
-            handed_over[robot_id] = {**given, "waiting": waiting}
-        # The salt of a host that has never rotated anything is not saved yet.
-        if set_up and not session.state.features.rekey.on_robots:
-            session.save(force=True)
-    return handed_over
-
-
-def _brains_of(survey: Survey, robot_id: str) -> dict[str, Container]:
-    return {name: live for name, live in survey.live.items() if live.spec.env.get("ROBOT_ID") == robot_id}
-
-
-def finish(
-    host: Host,
-    request: Request,
-    receipts: Mapping[str, Collection[str]],
-    *,
-    close: bool,
-    has: Mapping[str, Mapping[str, str]] | None = None,
-) -> list[str]:
-    """Record the visits to robots, and return those that are done.
-
-    After `close`, asking for the same secrets again replaces them again.
-    """
-    has = has or {}
-    with Session(host, request) as session:
-        survey = Survey.of(session)
-        record = survey.record
-        done = [one for one, given in receipts.items() if robots.record_visit(survey, one, given, has.get(one, {}))]
-        if request.check or not (receipts or (close and record.before)):
-            return done
-        held = {target_id for old in survey.holders().values() for target_id in old}
-        # An old value that its target still has is waiting for the inventory to replace it.
-        values = {key: record.fingerprint(target.value) for key, target in survey.targets.items()}
-        awaited = {key for key, value in values.items() if value in record.retired.get(key, ())}
-        record.retired = {key: old for key, old in record.retired.items() if key in held | awaited}
-        record.robots = {robot_id: old for robot_id, old in record.robots.items() if old}
-        if close:
-            record.before = {}
-        _save(session, survey, done, "its env file matches its brains")
-    return done
-
-
-def _save(session: Session, survey: Survey, robots_done: Sequence[str], why: str) -> None:
-    session.begin_changes()
-    survey.record.store_in(session.state)
-    session.save()
-    for robot_id in robots_done:
-        session.journal.add(f"robot {robot_id}", "has the new secrets", why)
 
 
 def exposure_lines(survey: Survey) -> Iterator[str]:

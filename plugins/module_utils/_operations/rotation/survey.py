@@ -49,9 +49,6 @@ class RotationRecord(RotationRecords):
     def of(cls, state: State) -> RotationRecord:
         return cls(**asdict(state.features.rekey))
 
-    def store_in(self, state: State) -> None:
-        state.features.rekey = RotationRecords(**asdict(self))
-
     def fingerprint(self, value: str) -> str:
         return fingerprint(self.salt, value)
 
@@ -118,6 +115,14 @@ class Survey:
         return cls(
             session.host, layout, state, manifests, RotationRecord.of(state), targets, fleet.containers, environments
         )
+
+    def save(self, session: Session, robots_done: Sequence[str], why: str) -> None:
+        """Put the record into the host's state, and these robots into its journal."""
+        session.begin_changes()
+        session.state.features.rekey = RotationRecords(**asdict(self.record))
+        session.save()
+        for robot_id in robots_done:
+            session.journal.add(f"robot {robot_id}", "has the new secrets", why)
 
     def choose(self, kinds: Sequence[str]) -> list[Target]:
         """All of these kinds or, under `only`, those that the named brains use."""

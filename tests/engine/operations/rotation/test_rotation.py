@@ -9,7 +9,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._base.clock import n
 from ansible_collections.binabik.brain.plugins.module_utils._base.errors import Refused
 from ansible_collections.binabik.brain.plugins.module_utils._files.envfile import EnvFile
 from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation import rotation as rekey
-from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation import survey
+from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation import survey, visits
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._session.prerequisites import layout_of
 from ansible_collections.binabik.brain.plugins.module_utils._settings.environment import robot_tokens
@@ -45,7 +45,7 @@ class Lab:
         settings = self.settings(**more)
         rotation = rekey.rotate(settings, Request(check=check, emergency=emergency), kinds, by_hand)
         if close and not check:
-            rekey.finish(settings, Request(), {}, close=not rotation.failed)
+            visits.finish(settings, Request(), {}, close=not rotation.failed)
         return rotation
 
     def value(self, key, file="brain.env"):
@@ -193,15 +193,15 @@ def test_the_inventorys_secret_is_left_to_it_and_its_robots_are_followed_up(lab)
 
 def test_a_receipt_counts_only_for_the_values_that_it_was_given_for(lab):
     def receipts():
-        robot_secrets = rekey.hand_over(lab.settings(), Request(), ["rap-3"])["rap-3"]
+        robot_secrets = visits.hand_over(lab.settings(), Request(), ["rap-3"])["rap-3"]
         return {"rap-3": [secret["receipt"] for secret in robot_secrets["secrets"]["MEMORY_TOKEN"]]}
 
     lab.rotate("robot_memory_tokens")
     stale = receipts()
     path = lab.host.root / "brain.env"
     path.write_text(path.read_text().replace(robot_tokens(lab.value("MEMORY_ROBOT_TOKENS"))["rap-3"], "newer-still"))
-    assert rekey.finish(lab.settings(), Request(), stale, close=True) == []
-    assert rekey.finish(lab.settings(), Request(), receipts(), close=True) == ["rap-3"]
+    assert visits.finish(lab.settings(), Request(), stale, close=True) == []
+    assert visits.finish(lab.settings(), Request(), receipts(), close=True) == ["rap-3"]
 
 
 def test_a_manifest_that_spells_the_secret_out_is_refused(lab):
@@ -219,7 +219,7 @@ def test_a_busy_brain_is_deferred_and_the_next_site_gives_it_the_new_secret(lab)
     rotation = lab.rotate("event_secret", wait_idle=0)
     assert lab.recreated_since(ids) == {"acme"} and not rotation.failed
     assert to_do(rotation) == {"rap-1": "waiting for main to get the new value", "rap-2": ""}
-    assert "its brain main is busy" in rekey.hand_over(lab.settings(), Request(), ["rap-1"])["rap-1"]["waiting"]
+    assert "its brain main is busy" in visits.hand_over(lab.settings(), Request(), ["rap-1"])["rap-1"]["waiting"]
     host.finish_mission("main")
     assert not host.converge(instances=[lab.main, lab.acme], settle_time=0).failed
     assert host.env("main")["RVC_EVENT_SECRET"] == lab.value("RVC_EVENT_SECRET")
