@@ -17,7 +17,8 @@ from unittest import mock
 import docker
 
 from ansible_collections.binabik.brain.plugins.module_utils._deploy.guard import Guard
-from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation.rotation import finish, rotate
+from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation.rotation import rotate
+from ansible_collections.binabik.brain.plugins.module_utils._operations.rotation.visits import finish
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from tests.equipment.standins.brain_missions import READABLE_LAYOUTS

@@ -53,6 +53,14 @@ LAYOUTS = {
         """mission_events VALUES ('{"after": ["m-0"], "text": "not finished"}', CAST(:seconds * 1e9 AS INTEGER),"""
         " 'mission.' || :kind, 'info', :id)",
     ),
+    # As an ORM would write it: keys of its own, an enum's name, and times with an offset.
+    "mapped": (
+        "missions (pk INTEGER PRIMARY KEY AUTOINCREMENT, public_id VARCHAR(16), created DATETIME, deadline DATETIME)",
+        "mission_events (pk INTEGER PRIMARY KEY, mission_pk INTEGER, event_type VARCHAR(32), created DATETIME)",
+        "missions VALUES (NULL, :id, datetime('now', '+2 hours') || '+02:00', datetime('now', '+1 day'))",
+        "mission_events SELECT NULL, pk, 'EventType.' || upper(:kind), datetime('now', '+2 hours') || '+02:00'"
+        " FROM missions WHERE public_id = :id",
+    ),
     "renamed": (
         "tasks (id TEXT)",
         "task_events (task TEXT, kind TEXT)",
