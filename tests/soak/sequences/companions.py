@@ -104,7 +104,7 @@ class CompanionOperations:
         return draw_fault(self.dice, events=_EVENTS)
 
     def install(self):
-        if self._playbook("site", self.systems).rc:
+        if self._operations.following_advice(lambda: self._playbook("site", self.systems)).rc:
             raise Finding("site did not bring the companions up")
         for system in self.systems:
             require_serving(system)

@@ -1,6 +1,7 @@
 """What operators do to the brains in a sequence. Each operation takes one step or a few."""
 
 import json
+import re
 import signal
 import time
 
@@ -359,6 +360,17 @@ class Operations:
             elif container["State"] == "paused":
                 self.host.by_hand(f"docker unpause {name}", lambda c=container: self.host.api.unpause(c))
 
+    def following_advice(self, command):
+        """A run leaves it to a person to give up a container that serves migrated data, and says how."""
+        run = command()
+        if not (names := set(re.findall(r"`docker stop (\S+) && docker rm \1`", run.output))):
+            return run
+        for name in sorted(names):
+            container = self.sandbox.client.containers.get(name)
+            self.host.by_hand(f"docker stop {name}, as advised", container.stop)
+            self.host.by_hand(f"docker rm {name}, as advised", container.remove)
+        return command()
+
     def heal(self):
         """With good images, one run of `site` has to bring everything back, and the next has to change nothing."""
         team, operator = self.team, OPERATORS[0]
@@ -367,7 +379,7 @@ class Operations:
             if brain.acknowledged:
                 team.instances[brain.name]["state"] = "present"
         team.publish(operator)
-        if team.site(operator, note="good images for all").rc:
+        if self.following_advice(lambda: team.site(operator, note="good images for all")).rc:
             raise Finding("site did not heal the host")
         for dataset in (team.memory, *team.present()):
             require_serving(dataset)
