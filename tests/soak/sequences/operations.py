@@ -363,7 +363,8 @@ class Operations:
     def following_advice(self, command):
         """A run leaves it to a person to give up a container that serves migrated data, and says how."""
         run = command()
-        if not (names := set(re.findall(r"`docker stop (\S+) && docker rm \1`", run.output))):
+        advice = re.findall(r"`docker stop ([^`&]+) && docker rm \1`", run.output)
+        if not (names := set(" ".join(advice).split())):
             return run
         for name in sorted(names):
             container = self.sandbox.client.containers.get(name)
