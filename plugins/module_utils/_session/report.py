@@ -21,7 +21,7 @@ PAST_TENSE = {
 }
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Outcome:
     """How the work on one container ended."""
 
@@ -40,24 +40,17 @@ class Outcome:
 
 
 @dataclass
-class Row:
-    """One container in the report's table: its planned action, and the fields of its `Outcome`."""
+class Row(Outcome):
+    """One container in the report's table: its planned action, and how that ended."""
 
     name: str
     action: str
     causes: list[str]
     # Empty in check mode, and where there was nothing to do.
-    result: str = ""
+    result: str = field(default="", kw_only=True)
     url: str = ""
     port: int | None = None
     robot_id: str = ""
-    error: str = ""
-    log: list[str] = field(default_factory=list)
-    killed: bool = False
-    set_aside: str = ""
-    aftermath: str = ""
-    failed_rehearsal: bool = False
-    waiting_for: str = ""
     # In check mode, for a brain that is to be stopped and is not idle: "busy since ...", or "unknown (...)".
     mission: str = ""
 
