@@ -5,7 +5,6 @@
   delegate_to: "{{ item }}"
   loop: "{{ groups.brain_hosts }}"
   run_once: true  # noqa: run-once[task] The answers are the same for every host.
-  ignore_unreachable: true
   register: move_surveys
 
 - name: Find the brains that wait to be moved here

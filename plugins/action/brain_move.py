@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible.errors import AnsibleError
 
 from ..module_utils._base.clock import unique_stamp
 from ..module_utils._base.errors import BrainError, Fault, Refused
@@ -29,8 +30,12 @@ class ActionModule(HostAction):
         """Those of the host that the step runs on. Ansible gives a delegated task those of the host that delegates."""
         return self.task_vars["hostvars"][self._task.delegate_to or self.task_vars["inventory_hostname"]]
 
+    def read_arguments(self) -> None:
+        if self._task.args["step"] != "survey":
+            super().read_arguments()
+
     def work(self) -> dict[str, Any]:
-        step = self.arguments["step"]
+        step = self._task.args["step"]
         if step == "survey":
             return self._survey()
         if step in ("find", "refuse"):
@@ -48,10 +53,14 @@ class ActionModule(HostAction):
         return result
 
     def _survey(self) -> dict[str, Any]:
-        result = super().work()
+        """It never fails, since one host's trouble would end the run for all. `find` warns of a host with no survey."""
+        try:
+            super().read_arguments()
+            result = super().work()
+        except (AnsibleError, BrainError) as error:
+            return {"changed": False, "msg": str(error)}
         if result.get("lacks"):
             return {"changed": False, "survey": asdict(HostSurvey(wanted_on(self.host))), "lacks": result["lacks"]}
-        # Another host's trouble is only reported.
         return {"changed": False, "msg": result["msg"]} if result.get("failed") else result
 
     def _find(self, *, refuse: bool) -> dict[str, Any]:

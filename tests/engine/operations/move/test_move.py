@@ -86,6 +86,7 @@ def test_site_refuses_a_second_copy_and_the_playbook_moves_a_brain_under_writes(
     host.converge(instances=[brain], only=["a"])
     local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
     hosts = {"old": {**local, **host.variables()}, "new": {**local, **other.variables(instances=[brain])}}
+    hosts["dead"] = {"ansible_host": "127.0.0.1", "ansible_port": host.spare_port()}
     (inventory := host.directory / "two.json").write_text(json.dumps({"brain_hosts": {"hosts": hosts}}))
 
     def play(name, *options):
@@ -118,6 +119,7 @@ def test_site_refuses_a_second_copy_and_the_playbook_moves_a_brain_under_writes(
     assert status == 0 and KEY not in output, output[-5000:]
     assert acknowledged == sorted(set(acknowledged)) and other.rows("a") >= len(acknowledged) > 0
     assert "The lessons of a's robot did not move" in output and not host.ids()
+    assert "dead could not be asked whether it still runs a" in output
     assert (other.root / "secrets/a.env").read_text() == f"# typed by hand\nOPERATOR_KEY={KEY}\n"
     assert not (host.root / "secrets/a.env").exists()
     assert [path.name.rsplit("-", 2)[0] for path in host.shared.glob("brain/*")] == ["a.moved"]
