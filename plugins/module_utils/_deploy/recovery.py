@@ -193,6 +193,8 @@ def _require_nothing_to_lose(swap: Swap, new: Container) -> None:
 def _undo(swap: Swap, *, new_failed: bool) -> str:
     undo, record = swap.undoing(), swap.swap_record
     message = f"an interrupted {'restore' if record.is_restore else 'deploy'} was undone"
+    if record.rewind == EMPTY and record.phase != UNDOING:
+        record.rewind = ""  # A new brain may have served for days since, and no old image could refuse its data.
     try:
         undo.run(new_failed=new_failed)
     except OldStaysDown as error:

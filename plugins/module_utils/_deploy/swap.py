@@ -35,6 +35,7 @@ class Swap:
         self.outcome = outcome or Outcome()
         self.must_attach: dict[str, list[str]] = {}
         self._copier: Standby | None = None
+        self._was_ready = False
 
     @classmethod
     def prepare(
@@ -136,6 +137,7 @@ class Swap:
         start_alone(self.session, self.new, record.store)
         gate = Gate(self.engine, self.session.host, self.name, self.new, self.must_attach)
         gate.wait()
+        self._was_ready = True
         return gate
 
     def stop_old(self) -> None:
@@ -170,6 +172,8 @@ class Swap:
         self._end_copier()
         self._progress(f"undoing: {reason}")
         try:
+            if self.swap_record.rewind == EMPTY and self._may_have_served():
+                self.swap_record.rewind = ""
             undo.run()
         except (BrainError, OSError) as error:
             is_settled, outcome.result, outcome.error = False, DOWN, f"{reason}; then the undo failed: {error}"
@@ -185,6 +189,11 @@ class Swap:
             self.session.journal.add(self.name, outcome.result, f"{outcome.error}. {outcome.aftermath}".strip())
         if is_settled:
             self.close()
+
+    def _may_have_served(self) -> bool:
+        """If so, a new brain keeps its data. One that crashed at once may have left a schema that others refuse."""
+        new = self.engine.inspect(self.new)
+        return self._was_ready or (new is not None and new.is_up and not new.restart_count)
 
     def close(self) -> None:
         """Drop the swap record. The journal comes first, so that no kill leaves data aside that nothing names."""

@@ -70,9 +70,8 @@ class Undo:
     def _choose_data(self, old: Container | None, *, new_failed: bool) -> None:
         record, data = self.record, self.data
         if record.rewind == EMPTY:
-            if new_failed:
-                data.set_aside_as(FAILED)
-                make_directory(data.path, self.session.layout.account)
+            data.set_aside_as(FAILED)
+            make_directory(data.path, self.session.layout.account)
         elif not data.snapshot.exists():
             return
         elif record.is_restore:

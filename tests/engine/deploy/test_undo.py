@@ -62,10 +62,18 @@ def test_a_robot_that_is_off_fails_no_deploy(host):
     assert actions(host.converge(instances=[{**instance, "profile": "other"}])) == {"a": "recreate"}
 
 
-def test_a_failed_first_deploy_leaves_no_store_that_a_good_image_would_refuse(host, brains):
+def test_a_failed_first_deploy_keeps_acknowledged_rows_and_no_schema_of_a_crash(host, brains):
     report = host.converge(instances=brains("a"), image=host.variant(schema=9, crash_after_store=True))
     assert results(report) == {"a": "failed"} and not host.ids()
+
+    def write_a_row(_, message):
+        if message.startswith("undoing"):
+            wait_for(lambda: host.api("a.next", "/api/rows", {"count": 1}), "the new container")
+
+    never_ready = {"instances": brains("a", env=switched(never_ready=True)), "ready_timeout": 1}
+    assert results(host.converge(**never_ready, request={"progress": write_a_row})) == {"a": "failed"}
     assert actions(host.converge(instances=brains("a"))) == {"a": "create"}
+    assert host.rows("a") == 1
 
 
 def test_queued_writes_survive_every_stop_path(host, brains):
