@@ -32,9 +32,10 @@
 
 # It follows the work that can be done in parallel, since a batch that fails ends the whole run.
 - name: Roll a new image through the hosts in batches
+  # --syntax-check and --list-hosts have no hostvars.
   hosts: >-
-    {{ groups.brain_hosts | default([]) | map('extract', hostvars) | selectattr('brains_result.awaits_batch', 'defined')
-       | map(attribute='inventory_hostname') | list or '!all' }}
+    {{ hostvars is defined and groups.brain_hosts | default([]) | map('extract', hostvars)
+       | selectattr('brains_result.awaits_batch', 'defined') | map(attribute='inventory_hostname') | list or '!all' }}
   gather_facts: false
   serial: "{{ brain_batch | default(1) }}"
   any_errors_fatal: true

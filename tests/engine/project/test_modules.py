@@ -22,6 +22,8 @@ STORES = [name for name in EXAMPLES if name.startswith(("google_", "infisical_")
 COMPANIONS = [name for name in EXAMPLES if name.startswith(("companion_", "agentibrain", "brain_v42"))]
 ON_A_BRAIN_HOST = [name for name in EXAMPLES if name not in (*STORES, *COMPANIONS)]
 VAULT = {name: f"{name}-0123456789" for text in EXAMPLES.values() for name in re.findall(r"\bvault_\w+", text)}
+# The other modules then run from the installed copy, as they do on a real host, and much sooner.
+INSTALL = {"binabik.brain.brain_commands": {}}
 
 
 def tasks_of(name, stand_ins, **keywords):
@@ -55,7 +57,10 @@ def test_the_examples_for_a_brain_host(host, robot, tailscale):
         r"lab1-\d+T\d+Z\.tar": '"{{ saved.path }}"',
     }
     sources = {"repositories": {name: str(forge.directory / name) for name in ("brain-host", "robot-voice-chat", KIT)}}
-    tasks = tasks_of("brain_backup", {"fetch_to: backups": f"fetch_to: {host.directory}/backups"}, register="saved")
+    tasks = [
+        INSTALL,
+        *tasks_of("brain_backup", {"fetch_to: backups": f"fetch_to: {host.directory}/backups"}, register="saved"),
+    ]
     for name in sorted(set(ON_A_BRAIN_HOST) - {"brain_backup"}):
         own = {"vars": {"brain_sources": sources}} if name == "brain_image" else {}
         tasks += tasks_of(name, stand_ins, check_mode=True, **own)
@@ -104,6 +109,6 @@ def test_the_examples_for_the_companions(new_host, tags):
             "pinned_api_image": tags["api-1"],
             "pinned_ops_image": tags["ops-1"],
         }
-        tasks = [task for name in COMPANIONS for task in tasks_of(name, stand_ins, check_mode=True)]
+        tasks = [INSTALL, *(task for name in COMPANIONS for task in tasks_of(name, stand_ins, check_mode=True))]
         output = run_tasks(v42.sandbox.directory, tasks, variables, {})
     assert "laptop" in output and "amygdala" in output

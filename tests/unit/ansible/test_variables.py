@@ -79,6 +79,10 @@ def test_a_playbook_of_ones_own_may_take_any_variable(tmp_path):
     assert faults(run_playbook(tmp_path, mine, STOP, "-e", "brain_backup_secrets=true brain_ticket=7")) == []
 
 
+def test_site_can_list_its_hosts(tmp_path):
+    assert run_playbook(tmp_path, "site", {}, "--list-hosts").rc == 0
+
+
 def test_json_in_an_ini_inventory_is_read(tmp_path):
     (inventory := tmp_path / "hosts.ini").write_text("""
 [brain_hosts]
