@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import time
@@ -237,13 +238,16 @@ class _Finder:
         prefix = self.session.host.prefix
         with self.session.engine.api("list volumes") as api:
             rows = api.volumes(filters={"dangling": True})["Volumes"] or []
-            unused = {row["Name"] for row in rows if row["Name"].startswith(prefix)}
-            # Only this slow call gives their sizes.
-            rows = [row for row in api.df()["Volumes"] if row["Name"] in unused] if unused else []
+            rows = [row for row in rows if row["Name"].startswith(prefix)]
+            if all(os.access(row["Mountpoint"], os.R_OK) for row in rows):
+                sizes = {row["Name"]: _size(Path(row["Mountpoint"])) for row in rows}
+            else:
+                # This call is slow, since it measures every image and container too.
+                sizes = {row["Name"]: max(row["UsageData"]["Size"], 0) for row in api.df()["Volumes"]}
         for row in rows:
             made = datetime.fromisoformat(row["CreatedAt"].replace("Z", "+00:00")).timestamp()
             delete = partial(self._delete_volume, row["Name"])
-            yield Item(row["Name"], VOLUME, max(row["UsageData"]["Size"], 0), made, "no container uses it", delete)
+            yield Item(row["Name"], VOLUME, sizes.get(row["Name"], 0), made, "no container uses it", delete)
 
     def _delete_volume(self, name: str) -> None:
         with self.session.engine.api(f"remove the volume {name}") as api:

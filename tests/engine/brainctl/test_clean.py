@@ -1,5 +1,9 @@
 """`clean` lists what is not in use, and deletes only what is selected."""
 
+from contextlib import suppress
+
+from docker.errors import NotFound
+
 from tests.support.brainctl import brainctl
 
 
@@ -44,7 +48,8 @@ def test_clean_lists_what_is_unused_and_deletes_only_what_is_selected(host, robo
         brainctl(host, "clean", "b", image, volume.name, "--all", "archive", "--all", "snapshot").ok()
         assert not host.client.volumes.list(filters={"name": volume.name})
     finally:
-        volume.remove(force=True)
+        with suppress(NotFound):
+            volume.remove()
     assert {path.name for path in data.iterdir()} == {"a", mounted.name, recent.name, "a.failed-notes"}
     assert not archive.exists() and not host.client.api.images(name=f"binabik-kept:{host.prefix}.{image}")
     assert host.rows("a") == 3 and not host.converge(**settings).changed
