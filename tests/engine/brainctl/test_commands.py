@@ -284,8 +284,9 @@ def test_each_build_takes_its_own_checkouts(host, monkeypatch):
     forge.commit(KIT, {"kit.py": "kit 2"})
     host.environ.update(BRAIN_IMAGE=f"{host.prefix}brain:latest", BRAIN_MEMORY_IMAGE=f"{host.prefix}memory:latest")
     planned = brainctl(host, "build", "--dry-run", "--json").ok().json
-    assert {name: source["behind"] for name, source in planned["sources"].items()} == {VOICE: 0, KIT: 1, HOST: 0}
-    assert planned["images"] == {host.environ["BRAIN_IMAGE"]: None}
+    behind = {name: source["behind"] for name, source in planned["sources"].items()}
+    assert behind == {VOICE: 0, KIT: 1, HOST: 0, MEMORY: 0}
+    assert planned["images"] == {host.environ["BRAIN_IMAGE"]: None, host.environ["BRAIN_MEMORY_IMAGE"]: None}
 
     done = brainctl(host, "memory", "build", "--json").ok()
     ((tag, image),) = done.json["images"].items()

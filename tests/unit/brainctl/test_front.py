@@ -99,7 +99,7 @@ def test_a_timeout_or_image_from_the_shell_is_not_remembered():
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("re", "restart restore"),
+        ("res", "restart restore"),
         ("logs ", "lab main"),
         ("update lab ", "main"),
         ("up main --no-me", "--no-memory"),
