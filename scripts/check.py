@@ -16,7 +16,8 @@ from pathlib import Path
 from . import newest
 from .machine import ROOT, install, prepare
 
-GROUPS = ("lint", "pytest", "molecule", "newest")
+DEFAULT_GROUPS = ("lint", "pytest", "molecule", "newest")
+GROUPS = (*DEFAULT_GROUPS, "long")
 LOGS = ROOT / ".cache" / "logs"
 FAILURE_LINES = 120
 TYPED_TOOLS = ("benchmarks", "demo", "scripts")
@@ -65,10 +66,11 @@ def lint_parts() -> list[Part]:
     ]
 
 
-def pytest_part(*, engine: bool) -> Part:
+def pytest_part(groups: Sequence[str], *, engine: bool) -> Part:
     # Tests on the engine mostly wait for containers, so one worker more than cores still pays.
     workers = min((os.cpu_count() or 1) + 1, 8)
-    selection = [] if engine else ["--ignore=tests/engine", "-m", "not engine"]
+    lengths = " or ".join(marks for group, marks in (("pytest", "not long"), ("long", "long")) if group in groups)
+    selection = ["-m", lengths] if engine else ["--ignore=tests/engine", "-m", f"({lengths}) and not engine"]
     return Part("pytest", ["pytest", "-q", "-ra", f"-n{workers}", "--dist=worksteal", "--durations=5", *selection])
 
 
@@ -119,8 +121,8 @@ def report(parts: list[Part], left_out: list[str], seconds: float) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make test ARGS=", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="|".join(GROUPS), help="all by default")
-    groups = parser.parse_args().groups or GROUPS
+    parser.add_argument("groups", nargs="*", metavar="|".join(GROUPS), help="by default all but long")
+    groups = parser.parse_args().groups or DEFAULT_GROUPS
     if unknown := set(groups) - set(GROUPS):
         parser.error(f"unknown part {min(unknown)}; choose from {', '.join(GROUPS)}")
     start = time.monotonic()
@@ -132,7 +134,7 @@ def main() -> int:
         install(missing_packages())
 
     lint = lint_parts() if "lint" in groups else []
-    tests = [pytest_part(engine=engine)] if "pytest" in groups else []
+    tests = [pytest_part(groups, engine=engine)] if {"pytest", "long"} & set(groups) else []
     left_out = ["the tests in tests/engine, because no Docker engine answers"] if tests and not engine else []
     first, hosts = [], []
     for part, lacks in engine_parts(groups):
@@ -142,7 +144,7 @@ def main() -> int:
             hosts.append(part)
     if engine:
         first = [Part("stand-in images", [sys.executable, "-m", "tests.equipment.standins.images"])]
-        if shutil.which("micromamba") and {"pytest", "molecule"} & set(groups):
+        if shutil.which("micromamba") and {"pytest", "long", "molecule"} & set(groups):
             first.append(Part("companion images", [sys.executable, "-m", "tests.equipment.companions.images"]))
 
     parts = [*first, *lint, *hosts, *tests]

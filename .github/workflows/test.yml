@@ -18,7 +18,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 40
+    timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
@@ -34,6 +34,8 @@ jobs:
           python-version: ${{ matrix.python }}
       - uses: mamba-org/setup-micromamba@v2
       - run: make test
+      - if: github.event_name != 'pull_request'
+        run: make test ARGS=long
       - if: failure()
         uses: actions/upload-artifact@v4
         with:

@@ -5,6 +5,7 @@ import shlex
 
 from tests.support.brainctl import brainctl
 from tests.support.forge import HOST, KIT, MEMORY, VOICE, Forge, git
+from tests.support.old_brainctl import OldBrainctl
 from tests.support.relay import relay
 
 ADMIN, SCOPED = "admin-token-0123456789", "robot-token-0123456789"
@@ -22,10 +23,10 @@ def test_from_build_to_down(host, tailnet, cloud, robot, monkeypatch):
         git(host.directory, "clone", "-q", forge.directory / name, host.src / name)
     host.environ.update(BRAIN_IMAGE=f"{host.prefix}brain:latest", BRAIN_MEMORY_IMAGE=f"{host.prefix}memory:latest")
     host.environ.update(BINABIK_GOOGLE_URL=cloud.url)
-    (env_file := host.root / "brain.env").write_text("OPERATOR_KEY=operator-key-0123456789\nMEMORY_TOKEN=\n")
-    (host.root / "robots").mkdir()
-    (host.root / "robots/arm.yaml").write_text('servers: [{name: arm, url: "http://${ROBOT_HOST}:9220/sse"}]\n')
-    (own := host.directory / "own.env").write_text("GROQ_API_KEY=own\n")
+    old = OldBrainctl(host)
+    old.memory()
+    old.write("robots/arm.yaml", 'servers: [{name: arm, url: "http://${ROBOT_HOST}:9220/sse"}]\n')
+    own = old.write("secrets/own.env", "GROQ_API_KEY=own\n")
 
     typed("build")
     typed(f"up main --robot rap-1.example.ts.net --robot-id rap-1 --port {host.spare_port()} --primary --memory-admin")
@@ -41,8 +42,7 @@ def test_from_build_to_down(host, tailnet, cloud, robot, monkeypatch):
     assert not host.env("memory").get("MEMORY_TOKEN")
 
     typed("down tools")
-    tokens = f"MEMORY_TOKEN={ADMIN}\nMEMORY_ROBOT_TOKENS=rap-1:{SCOPED}"
-    env_file.write_text(env_file.read_text().replace("MEMORY_TOKEN=", tokens))
+    old.write("brain.env", f"{old.env_file.read_text()}MEMORY_TOKEN={ADMIN}\nMEMORY_ROBOT_TOKENS=rap-1:{SCOPED}\n")
     lab = host.ids()["lab"]
     typed("up main --robot rap-1.example.ts.net --primary --no-models --memory-scoped")
     assert (host.env("memory")["MEMORY_TOKEN"], host.env("main")["MEMORY_AUTH_TOKEN"]) == (ADMIN, SCOPED)

@@ -14,8 +14,6 @@ ADMIN, SCOPED = "admin-memory-token-1", "rap2-memory-token-2"
 HASH = "$argon2id$v=19$m=65536,t=3,p=4$c2FsdA$aGFzaA"
 SECRETS = (OPERATOR_KEY, ADMIN, SCOPED, HASH, "acme-operator-key-0123456789", "sk-ant-quoted", "hook-7f3a9c")
 TEMPLATE = "{{ lookup('pipe', 'touch ran') }}"
-OFF = " ".join(f"reasoners.{each}=false" for each in ("planner", "chat_llm", "watchdog_body", "watchdog_observer"))
-SWITCHED_BY_ENV = ("reasoners.chat_llm", "reasoners.watchdog_body", "reasoners.watchdog_observer")
 
 
 def start_old_host(host, tailscale, robot):
@@ -51,7 +49,7 @@ def start_old_host(host, tailscale, robot):
         token=SCOPED,
         manifest="arm",
         secrets=old.write("private/acme.env", "OPERATOR_KEY=acme-operator-key-0123456789\n"),
-        env={"RVC_OVERRIDES": f"{OFF} scenarios_file=/etc/chat/acme.yaml", "ROBOT_CUSTOMER": "acme"},
+        env={"RVC_OVERRIDES": "reasoners.planner=false scenarios_file=/etc/chat/acme.yaml", "ROBOT_CUSTOMER": "acme"},
     )
     old.write("robots/tools.yaml", 'servers: [{name: memory, url: "${MEMORY_URL}"}]\n')
     old.up("tools", manifest="tools", env={"EXTRA_MCP_SERVERS": f"http://{robot}:9210/sse,http://{robot}:9220/sse"})
@@ -99,7 +97,7 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
         "manifest": "arm",
         "secrets_file": str(host.root / "private/acme.env"),
         "profiles_file": "prompts/acme.yaml",
-        "models": False,
+        "reasoners": {"planner": False},
         "memory": "scoped",
         "customer": "acme",
         "https": False,
@@ -142,8 +140,6 @@ def test_adopt_then_site_restarts_nothing_and_a_change_recreates_one(host, tails
     for name, truth in truths.items():
         now = host.api(name, "/api/standin")
         assert name in host.ids()
-        # Three of the reasoners are now switched by variables, and `reasoners` shows that they have not changed.
-        truth["overrides"] = {key: value for key, value in truth["overrides"].items() if key not in SWITCHED_BY_ENV}
         assert {**now, "keys": 0} == {**truth, "keys": 0}
     assert host.env("acme")["OPERATOR_KEY"] == "acme-operator-key-0123456789"
     assert (host.shared / "brain/older/metrics/day.jsonl").exists()
