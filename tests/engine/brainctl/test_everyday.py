@@ -63,4 +63,4 @@ def test_from_build_to_down(host, tailnet, cloud, robot, monkeypatch):
     typed("down main")
     typed("down lab")
     assert host.ids() == {}
-    assert len(host.stored_rows("main")) == 3
+    assert host.stored_rows("main") == 3
