@@ -30,7 +30,8 @@ def test_the_companions_are_reported_and_the_run_still_fails(host, reachable):
     assert (run.rc, "brain_v42 is alive" in run.output) == (2, True), run.output
     verdict = run.output.partition("PLAY [Report")[2]
     assert ("never-started is broken" if reachable else "No route to host") in verdict
-    assert (host.directory / "sandbox.json").exists() == reachable
+    saved = json.loads((host.directory / "sandbox.json").read_text())
+    assert saved["verdict"] == ("broken" if reachable else "unreachable")
 
 
 def test_the_companions_backup_is_tried_although_every_brain_host_is_down(host):
