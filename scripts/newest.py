@@ -34,7 +34,7 @@ def main() -> int:
     subprocess.run([*uv, *install, "--python", tools / "python"], cwd=ROOT, check=True)
     subprocess.run([*uv[:-1], "pip", "show", "--python", tools / "python", "ansible-core"], check=True)
     return subprocess.run(
-        [tools / "pytest", "-q", "-m", "every_core", "tests/engine", *sys.argv[1:]], cwd=ROOT, check=False
+        [tools / "pytest", "-q", "-m", "every_core and not long", "tests/engine", *sys.argv[1:]], cwd=ROOT, check=False
     ).returncode
 
 

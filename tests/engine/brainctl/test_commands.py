@@ -3,6 +3,7 @@
 import os
 import shlex
 
+import pytest
 import yaml
 
 from tests.support.brainctl import brainctl
@@ -23,6 +24,7 @@ def changed(host, before):
     return sorted(name for name, found in host.ids().items() if before.get(name) != found)
 
 
+@pytest.mark.long
 def test_the_old_command_lines_run_as_they_did(host, tailnet):
     write(host.root / "brain.env", TOKENS)
     main, acme, tag = host.spare_port(), host.spare_port(), host.variant(**KEYS)

@@ -35,6 +35,7 @@ def has_open(path):
     return len({line.split(b"/")[2] for line in found.stdout.split()} - {str(os.getpid()).encode()})
 
 
+@pytest.mark.long
 def test_two_operators_and_a_playbook_at_once(host, robot):
     inventory = write_inventory(host.directory, host.variables(instances=brains(robot, "c", "d")))
     with Session(parse_host(host.settings()), Request(who="a colleague", command="backup")) as holder:

@@ -209,6 +209,7 @@ def test_damaged_data_is_rewound_and_an_old_container_that_is_slow_is_still_star
     assert host.rows("a") == 40
 
 
+@pytest.mark.long
 def test_data_is_not_rewound_for_an_old_container_that_fails_on_any_data(host, brains):
     host.converge(instances=brains("a"))
     host.write_rows("a", 5)

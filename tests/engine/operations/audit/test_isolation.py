@@ -77,6 +77,7 @@ def test_mounts_borrowed_keys_and_a_token_that_outlived_its_brain_are_found(host
     assert ("", "left behind") in found(host, **settings)
 
 
+@pytest.mark.long
 def test_a_host_that_the_first_release_left_fails(host, tmp_path):
     settings = {**SETTINGS, "instances": [ACME, BOLT]}
     new = ("bake_time", "rehearse")

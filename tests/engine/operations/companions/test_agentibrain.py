@@ -98,6 +98,7 @@ def test_a_taken_port_and_a_vault_left_behind_are_refused_together(site, tags):
     assert f"its data is in {site.vault}" in str(refusal.value)
 
 
+@pytest.mark.long
 def test_the_optional_parts_work_and_the_index_is_restored_with_the_vault(site, tags):
     site.settings |= {
         "amygdala": True,

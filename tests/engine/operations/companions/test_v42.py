@@ -105,6 +105,7 @@ def test_a_run_killed_after_a_harmful_migration_is_undone_by_the_next(site, tags
     assert (site.sandbox.ids(), notes(site)) == (before, ["kept"])
 
 
+@pytest.mark.long
 def test_rows_stored_after_a_killed_upgrade_stay_in_use(new_host, tags):
     with site_on(new_host, "brain_v42", image=tags["v42-1"], postgres_image=tags["postgres"], clients=["a"]) as site:
         site.converge()
@@ -179,6 +180,7 @@ def test_a_revoked_credential_stays_revoked(site):
     assert ask(site, revoked).status == 401 and not (site.secrets / "clients" / "b.env").exists()
 
 
+@pytest.mark.long
 def test_a_restore_that_the_server_fails_on_is_taken_back(site, tags):
     archive = site.back_up()
     sql(site, "UPDATE notes SET text = 'later'")
@@ -199,6 +201,7 @@ def test_a_backup_restores_onto_a_new_host_and_over_its_data_only_when_told(site
             other.restore(archive)
 
 
+@pytest.mark.long
 def test_the_optional_parts_come_and_go(site, tags):
     service = {"url": "http://127.0.0.1:1/v1", "model": "m", "key": "canary-key"}
     extras = {"graph": True, "neo4j_image": tags["neo4j"], "embeddings": service, "reranker": service}

@@ -45,6 +45,7 @@ def rotate_until(host, cloud, variables, method, skipped):
 
 
 @pytest.mark.parametrize("step", STEPS)
+@pytest.mark.long
 def test_one_more_run_leaves_a_working_key_and_no_spare(host, cloud, brain, step):
     cloud.put("robot__rap-1__GROQ_API_KEY", "from the store")
     site(host, cloud, brain)

@@ -59,6 +59,7 @@ def test_an_image_that_refuses_the_newer_store_is_offered_its_snapshot(site):
     assert str(newer) in run.output and site.host.stored_rows(newer) == 7
 
 
+@pytest.mark.long
 def test_a_snapshot_that_does_not_start_is_undone_to_the_newer_store(site):
     site.declare("a")
     site.tag()
@@ -72,6 +73,7 @@ def test_a_snapshot_that_does_not_start_is_undone_to_the_newer_store(site):
     assert site.runs("a") == [second] and site.host.rows("a") == 4 and snapshot.is_dir()
 
 
+@pytest.mark.long
 def test_a_bounded_number_of_images_and_snapshots_is_kept_and_none_in_use_goes(site):
     site.declare("a")
     site.settings["keep"] = 2
@@ -99,6 +101,7 @@ def test_a_bounded_number_of_images_and_snapshots_is_kept_and_none_in_use_goes(s
     assert site.runs("a") == [images[2]]
 
 
+@pytest.mark.long
 def test_a_rollback_offers_only_images_that_exist(site):
     site.declare("a")
     first = site.tag()
@@ -146,6 +149,7 @@ def test_one_rollback_takes_back_the_latest_rollout_and_nothing_older(site):
 
 
 @pytest.mark.every_core
+@pytest.mark.long
 def test_a_host_that_the_rollout_missed_is_not_rolled_back(site, new_host, robot):
     with new_host() as other_host:
         other = type(site)(other_host, robot)

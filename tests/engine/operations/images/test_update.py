@@ -30,6 +30,7 @@ def test_no_brain_gets_the_image_of_a_failed_update(built):
     assert site.runs("a", "b", "new") == [good] * 3 and site.id_of(site.image) == good
 
 
+@pytest.mark.long
 def test_the_brains_that_a_half_done_update_reached_keep_its_image(built):
     site = built
     site.declare("a", "b")
@@ -65,6 +66,7 @@ def test_a_fault_in_the_settings_comes_before_any_clone(built):
     assert not built.host.src.exists()
 
 
+@pytest.mark.long
 def test_a_busy_brain_gets_its_update_or_rollback_from_the_next_run(built):
     site = built
     site.declare("a", "busy")
@@ -92,6 +94,7 @@ def test_a_busy_brain_gets_its_update_or_rollback_from_the_next_run(built):
     assert site.runs("a", "busy") == [old, old] and not site.site().changed and not site.update().rows[1].changed
 
 
+@pytest.mark.long
 def test_an_update_of_one_brain_takes_memory_only_if_it_is_down_or_has_a_new_image(site):
     site.declare("a", "b", memory="admin")
     site.settings["sources"] = site.forge.sources()

@@ -126,6 +126,7 @@ def test_site_refuses_a_second_copy_and_the_playbook_moves_a_brain_under_writes(
     assert not other.converge(instances=[brain]).changed and not host.converge().changed
 
 
+@pytest.mark.long
 def test_a_move_that_fails_or_is_cut_short_at_any_step_loses_no_row(host, other, brain, monkeypatch):
     host.converge(instances=[brain])
     ids = host.ids()
@@ -183,6 +184,7 @@ def test_a_move_that_fails_or_is_cut_short_at_any_step_loses_no_row(host, other,
     assert (other.rows("a"), host.ids()) == (106, {})
 
 
+@pytest.mark.long
 def test_a_moved_brain_keeps_its_credential_and_the_new_host_owns_its_account(host, other, brain, cloud):  # noqa: F811
     brain = {**brain, "identity": identity_settings(cloud)}
     with relay(host.shared, cloud.rest_url), relay(other.shared, cloud.rest_url):

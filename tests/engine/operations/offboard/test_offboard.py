@@ -114,6 +114,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.long
 def test_a_mission_defers_it_and_a_kill_after_any_write_resumes(host, monkeypatch):
     settings = {
         "instances": [brain(name, customer=name) for name in ("acme", "bolt")],

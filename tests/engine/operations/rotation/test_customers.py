@@ -87,6 +87,7 @@ def test_site_sets_the_robot_up_and_one_command_answers_a_leak(host):
         assert server.value("fleet", "robot__rap-bolt__GROQ_API_KEY") == "canary-second"
 
 
+@pytest.mark.long
 def test_a_compromised_brain_takes_shared_and_declared_secrets_with_it(host):
     settings = {
         "instances": [brain("main", memory="scoped"), brain("lab", memory="none")],
