@@ -15,9 +15,9 @@ from ..module_utils._base.clock import now_for_names
 from ..module_utils._base.errors import BrainError
 from ..module_utils._operations.audit.report import document
 from ..module_utils._session.report import Report
-from ..plugin_utils._action import ModuleAction, _operator
+from ..plugin_utils._action import ModuleAction, operator
 from ..plugin_utils._variables import plain
-from ..plugin_utils.brainctl.parsers import _version
+from ..plugin_utils.brainctl.bundle import version
 
 OPTIONS = Options(
     path=option("path", "The latest report, on the controller. Each run also gets a file beside it.", required=True),
@@ -51,7 +51,7 @@ class ActionModule(ModuleAction):
 
 def signature() -> dict[str, str]:
     """Who ran this, and with which release."""
-    return {"operator": _operator(), "version": _version()}
+    return {"operator": operator(), "version": version()}
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:

@@ -215,7 +215,7 @@ class HostAction(ModuleAction):
         """What the host is told about the run as a whole."""
         inventory, batch = self.task_vars.get("inventory_file"), self.task_vars.get("ansible_play_batch", ())
         return {
-            "who": _operator(),
+            "who": operator(),
             # Ansible makes this directory anew for each command.
             "id": hashlib.sha256(f"{socket.gethostname()}{constants.DEFAULT_LOCAL_TMP}".encode()).hexdigest()[:16],
             "checkout": describe_checkout(Path(inventory)) if inventory and self.guards_checkout else None,
@@ -239,7 +239,8 @@ def _failure_is_handled(task: Any) -> bool:
     return bool(block)
 
 
-def _operator() -> str:
+def operator() -> str:
+    """Who runs the playbook, as user@machine."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):

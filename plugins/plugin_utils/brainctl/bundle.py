@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 _COLLECTION = Path(__file__).parents[3]
@@ -11,6 +12,11 @@ def manifest() -> Path:
     """The file that has the version. ansible-galaxy installs another than the wheel does."""
     source = _COLLECTION / "galaxy.yml"
     return source if source.exists() else _COLLECTION / "MANIFEST.json"
+
+
+def version() -> str:
+    found = re.search(r'(?m)^\s*"?version"?: "?([\w.+-]+)', manifest().read_text())
+    return found[1] if found else "unknown"
 
 
 def sources() -> dict[str, str]:

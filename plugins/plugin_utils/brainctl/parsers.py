@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NoReturn
@@ -117,7 +116,9 @@ def _exit_without_command(program: Program, word: str) -> NoReturn:
     parser.epilog = program.epilog
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     if word == "--version":
-        print(f"{program.name} (binabik.brain) {_version()}")
+        from .bundle import version
+
+        print(f"{program.name} (binabik.brain) {version()}")
     elif word in ("", "help", "-h", "--help"):
         parser.print_help(sys.stdout if word else sys.stderr)
     else:
@@ -126,22 +127,15 @@ def _exit_without_command(program: Program, word: str) -> NoReturn:
     parser.exit(0 if word else REFUSED)
 
 
-def _version() -> str:
-    from .bundle import manifest
-
-    found = re.search(r'(?m)^\s*"?version"?: "?([\w.+-]+)', manifest().read_text())
-    return found[1] if found else "unknown"
-
-
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def add_change_options(parser: argparse.ArgumentParser, *, touches_memory: bool = False) -> None:
-    """`touches_memory` is for a command that deploys with the host's env files, and so may recreate memory."""
+def add_change_options(parser: argparse.ArgumentParser, *, deploys: bool = False) -> None:
+    """`deploys` is for a command that recreates containers from the host's env files, which may include memory."""
     parser.add_argument("-n", "--dry-run", action="store_true", help="say what would change, and change nothing")
     add_json(parser)
-    if not touches_memory:
+    if not deploys:
         return
     add_mission_options(parser)
     text = "how long a new image must stay healthy on its first brain before others get it"

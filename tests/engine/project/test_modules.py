@@ -93,6 +93,7 @@ def tags(docker_client):
     return companion_images.build(docker_client)
 
 
+@pytest.mark.long
 def test_the_examples_for_the_companions(new_host, tags):
     images = {"image": tags["v42-2"], "postgres_image": tags["postgres"]}
     with site_on(new_host, "brain_v42", **images) as v42:

@@ -22,7 +22,7 @@ from . import logs
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=("up", "down", "logs", "build"), metavar="up|down|logs|build")
-    add_change_options(parser, touches_memory=True)
+    add_change_options(parser, deploys=True)
     add_rebuild(parser)
     logs.add_log_options(parser)
 

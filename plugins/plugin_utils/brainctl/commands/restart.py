@@ -17,7 +17,7 @@ from ..parsers import add_change_options
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="+", metavar="NAME")
-    add_change_options(parser, touches_memory=True)
+    add_change_options(parser, deploys=True)
 
 
 def run(call: Invocation) -> int:

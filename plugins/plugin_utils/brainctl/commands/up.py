@@ -36,7 +36,7 @@ from ..variables import absolute
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s NAME [flags]"
     parser.add_argument("name", metavar="NAME", help="names the container and the data directory")
-    add_change_options(parser, touches_memory=True)
+    add_change_options(parser, deploys=True)
     parser.add_argument("--claim", action="store_true", help="hand it the data that another customer left under NAME")
     flags.add_flags(parser)
 

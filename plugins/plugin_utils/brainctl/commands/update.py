@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask first")
     parser.add_argument("--no-pull", action="store_true", help="ship what is checked out now")
     add_rebuild(parser)
-    add_change_options(parser, touches_memory=True)
+    add_change_options(parser, deploys=True)
     text = "a dry run that also asks the remotes, and says what would change in each brain"
     parser.add_argument("--plan", action="store_true", help=text)
 
