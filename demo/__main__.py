@@ -8,7 +8,6 @@ import shlex
 import shutil
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -85,18 +84,15 @@ def deploy_during_a_mission(client: docker.DockerClient) -> None:
     missions({"seconds": 0})
     mission = missions({"planner": False}).body["mission"]
 
-    def finish_during_the_wait() -> None:
-        """However slow this machine is: the deploy waits once it has taken the host's lock and let go of it."""
-        holder = HOME / "shared/state/holder.txt"
-        wait_for(holder.exists, "the deploy", 600)
-        wait_for(lambda: not holder.exists(), "the deploy's wait", 600)
-        time.sleep(WAIT_SECONDS)
-        missions({"finish": True})
+    finish = threading.Timer(WAIT_SECONDS, missions, [{"finish": True}])
 
-    threading.Thread(target=finish_during_the_wait, daemon=True).start()
+    def finish_during_the_wait(line: str) -> None:
+        if "for its mission to end" in line and not finish.ident:
+            finish.start()
+
     print(f"lab's robot has begun the mission {mission}. Now lab gets another planner model, which needs a restart:")
     print(f"$ .venv/bin/ansible-playbook {shlex.join(SITE)}", flush=True)
-    if not playbook(*SITE):
+    if not playbook(*SITE, on_progress=finish_during_the_wait):
         sys.exit("The playbook failed. `make demo-down` removes what it made.")
     outcome = (HOME / "shared/brain/lab/missions.log").read_text().splitlines()[-1].split()[1]
     print(f"By lab's own record, the mission was {outcome}.\n")

@@ -11,7 +11,7 @@ brain_hosts:
         ANTHROPIC_API_KEY: the-stand-ins-call-no-model
         GROQ_API_KEY: nor-do-they-need-this-key
       brain_store_secrets:
-        - {key: ANTHROPIC_API_KEY, robot: rap-1, value: acme-reads-this-from-the-google-emulator}
+        - {key: ANTHROPIC_API_KEY, robot: rap-2, value: acme-reads-this-from-the-google-emulator}
         - {key: GROQ_API_KEY, company: true, value: and-this-company-default}
       brain_manifests:
         r1:
@@ -25,9 +25,8 @@ brain_hosts:
           robot_id: rap-1
         - name: acme
           robot: localhost
-          robot_id: rap-1
+          robot_id: rap-2
           customer: acme
-          memory: admin
           identity: {store: google, project: acme-dev, url: "{{ demo_google }}"}
         - name: lab
           robot: localhost

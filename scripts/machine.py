@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import docker
@@ -25,15 +25,20 @@ def engine_answers() -> bool:
     return True
 
 
-def playbook(*arguments: str | Path) -> bool:
-    """Run a playbook on the terminal, and say whether it passed."""
+def playbook(*arguments: str | Path, on_progress: Callable[[str], None] | None = None) -> bool:
+    """Run a playbook on the terminal, and say whether it passed. `on_progress` sees each line of its progress."""
     settings = {
         "ANSIBLE_PIPELINING": "true",
         "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "false",
         "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml",
     }
     command = [Path(sys.executable).with_name("ansible-playbook"), *arguments]
-    return subprocess.run(command, cwd=ROOT, env={**settings, **os.environ}, check=False).returncode == 0
+    stderr = subprocess.PIPE if on_progress else None
+    with subprocess.Popen(command, cwd=ROOT, env={**settings, **os.environ}, stderr=stderr, text=True) as process:
+        while on_progress and process.stderr and (line := process.stderr.readline()):
+            print(line, end="", file=sys.stderr, flush=True)
+            on_progress(line)
+    return process.returncode == 0
 
 
 def prepare() -> bool:
