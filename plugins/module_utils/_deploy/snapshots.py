@@ -53,11 +53,19 @@ class DataDirectory:
     def snapshot(self) -> Path:
         return self.beside(SNAPSHOT)
 
+    @property
+    def _stays_put(self) -> bool:
+        """A mount point cannot be renamed, and a mount inside would move with the directory, so those are copied.
+
+        So is a directory that someone moved and linked to while its swap was interrupted.
+        """
+        return self.path.is_symlink() or bool(mounts_within(self.path))
+
     def require_room(self, copies: int = 1) -> tuple[int, int]:
         """Refuse unless a snapshot fits, with `copies` of them under way at once. Returns its bytes and entries."""
         size, count = self.run(data_copy, "measure", self.path)
         # A directory that cannot be renamed is copied once more by an undo.
-        needed = size * (2 if mounts_within(self.path) else 1) + _SPARE_BYTES * copies
+        needed = size * (2 if self._stays_put else 1) + _SPARE_BYTES * copies
         space.require_room(needed, self.path.parent, "a snapshot")
         return size, count
 
@@ -91,17 +99,16 @@ class DataDirectory:
         if not incoming.exists():
             return
         self._set_aside(outgoing)
-        if mounts_within(self.path):
+        if self._stays_put:
             self.run(data_copy, "copy", incoming, self.path)
             self.discard(self._rename(incoming, self._new_partial()))
         else:
             self._rename(incoming, self.path)
 
     def _set_aside(self, outgoing: Path) -> None:
-        """A mount point cannot be renamed, and a mount inside would move with the directory, so those are copied."""
         if outgoing.exists() or not self.path.exists():
             return
-        if mounts_within(self.path):
+        if self._stays_put:
             self.run(data_copy, "copy", self.path, partial := self._new_partial())
             self._rename(partial, outgoing)
         else:
@@ -121,7 +128,7 @@ class DataDirectory:
         aside = self.beside(kind)
         if Disk().has_entries(self.path):
             self._set_aside(aside)
-            if mounts_within(self.path):
+            if self._stays_put:
                 self.run(data_copy, "clear", self.path)
         return aside if aside.exists() else None
 
@@ -147,9 +154,12 @@ class DataDirectory:
 
     def run(self, program: ModuleType, action: str, *arguments: str | Path, sees: Seen = ()) -> Any:
         """Call a function of `data_copy` or `data_databases` in a helper that sees the directory and its copies."""
-        if self.path.parent == self.path.parent.parent:
-            raise BrainError(f"there is no place beside {self.path} for its copies; use a directory inside it")
-        return run_program(self.session, self.image, sees or self.path.parent, program, action, *arguments)
+        real = self.path.resolve()
+        if real.parent == real.parent.parent:
+            raise BrainError(f"there is no place beside {real} for its copies; use a directory inside it")
+        around = self.path.parent if real.parent == self.path.parent else (self.path.parent, real.parent)
+        arguments = tuple(real if each == self.path else each for each in arguments)
+        return run_program(self.session, self.image, sees or around, program, action, *arguments)
 
 
 def run_program(

@@ -78,6 +78,19 @@ def test_a_slow_new_container_is_rewound_only_once_someone_removes_it(host, brai
     assert (host.rows("a"), host.stored_rows(aside)) == (5, 105)
 
 
+@pytest.mark.parametrize(("switches", "in_use"), [({"schema": 3}, 5), ({}, 105)])
+def test_data_that_was_moved_and_linked_to_meanwhile_stays_where_it_is(host, brains, killed_update, switches, in_use):
+    killed_update("a", **switches)
+    host.write_rows("a.next", 100)
+    host.container("a.next").stop()
+    host.container("a.next").remove()
+    (data := host.shared / "brain" / "a").rename(elsewhere := host.directory / "elsewhere")
+    data.symlink_to(elsewhere)
+    assert not host.converge(instances=brains("a")).failed
+    assert (host.rows("a"), data.resolve()) == (in_use, elsewhere)
+    assert [host.stored_rows(aside) for aside in data.parent.glob("a.failed-*")] == [105] * (in_use == 5)
+
+
 @pytest.mark.parametrize("harm", [lambda path: path.write_text('{"format": 1, "na'), Path.unlink])
 def test_a_swap_record_that_is_damaged_or_gone_is_rebuilt(host, killed_update, harm):
     settings = killed_update("a", schema=3)
