@@ -17,6 +17,9 @@ from tests.support.playbooks import ansible_environment, playbook_command
 from tests.support.sandbox import address_of
 from tests.support.waiting import wait_for
 
+# Each step is several playbook runs, or installs packages.
+pytestmark = pytest.mark.timeout(900)
+
 ROOT = Path(__file__).parents[2]
 PASSWORD = "canary-repository-password"
 IMAGES = {"binabik-brain:latest": {"standin": "brain"}, "binabik-brain-memory:latest": {"standin": "memory"}}
@@ -82,13 +85,10 @@ class Site:
         return json.loads(self.shell("lab1", " ".join(["python3 -", *arguments]), program))
 
     def keys_and_ports(self):
-        inspect = (
-            "docker inspect -f '{{.Config.Env}} {{.HostConfig.PortBindings}}' brain-main brain-second brain-memory"
-        )
-        return [
-            sorted(line.replace("[", " ").replace("]", " ").split())
-            for line in self.shell("lab1", inspect).splitlines()
-        ]
+        found = json.loads(self.shell("lab1", "docker inspect brain-main brain-second brain-memory"))
+        # Each lab host gets a build of the stand-ins with an id of its own.
+        envs = [sorted(line for line in each["Config"]["Env"] if not line.startswith("STANDIN_")) for each in found]
+        return envs, [each["HostConfig"]["PortBindings"] for each in found]
 
     def status(self):
         return json.loads(self.shell("lab1", "brainctl status --json", check=False))
