@@ -29,12 +29,16 @@ class ActionModule(HostAction):
         result = super().work()
         # The facts hold the interpreter that Ansible has found.
         missing, facts = result.get("lacks"), {"ansible_facts": result.get("ansible_facts", {})}
+        # Recovery comes before the plan, so it is done even if the deploy has to wait, and no later call reports it.
+        recovered = [] if self._task.check_mode else result.get("actions", [])
+        warnings = result.get("warnings", []) if recovered else []
+        waiting = {"changed": bool(recovered), "report": recovered, "warnings": warnings, **facts}
         if missing and "batch" in missing:
-            report = [f"{name_some(missing['batch'])}: the new image waits for this host's batch"]
-            return {"changed": False, "lacks": {}, "awaits_batch": missing["batch"], "report": report, **facts}
+            line = f"{name_some(missing['batch'])}: the new image waits for this host's batch"
+            return {**waiting, "lacks": {}, "awaits_batch": missing["batch"], "report": [*recovered, line]}
         if missing and self.arguments.get("report_lacks"):
             # The roles that supply them come next, and then another call.
-            return {"changed": False, "lacks": missing, **facts}
+            return {**waiting, "lacks": missing}
         if missing and self._task.check_mode and "instances" not in result:
             return self._plan_for_an_empty_host(missing)
         installed = result.pop("commands", None)

@@ -1,5 +1,6 @@
 """Whatever people do by hand after a deploy was killed, no acknowledged row leaves the data directory unannounced."""
 
+import json
 import signal
 from pathlib import Path
 
@@ -10,7 +11,10 @@ from ansible_collections.binabik.brain.plugins.module_utils._operations.backup.b
 from ansible_collections.binabik.brain.plugins.module_utils._plan.request import Request
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
 from tests.support.killing import converge_until
+from tests.support.playbooks import run_playbook
 from tests.support.reports import results
+
+_WAITING_DEPLOY = {"binabik.brain.brain_host": {"wait_for_batch": True}}
 
 
 @pytest.fixture
@@ -59,6 +63,20 @@ def test_rows_of_an_old_container_that_was_started_by_hand_stay(host, brains, ki
     report = host.converge(instances=brains("a"))
     assert "Every row stays in use" in report.changes["recover a"][0]
     assert not report.failed and host.rows("a") == 105
+
+
+def test_site_tells_of_a_recovery_although_the_deploy_waits_for_its_batch(host, brains, killed_update):
+    killed_update("a", schema=3)
+    host.write_rows("a.next", 100)
+    host.container("a.next").remove(force=True)
+    variables = host.variables(instances=brains("a"), image=host.variant())
+    (playbook := host.directory / "waits.json").write_text(
+        json.dumps([{"hosts": "all", "gather_facts": False, "tasks": [_WAITING_DEPLOY]}])
+    )
+    run = run_playbook(host.directory, playbook, variables)
+    (aside,) = (host.shared / "brain").glob("a.failed*")
+    assert "waits for this host's batch" in run.output and aside.name in run.output
+    assert host.stored_rows(aside) == 105
 
 
 def test_a_slow_new_container_is_rewound_only_once_someone_removes_it(host, brains, killed_update):
