@@ -66,7 +66,8 @@ def main() -> None:
         sys.dont_write_bytecode = request["reads_only"] or library.stat().st_uid != os.geteuid()
         sys.path.append(str(library))
         import_module(f"{_PACKAGE}.plugins.modules.{request['module']}").main()
-    spec = {name: {"type": "raw", "no_log": True} for name in request.get("options", ())}
+    # Every secret is in `sealed`. From ansible-core 2.22 on, a no_log value is masked in all later output too.
+    spec = {name: {"type": "raw", "no_log": name == "sealed"} for name in request.get("options", ())}
     AnsibleModule(spec, supports_check_mode=True).exit_json(not_installed=True)
 
 
