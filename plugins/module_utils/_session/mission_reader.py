@@ -12,7 +12,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
 
 Fields = dict[str, Any]
@@ -167,7 +167,8 @@ def _time(value: object) -> float | None:
             moment = datetime.fromisoformat(f"{day}T{clock}{hours or '+00'}:{minutes or '00'}")
         except ValueError:
             return None
-        return moment.astimezone(timezone.utc).timestamp() + float(fraction or 0)
+        # The year 1 or 1970 is how some programs write no time at all.
+        return _time(moment.timestamp() + float(fraction or 0))
     if isinstance(value, (int, float)):
         return next((value / unit for unit in (1, 1e3, 1e6, 1e9) if 1.5e9 < value / unit < 4e9), None)
     return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import tarfile
 from contextlib import suppress
@@ -15,6 +16,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._files.envfile impor
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Layout
 from ansible_collections.binabik.brain.plugins.module_utils._operations.backup import archive, host_files, worker
 from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
+from ansible_collections.binabik.brain.plugins.module_utils._state.identities import CredentialRecord
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import State, load_state
 
 from ..mutation import as_json_file
@@ -25,12 +27,12 @@ _MAIN = {
     "port": 8001,
     "settings": {"name": "main"},
     "inventory": None,
-    "credentials": {"files": {"1": "/srv/secrets/a.json"}},
+    "credentials": json.loads(json.dumps(CredentialRecord(files={"1": "/srv/secrets/a.json"}), default=vars)),
 }
 HEADER = {
     "format": 1,
     "host": "lab1",
-    "taken": "then",
+    "taken": "2027-01-01T00:00:00Z",
     "uid": 1000,
     "root": "/srv",
     "secrets": False,

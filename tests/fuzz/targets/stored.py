@@ -1,4 +1,4 @@
-"""What a host stores: its state, deploy records, journal and the note of who holds its lock."""
+"""What a host stores: its state, its records of deploys, moves and backups, its journal and its lock's note."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.binabik.brain.plugins.module_utils._base.clock import epoch
 from ansible_collections.binabik.brain.plugins.module_utils._base.text import table
 from ansible_collections.binabik.brain.plugins.module_utils._files.claims import Ledger
 from ansible_collections.binabik.brain.plugins.module_utils._files.layout import Layout
 from ansible_collections.binabik.brain.plugins.module_utils._plan.https import stored_entries
 from ansible_collections.binabik.brain.plugins.module_utils._session.lock import HostLock
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
-from ansible_collections.binabik.brain.plugins.module_utils._state import records
+from ansible_collections.binabik.brain.plugins.module_utils._state import backups, moves, records
+from ansible_collections.binabik.brain.plugins.module_utils._state.checkout import Checkout, CheckoutGuard
 from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import stored_settings
@@ -25,6 +27,7 @@ from ..oracles import REFUSED, SECRET, assert_inert, attempt, empty_host, encode
 from ..target import target
 
 _FORMAT_1 = Path(__file__).parents[2] / "unit/state/format-1"
+_TIME = "2027-01-01T00:00:00Z"
 _COLUMNS = ("when", "who", "command", "subject", "what", "why")
 
 
@@ -68,6 +71,56 @@ def deploy_record(document: dict[str, Any]) -> None:
         isinstance(path, str) for source, destination in swap_records["main"].moves for path in (source, destination)
     )
     assert swap_records["main"].beside_data("snapshot").is_absolute()
+
+
+@target({"format": 2, "other": "lab2", "stamp": "20270101T000000Z-ab12", "phase": "stopped"}, reshape=True)
+def move_record(document: dict[str, Any]) -> None:
+    """A record that cannot be read keeps its brain from starting, since it may run on the other host."""
+    with empty_host() as layout:
+        (path := moves.move_file(layout, "main")).parent.mkdir()
+        path.write_bytes(as_json_file(document))
+        record, blocked = attempt(moves.load_move, layout, "main"), moves.blocked_by_moves(layout)
+    assert "main" in blocked if record is REFUSED else "/" not in record.stamp
+
+
+@target(
+    {"format": 2, "proof": {"started": _TIME, "succeeded": _TIME, "process": "1:2"}, "snapshots": {"memory": _TIME}},
+    words=("self", "../", ":"),
+    reshape=True,
+)
+def backup_record(document: dict[str, Any]) -> None:
+    """No record keeps the next backup from being recorded."""
+    with empty_host() as layout:
+        (layout.state / "backups").mkdir()
+        (layout.state / "backups/brains.json").write_bytes(as_json_file(document))
+        with backups.recording(layout, "brains", "proof"):
+            pass
+        record = backups.load_records(layout)["brains"]
+    assert record.proof.succeeded and not record.proof.failure
+    assert all(isinstance(epoch(stamp), float) for stamp in record.snapshots.values())
+
+
+@target(
+    {
+        "format": 2,
+        "commit": "b",
+        "committed": 2,
+        "mark": "m",
+        "root": "r",
+        "ancestors": ["b", "a"],
+        "who": "me@lab",
+        "when": _TIME,
+        "command": "site",
+    },
+    reshape=True,
+)
+def last_checkout(document: dict[str, Any]) -> None:
+    """A checkout from before the deployed commit is never let in."""
+    with empty_host() as layout:
+        (layout.state / "checkout.json").write_bytes(as_json_file(document))
+        guard = CheckoutGuard(lambda: layout, Checkout("a", 1, False, ["a"], ["n"], ["s"], 0, []), allow_older=False)
+        if attempt(guard.refuse_if_older) is not REFUSED:
+            assert document["commit"] == "a" or "a" not in document["ancestors"]
 
 
 @target({"lines": [{"format": 1, **dict.fromkeys(_COLUMNS, "a")}], "why": "image changed"}, reshape=True)
