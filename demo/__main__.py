@@ -74,7 +74,7 @@ def up() -> None:
 def deploy_during_a_mission(client: docker.DockerClient) -> None:
     """Start a mission on lab, and change its settings. The playbook waits, and the mission is completed."""
     lab = client.containers.get(f"{PREFIX}lab")
-    port = int(lab.ports["8000/tcp"][0]["HostPort"])
+    port = int(lab.attrs["NetworkSettings"]["Ports"]["8000/tcp"][0]["HostPort"])
     key = dict(entry.split("=", 1) for entry in lab.attrs["Config"]["Env"])["OPERATOR_KEY"]
     machine = yaml.safe_load(MACHINE.read_text())
     machine["all"]["vars"]["demo_lab_model"] = "a-newer-model"

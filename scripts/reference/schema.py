@@ -61,7 +61,7 @@ def typed_settings(section: type) -> list[tuple[Setting, Any]]:
 def _value(annotation: Any, parser: object) -> Schema:
     annotation, hints = _without_none(annotation), getattr(parser, "schema", {})
     schema = {key: _value(Any, hint) if callable(hint) else hint for key, hint in hints.items() if key != "section"}
-    if _PYTHON_ONLY.search(schema.get("pattern", "")):
+    if _PYTHON_ONLY.search(str(schema.get("pattern", ""))):
         del schema["pattern"]
     keyword, element = _element(annotation)
     if section := _own_section(annotation, hints):

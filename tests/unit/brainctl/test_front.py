@@ -27,7 +27,7 @@ def test_every_command_has_help_and_those_that_change_have_a_dry_run(command):
     assert f"usage: brainctl {command}" in in_process(["help", command], {}).ok().out
     assert f"\n  {command} " in in_process(["--help"], {}).ok().out
     options = options_of(parser_of(BRAINCTL, command))
-    readers = ("ls", "ps", "status", "logs", "history", "export", "settings", "completion")
+    readers = ("ls", "ps", "status", "doctor", "logs", "history", "export", "settings", "completion")
     assert ("--dry-run" in options) == (command not in readers)
     assert ("--json" in options) == (command not in ("logs", "completion"))
 
