@@ -58,9 +58,11 @@ class Sandbox:
                     self.client.api.remove_image(tag, force=True)
 
     def clear(self):
-        """Remove the sandbox's containers and files."""
+        """Remove the sandbox's containers, networks and files."""
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(self._remove, {*self.ids().values(), *self._started}))
+        for network in self.client.networks.list(filters={"label": f"binabik.prefix={self.prefix}"}):
+            network.remove()
         shutil.rmtree(self.directory, ignore_errors=True)
         if self.directory.exists():
             self.as_root("find", str(self.directory), "-mindepth", "1", "-delete")

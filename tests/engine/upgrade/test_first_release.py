@@ -68,16 +68,11 @@ class Site:
 
 
 @pytest.fixture
-def site(new_host, docker_client, cloud, tmp_path):  # noqa: F811
+def site(new_host, cloud, tmp_path):  # noqa: F811
     if not shutil.which("micromamba"):
         missing("micromamba, to install PostgreSQL, pgvector and Redis")
-    host = new_host()
-    try:
-        with host, relay(host.shared, cloud.rest_url):
-            yield Site(host, export_commit(FIRST_RELEASE, tmp_path))
-    finally:
-        for network in docker_client.networks.list(filters={"label": f"binabik.prefix={host.prefix}"}):
-            network.remove()
+    with new_host() as host, relay(host.shared, cloud.rest_url):
+        yield Site(host, export_commit(FIRST_RELEASE, tmp_path))
 
 
 def set_up_with_the_release(site, robot, cloud):  # noqa: F811

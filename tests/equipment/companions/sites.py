@@ -92,9 +92,6 @@ def site_on(new_host, system, **settings):
         with sandbox:
             yield Site(sandbox, system, **settings)
     finally:
-        own = {"label": f"binabik.prefix={sandbox.prefix}"}
-        for network in sandbox.client.networks.list(filters=own):
-            network.remove()
         for volume in sandbox.client.volumes.list(filters={"name": sandbox.prefix}):
             volume.remove()
 

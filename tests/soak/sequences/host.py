@@ -1,5 +1,6 @@
 """The host that one sequence plays on. Each command or hand edit is a step, and the model is checked after each."""
 
+import collections
 import contextlib
 import json
 import os
@@ -45,9 +46,13 @@ class Host:
         self.sandbox, self.api, self.collection, self.scratch = sandbox, sandbox.client.api, collection, scratch
         self.row_numbers = model.row_numbers()
         self.datasets = []
+        # A move adds the second host's.
+        self.prefixes = {sandbox.prefix}
         # A line for each step, and the same with each command's output.
         self.steps, self.transcript = [], []
         self.faults_landed = 0
+        # Of operations that only some sequences get to complete.
+        self.counts = collections.Counter()
         self._stop = threading.Event()
         self._environment = {
             **ansible_environment(scratch),
@@ -59,7 +64,7 @@ class Host:
 
     def __enter__(self):
         directory = self.sandbox.directory
-        self.watcher = Watcher(self.api, self.sandbox.prefix)
+        self.watcher = Watcher(self.api, self.prefixes)
         reader = self.sandbox.start(
             self.sandbox.images.base, "sleep", "infinity", volumes=[f"{directory}:{directory}:ro"], network_mode="none"
         )

@@ -108,7 +108,7 @@ class Brain(Dataset):
         return self.post("/api/rows", {"size": row}) is not None
 
     def post(self, path, body):
-        names = [start + name for start in ("brain-", self.host.sandbox.prefix) for name in self.names]
+        names = [start + name for start in ("brain-", *self.host.prefixes) for name in self.names]
         for container in self.host.serving():
             if container.env.get("BRAIN_NAME") in names:
                 key = {"X-Operator-Key": container.env["OPERATOR_KEY"]}

@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import time
+from pathlib import Path
 
 from tests.soak.sequences.host import Fault, Finding
 from tests.soak.sequences.team import OPERATORS, has_changed
@@ -33,7 +34,7 @@ class Operations:
         self._last = team.brains[0]
         # While it is set, every operation is about this brain.
         self._pinned = None
-        self._highest_schema = 2
+        self.highest_schema = 2
 
     def weights(self):
         return {
@@ -71,7 +72,7 @@ class Operations:
     def _switches(self, brain):
         """An image that is good or bad, and that keeps the database's schema or migrates it."""
         schema = (brain.schema or 2) + (self.dice.random() < 0.3)
-        self._highest_schema = max(self._highest_schema, schema)
+        self.highest_schema = max(self.highest_schema, schema)
         flaws = ({}, {}, {}, {"crash_after_store": 1}, {"crash_after_ready": 0.6}, {"never_ready": 1})
         return {"schema": schema, **self.dice.choice(flaws)}
 
@@ -103,18 +104,25 @@ class Operations:
         self.host.brainctl("down", self._brain().name, fault=self._fault())
 
     def back_up(self):
-        datasets = [self.team.memory, *self.team.brains]
-        # What is in use now, which during unfinished work may be less than what was acknowledged.
-        expected = {each: set(each.acknowledged) & self._rows_in_use(each) for each in datasets}
-        run = self._changing_nothing("backup", "--json")
+        expected = self.rows_to_back_up()
+        run = self.changing_nothing("backup", "--json", "--to", str(self.sandbox.shared / "backups"))
         if run.rc:
             raise Finding("the backup failed")
         path = json.JSONDecoder().raw_decode(run.output, run.output.index("{\n"))[0]["path"]
-        saved = {name.removeprefix("brain/"): place.rows for name, place in self.host.read(path).items()}
+        self.keep_backup(path, self.host.read(path), expected)
+
+    def rows_to_back_up(self):
+        """What is in use now, which during unfinished work may be less than what was acknowledged."""
+        datasets = [self.team.memory, *self.team.brains]
+        return {each: set(each.acknowledged) & self._rows_in_use(each) for each in datasets}
+
+    def keep_backup(self, word, places, expected):
+        """Check a backup, and offer it to later restores under the `word` that names it."""
+        saved = {Path(name).name: place.rows for name, place in places.items()}
         for dataset, rows in expected.items():
             if lacking := rows - set().union(*(saved.get(name, ()) for name in dataset.names)):
                 raise Finding(f"the backup lacks {len(lacking)} of the {len(rows)} rows of {dataset.name}")
-        self.team.archives.append((path, saved))
+        self.team.archives.append((word, saved))
 
     def _rows_in_use(self, dataset):
         probe = dataset.write()
@@ -139,16 +147,16 @@ class Operations:
         words = self.dice.choice(
             [("status",), ("status",), ("ls",), ("restart", "mistyped"), ("update", "--dry-run"), ("history",)]
         )
-        run = self._changing_nothing(*words)
+        run = self.changing_nothing(*words)
         if words == ("status",) and run.rc not in (0, 3, 4):
             raise Finding("status did not report")
 
-    def _changing_nothing(self, *words):
+    def changing_nothing(self, *words, fault=None):
         def containers():
             return {name: each["Id"] for name, each in self.host.containers().items()}
 
         before = containers()
-        run = self.host.brainctl(*words)
+        run = self.host.brainctl(*words, fault=fault)
         if containers() != before:
             raise Finding(f"{words[0]} changed the containers")
         return run
@@ -187,7 +195,7 @@ class Operations:
         self.team.site(operator, note=note, fault=draw_fault(self.dice))
 
     def rename_in_inventory(self):
-        if brain := self._running_brain():
+        if brain := self.running_brain():
             team, operator, old = self.team, self.dice.choice(OPERATORS), brain.name
             brain.names.append(self._new_name(brain))
             team.instances[brain.name] = {**team.instances.pop(old), "name": brain.name, "renamed_from": old}
@@ -202,7 +210,7 @@ class Operations:
 
     def interfere_with_a_mission(self):
         """No command that would stop the brain may end its mission."""
-        brain, containers = self._running_brain(), self.host.containers()
+        brain, containers = self.running_brain(), self.host.containers()
         # A container whose deploy is still open may yet be undone, mission or not.
         if not brain or brain.name not in containers or self.host.has_unfinished_work():
             return
@@ -302,12 +310,12 @@ class Operations:
             words = f"mv brain/{path.name} {target.name}, and link to it"
             self.host.by_hand(words, lambda: (path.rename(target), path.symlink_to(target)))
 
-    def _running_brain(self):
+    def running_brain(self):
         brain = self._brain()
         return brain if brain.write() and self._directory(brain).exists() else None
 
     def move_directory_away(self):
-        if brain := self._running_brain():
+        if brain := self.running_brain():
             path = self._directory(brain)
             away = path.with_name(f".away-{len(self.host.steps)}")
             self.host.by_hand(f"mv brain/{path.name} {away.name}", lambda: path.rename(away))
@@ -321,7 +329,7 @@ class Operations:
 
     def rename_brain(self):
         """Rename the directory and the instance. If `site` does not go through, both are changed back."""
-        if not (brain := self._running_brain()):
+        if not (brain := self.running_brain()):
             return
         team, operator, path = self.team, self.dice.choice(OPERATORS), self._directory(brain)
         old, new = brain.name, self._new_name(brain)
@@ -341,7 +349,7 @@ class Operations:
 
     def deploy_from_a_copy(self):
         """Copy the shared directory while the brains run, and later point `site` at the copy."""
-        if self._running_brain():
+        if self.running_brain():
             operator, copy = self.dice.choice(OPERATORS), self.sandbox.directory / "copy"
             copy_shared = ("sh", "-c", 'cp -a "$0" "$1" || true', str(self.sandbox.shared), str(copy))
             self.host.by_hand("cp -a shared copy", lambda: (self.sandbox.as_root(*copy_shared), time.sleep(0.5)))
@@ -376,7 +384,7 @@ class Operations:
         """With good images, one run of `site` has to bring everything back, and the next has to change nothing."""
         team, operator = self.team, OPERATORS[0]
         for brain in team.brains:
-            team.instances[brain.name]["image"] = team.new_tag(brain, schema=self._highest_schema)
+            team.instances[brain.name]["image"] = team.new_tag(brain, schema=self.highest_schema)
             if brain.acknowledged:
                 team.instances[brain.name]["state"] = "present"
         team.publish(operator)

@@ -17,9 +17,10 @@ _MEMORY_SERVER = {"name": "memory", "url": "${MEMORY_URL}", "header": "Authoriza
 _SETTINGS = {"manifests": {"memory-only": {"servers": [_MEMORY_SERVER]}}, "env": {"STANDIN_RETRY": "0.5"}}
 
 
-def inventory_text(variables, *groups):
-    host = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, **variables}
-    return json.dumps({"brain_hosts": {}, **{group: {"hosts": {"soak": host}} for group in groups}}, indent=1)
+def inventory_text(variables, *groups, **more_hosts):
+    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    hosts = {name: {**local, **own} for name, own in {"soak": variables, **more_hosts}.items()}
+    return json.dumps({"brain_hosts": {}, **{group: {"hosts": hosts} for group in groups}}, indent=1)
 
 
 class Team:
@@ -39,7 +40,7 @@ class Team:
         kinds = ({"robot": robot}, {"robot": robot, "memory": "none"}, _CUSTOMERS_BRAIN)
         for brain, kind in zip(self.brains, kinds, strict=True):
             own = {"name": brain.name, "port": self.sandbox.spare_port(), "image": self.new_tag(brain)}
-            self.instances[brain.name] = {"robot_id": "rap-1", "models": False, **kind, **own}
+            self.instances[brain.name] = {"robot_id": "rap-1", **kind, **own}
         self.instances["c"]["state"] = "present" if with_customer else "absent"
         self._origin = host.scratch / "origin.git"
         git(host.scratch, "init", "--quiet", "--bare", "--initial-branch=main", self._origin)
@@ -60,19 +61,22 @@ class Team:
         git(self.host.scratch / operator, "pull", "--quiet", self._origin, "main")
         self.checkouts[operator] = self.revision
 
-    def publish(self, operator):
-        """Commit and push the inventory as it is now."""
+    def publish(self, operator, **more_hosts):
+        """Commit and push the inventory as it is now. `more_hosts` are other hosts' variables, by name."""
         if self.revision:
             self.pull(operator)
         self.revision += 1
-        present = {name for name, each in self.instances.items() if each.get("state") != "absent"}
-        secrets = {name: copy.copy(each) for name, each in self.secrets.items() if name in present}
-        instances = list(self.instances.values())
-        variables = self.host.variables(**_SETTINGS, **self.settings, instances=instances, instance_secrets=secrets)
-        text = inventory_text({**variables, "revision": self.revision}, "brain_hosts")
+        variables = self.host.variables(**self.settings_with(self.instances.values()))
+        text = inventory_text({**variables, "revision": self.revision}, "brain_hosts", **more_hosts)
         commit(self.host.scratch / operator, {INVENTORY: text})
         git(self.host.scratch / operator, "push", "--quiet", self._origin, "main")
         self.checkouts[operator] = self.revision
+
+    def settings_with(self, instances):
+        """The settings of a host that has these instances."""
+        present = {each["name"] for each in instances if each.get("state") != "absent"}
+        secrets = {name: copy.copy(each) for name, each in self.secrets.items() if name in present}
+        return {**_SETTINGS, **self.settings, "instances": list(instances), "instance_secrets": secrets}
 
     def playbook(self, operator, name, *arguments, note="", fault=None):
         age = f"{operator} operator at revision {self.checkouts[operator]} of {self.revision}"

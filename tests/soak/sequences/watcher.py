@@ -19,16 +19,19 @@ class Running(NamedTuple):
     # Device and inode, taken at the start, since a directory can be renamed under its container.
     directory: tuple | None
     started_at: str
+    prefix: str
+    # The brain that it serves as, on whichever host.
+    brain: str | None
 
 
 class Watcher:
-    def __init__(self, api, prefix):
-        self._api = api
+    def __init__(self, api, prefixes):
+        self._api, self._prefixes = api, prefixes
         self.running, self.paused = {}, set()
         self.second_writers = []
         # Called with each event's action. The start of a container that has a port is also the action "serve".
         self.listener = lambda action: None
-        filters = {"type": "container", "label": f"binabik.prefix={prefix}"}
+        filters = {"type": "container", "label": "binabik.prefix"}
         self._events = api.events(since=int(time.time()), decode=True, filters=filters)
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -37,6 +40,8 @@ class Watcher:
 
     def _follow(self):
         for event in self._events:
+            if event["Actor"]["Attributes"]["binabik.prefix"] not in self._prefixes:
+                continue
             action, container = event["Action"], event["Actor"]["ID"]
             self.listener(action)
             if action == "die":
@@ -54,13 +59,17 @@ class Watcher:
         ports = [each["HostPort"] for bound in (found["HostConfig"]["PortBindings"] or {}).values() for each in bound]
         env = dict(entry.split("=", 1) for entry in found["Config"]["Env"] or ())
         port = int(ports[0]) if ports else None
-        new = Running(found["Name"][1:], port, env, _data_directory(found), found["State"]["StartedAt"])
+        labels, started_at = found["Config"]["Labels"], found["State"]["StartedAt"]
+        brain = labels.get("binabik.instance") if port and "BRAIN_NAME" in env else None
+        new = Running(found["Name"][1:], port, env, _data_directory(found), started_at, labels["binabik.prefix"], brain)
         for other_id, other in list(self.running.items()):
-            if other_id != container and new.directory and other.directory == new.directory:
+            same_data = new.directory and other.directory == new.directory
+            same_brain = brain and other.brain == brain and other.prefix != new.prefix
+            if other_id != container and (same_data or same_brain):
                 # The engine may report an exit after the next start.
                 state = self._api.inspect_container(other_id)["State"]
                 if state["StartedAt"] == other.started_at and (state["Pid"] or state["FinishedAt"] > new.started_at):
-                    self.second_writers.append(f"{new.name} started on the data directory of the running {other.name}")
+                    self.second_writers.append(f"{new.name} started for the same data as the running {other.name}")
         self.running[container] = new
         if port:
             self.listener("serve")
