@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from .harness import JUDGED_SIZE
 from .race import LABELS
 from .results import Figure, Target
 
 DOCS = Path(__file__).parent.parent / "docs"
-_CHARTED = ("nothing to do", "create all", "change all", "median outage")
-_CHARTED_TOOLS = ("site", "compose", "pyinfra", "stock")
+_CHARTED_SIZE = 6
+_CHARTED = ("nothing to do", "change one", "change all", "median outage")
+_CHARTED_TOOLS = ("site", "compose-playbook", "compose", "pyinfra")
 _PLACES = ("local", "ssh")
 # The page's table for each first word of a figure.
 _TABLES = {**dict.fromkeys(LABELS.values(), "peers"), "over SSH": "fleet", "backup": "stores", "build": "builds"}
@@ -35,15 +35,15 @@ def _chart(figures: list[Figure]) -> str:
     """Horizontal bars, each step on a scale of its own."""
     parts, top = [], 10
     for step in _CHARTED:
-        found = {each.who: each.value for each in figures if (each.what, each.size) == (step, JUDGED_SIZE)}
+        found = {each.who: each.value for each in figures if (each.what, each.size) == (step, _CHARTED_SIZE)}
         bars = {tool: found[tool] for tool in _CHARTED_TOOLS if tool in found}
-        parts.append(f'<text x="10" y="{top + 14}" font-weight="bold">{step}, {JUDGED_SIZE} brains</text>')
+        parts.append(f'<text x="10" y="{top + 14}" font-weight="bold">{step}, {_CHARTED_SIZE} brains</text>')
         for tool, value in bars.items():
-            top, width = top + 22, 460 * value / max(bars.values())
+            top, width = top + 22, 400 * value / max(bars.values())
             colour = "#1f6feb" if tool == "site" else "#aab2bd"
-            parts.append(f'<text x="80" y="{top + 13}" text-anchor="end">{tool}</text>')
-            parts.append(f'<rect x="90" y="{top}" width="{width:.0f}" height="17" fill="{colour}"/>')
-            parts.append(f'<text x="{96 + width:.0f}" y="{top + 13}">{value:.1f} s</text>')
+            parts.append(f'<text x="130" y="{top + 13}" text-anchor="end">{tool}</text>')
+            parts.append(f'<rect x="140" y="{top}" width="{width:.0f}" height="17" fill="{colour}"/>')
+            parts.append(f'<text x="{146 + width:.0f}" y="{top + 13}">{value:.1f} s</text>')
         top += 32
     opening = (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{top}" font-family="sans-serif" font-size="13">'

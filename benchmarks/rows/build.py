@@ -12,7 +12,8 @@ from tests.support.sandbox import Sandbox
 from .. import harness
 from ..harness import Action, Bench, seconds
 
-_FILES = (100, 10_000)
+# By the number of files, the must and the aim for a build after one has changed.
+_FILES = {100: (2.5, 1.5), 10_000: (1.3, 1.0)}
 _FILE_BYTES = 4000
 
 
@@ -44,8 +45,8 @@ def _measure(bench: Bench, host: Sandbox, files: int, image: str, floor_image: s
         if done.rc or expected not in done.output:
             raise RuntimeError(f"{name} did not report {expected!r}:\n{done.output}")
 
-    def record(step: str, who: str, value: float) -> None:
-        bench.figure(f"build: {step}", files, who, value)
+    def record(step: str, who: str, value: float) -> float:
+        return bench.figure(f"build: {step}", files, who, value)
 
     brainctl = partial(harness.run, [host.shared / "brainctl" / host.prefix / "bin/brainctl", "build"], host.directory)
     floor = partial(harness.run, ["docker", "build", "--tag", floor_image, tree], host.directory)
@@ -66,7 +67,8 @@ def _measure(bench: Bench, host: Sandbox, files: int, image: str, floor_image: s
     forge.commit(VOICE, {"app.py": "voice 3"})
     git(host.src / VOICE, "pull", "--quiet")
     before = bench.client.api.inspect_image(image)["Id"]
-    record("one file changed", "brainctl build", seconds(brainctl))
+    own = record("one file changed", "brainctl build", seconds(brainctl))
     if bench.client.api.inspect_image(image)["Id"] == before:
         raise RuntimeError("brainctl build made no new image")
-    record("one file changed", "docker build", seconds(floor))
+    plain = record("one file changed", "docker build", seconds(floor))
+    bench.target(f"one of {files:,} files changed: brainctl build / docker build", own / plain, *_FILES[files])
