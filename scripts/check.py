@@ -29,6 +29,7 @@ PROGRAMS = {
     "mmdebstrap": "mmdebstrap",
     "restic": "restic",
 }
+LONG_SCENARIOS = ("companions",)
 SCENARIO_PROGRAMS = {"companions": ["micromamba"]}
 DEBIAN_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
@@ -76,9 +77,9 @@ def pytest_part(groups: Sequence[str], *, engine: bool) -> Part:
 
 def engine_parts(groups: Sequence[str]) -> Iterator[tuple[Part, str]]:
     """The parts that cannot run without an engine, each with the program that it also lacks, if any."""
-    if "molecule" in groups:
-        base = ["molecule", "--base-config", ".config/molecule/config.yml", "test", "--no-command-borders", "-s"]
-        for name in sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")):
+    base = ["molecule", "--base-config", ".config/molecule/config.yml", "test", "--no-command-borders", "-s"]
+    for name in sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")):
+        if ("long" if name in LONG_SCENARIOS else "molecule") in groups:
             needs = ["mmdebstrap", *SCENARIO_PROGRAMS.get(name, ())]
             yield Part(f"molecule {name}", [*base, name]), next((each for each in needs if not shutil.which(each)), "")
     if "newest" in groups:
