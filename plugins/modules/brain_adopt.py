@@ -44,7 +44,6 @@ path:
   type: str
 """
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import run_on_host
 from ..module_utils._ansible.options import Options
 from ..module_utils._operations.adopt.takeover import adopt

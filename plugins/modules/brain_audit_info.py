@@ -50,7 +50,6 @@ findings:
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options
 from ..module_utils._ansible.results import result_of

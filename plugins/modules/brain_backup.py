@@ -53,7 +53,6 @@ parts:
   sample: [brain/main, memory, pricing, recoveries, settings]
 """
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.backup.backup import back_up

@@ -31,7 +31,6 @@ checks:
   sample: [{subject: acme, assumption: reaches memory, verdict: confirmed, detail: ""}]
 """
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import run_on_host
 from ..module_utils._ansible.options import Options
 from ..module_utils._operations.doctor.doctor import examine

@@ -29,7 +29,6 @@ EXAMPLES = r"""
 
 RETURN = ""
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.holds import place_hold, release_hold

@@ -70,7 +70,6 @@ status:
       elements: str
 """
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options
 from ..module_utils._operations.status.survey import survey

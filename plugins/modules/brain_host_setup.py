@@ -53,7 +53,6 @@ user:
 
 from dataclasses import fields
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.prepare.prepare import Preparation, Requirements, prepare

@@ -51,7 +51,6 @@ pending_images:
 """
 
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.build_module import BUILDER_OPTIONS, session_for
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options

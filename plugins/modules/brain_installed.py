@@ -10,7 +10,7 @@ version_added: 0.2.0
 description:
   - Ansible packs a module with all that it imports, and the host compiles that, on every run. A host that has this very
     version of brainctl has the same files already, compiled, so the action plugins try this small module first.
-  - It takes the other module's arguments, and learns where that is from its environment.
+  - It imports nothing of Ansible's. The action plugin has validated the other module's arguments.
 extends_documentation_fragment: binabik.brain._module.brain_installed
 """
 
@@ -26,18 +26,19 @@ not_installed:
   type: bool
 """
 
-import atexit
-import gc
+import sys
+
+# Python looks for imports in the current directory first, where anyone may have put a json.py.
+sys.path[:] = filter(None, sys.path)
+
 import hashlib
 import json
 import os
-import sys
 from importlib import import_module
 from pathlib import Path
 
-from ansible.module_utils.basic import AnsibleModule
-
-REQUEST_VARIABLE = "BINABIK_INSTALLED_MODULE"
+# This mark makes it one of Ansible's JSONARGS modules, which are sent as they are, with their arguments written in.
+_ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 _PACKAGE = "binabik_brain"
 
 
@@ -46,29 +47,32 @@ def _find(library: str, user: str | None) -> Path | None:
     user = user or (os.environ.get("SUDO_USER", "") if os.geteuid() == 0 else "")
     try:
         path = Path(f"~{user}{library[1:]}" if library.startswith("~/") else library).expanduser()
-        files = (each for each in (path / _PACKAGE).rglob("*.*") if ".pyc" not in each.suffixes)
-        sources = {str(each.relative_to(path / _PACKAGE)): each.read_text(encoding="utf-8") for each in files}
-    except (OSError, RuntimeError, ValueError):
+        start, sources = len(f"{path / _PACKAGE}/"), {}
+        for directory, children, names in os.walk(path / _PACKAGE):
+            children[:] = (name for name in children if name != "__pycache__")
+            sources.update({f"{directory}/{name}"[start:]: Path(directory, name).read_bytes() for name in names})
+    except (OSError, RuntimeError):
         return None
     # A copy that has been damaged or edited no longer has the digest in its name. This repeats `digest_of`,
-    # since importing that would have Ansible pack the settings too.
-    text = "\0".join(f"{name}\0{sources[name]}" for name in sorted(sources))
-    return path if path.name == f"lib-{hashlib.sha256(text.encode()).hexdigest()[:16]}" else None
+    # since nothing of the collection can be imported yet.
+    content = b"\0".join(os.fsencode(name) + b"\0" + sources[name] for name in sorted(sources))
+    return path if path.name == f"lib-{hashlib.sha256(content).hexdigest()[:16]}" else None
 
 
 def main() -> None:
-    request = json.loads(os.environ.pop(REQUEST_VARIABLE, "{}"))
-    if request and (library := _find(request["library"], request["user"])):
-        # Loading makes no garbage, and neither collecting it meanwhile nor at the exit would free anything.
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-        # Only the account that can delete the compiled files writes them.
-        sys.dont_write_bytecode = request["reads_only"] or library.stat().st_uid != os.geteuid()
-        sys.path.append(str(library))
-        import_module(f"{_PACKAGE}.plugins.modules.{request['module']}").main()
-    # Every secret is in `sealed`. From ansible-core 2.22 on, a no_log value is masked in all later output too.
-    spec = {name: {"type": "raw", "no_log": name == "sealed"} for name in request.get("options", ())}
-    AnsibleModule(spec, supports_check_mode=True).exit_json(not_installed=True)
+    request = json.loads(_ARGUMENTS).get("request")
+    if not (request and (library := _find(request["library"], request["user"]))):
+        print(json.dumps({"not_installed": True}))
+        return
+    # Under sudo, the directory of the account that logged in may be closed, and git fails there.
+    if not os.access(".", os.R_OK):
+        os.chdir("/")
+    # Only the account that can delete the compiled files writes them.
+    sys.dont_write_bytecode = request["reads_only"] or library.stat().st_uid != os.geteuid()
+    sys.path.append(str(library))
+    boundary = import_module(f"{_PACKAGE}.plugins.module_utils._ansible.host_module")
+    boundary.validated_arguments.update(params=request["params"], check_mode=request["check_mode"])
+    import_module(f"{_PACKAGE}.plugins.modules.{request['module']}").main()
 
 
 if __name__ == "__main__":

@@ -35,7 +35,6 @@ needs_opening:
   type: bool
 """
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.timers import set_up

@@ -38,7 +38,6 @@ fetched:
 
 from functools import partial
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.backup.backup import BackupReport

@@ -24,7 +24,6 @@ RETURN = ""
 
 from dataclasses import replace
 
-from ..module_utils._ansible import boot  # noqa: F401
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import REPORT_LACKS, Options, option
 from ..module_utils._operations.backup.repository import located, repository_of

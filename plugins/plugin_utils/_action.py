@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import getpass
 import hashlib
-import json
 import os
 import secrets
 import socket
@@ -17,6 +15,7 @@ from typing import Any, ClassVar, TypeVar
 
 from ansible import constants
 from ansible.errors import AnsibleAction
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -30,7 +29,6 @@ from ..module_utils._settings.fields import Setting, read_options, settings_of
 from ..module_utils._settings.host import Host
 from ..module_utils._settings.validate import parse_host
 from ..module_utils._settings.variables import RunOptions
-from ..modules.brain_installed import REQUEST_VARIABLE
 from ._checkout import describe_checkout
 from ._output import Progress, show, without_actions
 from ._variables import from_json, plain, playbooks_in_run
@@ -68,8 +66,6 @@ class ModuleAction(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        # Packing the engine parses all of it, and each collection would walk, and so copy, this forked worker's heap.
-        gc.disable()
         self.task_vars = task_vars or {}
         name = str(self._task.delegate_to or self.task_vars.get("inventory_hostname", ""))
         try:
@@ -81,8 +77,6 @@ class ModuleAction(ActionBase):
         except BrainError as error:
             result = failure(error)
         finally:
-            gc.freeze()
-            gc.enable()
             self._remove_tmp_path(self._connection._shell.tmpdir)
         self._show_report(name, result)
         if result.get("failed"):
@@ -196,16 +190,19 @@ class HostAction(ModuleAction):
     def _run_module(self, module: str, arguments: dict[str, Any], variables: dict[str, str]) -> dict[str, Any]:
         """Try the host's installed copy first."""
         is_shipped = module not in _BEFORE_INSTALLATION and f"plugins/modules/{module}.py" in sources()
-        if is_shipped and self._may_be_installed:
+        checked = ArgumentSpecValidator(_options_of(module).argument_spec()).validate(arguments)
+        # The module itself reports wrong arguments, in Ansible's usual way.
+        if is_shipped and self._may_be_installed and not checked.error_messages:
             request = {
                 "library": f"{self.host.shared}/brainctl/{self.host.prefix}/lib-{digest_of(sources())}",
                 "user": self.host.user,
                 "module": module,
-                "options": list(arguments),
+                "params": checked.validated_parameters,
+                "check_mode": self._task.check_mode,
                 "reads_only": self._task.check_mode or module.endswith("_info"),
             }
-            located = {**variables, REQUEST_VARIABLE: json.dumps(request)}
-            if not (result := super()._run_module("brain_installed", dict(arguments), located)).get("not_installed"):
+            result = super()._run_module("brain_installed", {"request": request}, variables)
+            if not result.get("not_installed"):
                 return result
             self._may_be_installed = False
         return super()._run_module(module, arguments, variables)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeVar
-
-from ansible.module_utils.basic import AnsibleModule
 
 from .._base.errors import BrainError
 from .._plan.request import Request
@@ -25,6 +24,8 @@ T = TypeVar("T")
 HOST_SETTINGS = names_of(Host)
 # These apply nothing from the inventory, so its age does not matter.
 _ANY_CHECKOUT = ("status", "audit", "doctor", "backup", "hold", "release", "brain_commands", "prepare")
+# The module brain_installed puts `params` and `check_mode` here. It runs the host's own copy, without Ansible's code.
+validated_arguments: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,20 @@ def run_on_host(options: Options, command: str, work: Work) -> None:
 
     `command` names the run in the host's lock and journal.
     """
-    run(AnsibleModule(options.argument_spec(), supports_check_mode=True), command, work)
+    if validated_arguments:
+        print(json.dumps(_run(command, work, **validated_arguments), default=list))
+        return
+    from ansible.module_utils.basic import AnsibleModule
+
+    module = AnsibleModule(options.argument_spec(), supports_check_mode=True)
+    exit_with(module, _run(command, work, module.params, check_mode=module.check_mode))
 
 
-def run(module: AnsibleModule, command: str, work: Work) -> None:
-    params = unseal(module.params)
+def _run(command: str, work: Work, params: dict[str, Any], *, check_mode: bool) -> dict[str, Any]:
+    params = unseal(params)
     facts = params.pop("run", {})
     request = Request(
-        check=module.check_mode,
+        check=check_mode,
         who=facts.get("who", ""),
         command=command,
         more_hosts=facts.get("more_hosts", False),
@@ -63,12 +70,10 @@ def run(module: AnsibleModule, command: str, work: Work) -> None:
     try:
         call = Call(parse_host({name: params.get(name) for name in HOST_SETTINGS}), request, params)
         if facts.get("checkout") and command not in _ANY_CHECKOUT:
-            result = _guarded(call, work, facts)
-        else:
-            result = _result(work(call))
+            return _guarded(call, work, facts)
+        return _result(work(call))
     except BrainError as error:
-        result = failure(error)
-    exit_with(module, result)
+        return failure(error)
 
 
 def _result(done: Report | dict[str, Any]) -> dict[str, Any]:

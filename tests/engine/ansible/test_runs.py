@@ -171,3 +171,18 @@ def test_site_runs_the_hosts_own_copy_of_the_engine_only_while_that_is_intact(ho
     assert modules_run() == ["brain_installed"]
     next(host.shared.rglob("_deploy/swap.py")).unlink()
     assert modules_run() == ["brain_installed", "brain_host"]
+
+
+@pytest.mark.every_core
+def test_the_hosts_own_copy_takes_any_text_and_reports_as_a_packed_module_does(host):
+    def run_task(module, **arguments):
+        play = {"hosts": "all", "gather_facts": False, "tasks": [{f"binabik.brain.{module}": arguments}]}
+        (path := host.directory / "play.json").write_text(json.dumps([play]))
+        return host.playbook(path, "-vvv")
+
+    assert host.playbook("site").rc == 0
+    (host.directory / "hashlib.py").write_text("raise SystemExit('imported from the current directory')")
+    text = 'a """ \\""" \\ ü \\N{x}'
+    run = run_task("brain_host", pending_images=[text], report_lacks="yes")
+    assert run.rc == 0 and re.findall(r"Using module file \S+/(\w+)\.py", run.output) == ["brain_installed"]
+    assert "Unsupported parameters" in run_task("brain_host", report_lack=True).output

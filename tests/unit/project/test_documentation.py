@@ -40,6 +40,8 @@ def test_every_module_passes_validate_modules(tmp_path):
     assert done.stdout, done.stderr
     reports = json.loads(done.stdout)
     assert reports.pop("plugins/modules/planted.py")["errors"]
+    # Its arguments are written into it, so the validator cannot run it to learn its options. It has none.
+    assert [error["code"] for error in reports.pop("plugins/modules/brain_installed.py")["errors"]] == ["import-error"]
     assert [f"{path}: {error['code']}: {error['msg']}" for path in reports for error in reports[path]["errors"]] == []
 
 
