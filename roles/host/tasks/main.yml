@@ -7,11 +7,11 @@
   changed_when: false
 
 - name: Install Python
-  ansible.builtin.raw: sh -c {{ host_python_script | quote }} python.sh install
+  binabik.brain.brain_python:
+    script: "{{ host_python_script }}"
   become: "{{ 'missing-as-root' not in host_python.stdout_lines }}"
   become_user: root
   when: "'present' not in host_python.stdout_lines"
-  changed_when: true
 
 - name: Show the plan for a host without Python
   ansible.builtin.debug:
