@@ -103,7 +103,7 @@ def _faults_in_names(layout: Layout, observed: Observed) -> Iterator[Fault]:
             problem = f"{old} is also another instance's name or old name; remove one of them"
         elif old in known and name in known:
             problem = f"this host knows both {old} and {name}; choose an unused name, or remove renamed_from"
-        elif old in unlisted and old not in known:
+        elif old in unlisted and old not in known and name not in known:
             problem = f"{old} is not adopted; run adopt and site under the old name first"
         elif old not in known and name not in known and unlisted:
             # On a host with no such brain to be meant, as when it is rebuilt, the setting does nothing.

@@ -67,3 +67,14 @@ def test_a_renamed_brain_keeps_its_account_and_credential(host, cloud, brains): 
     assert host.ids().keys() == {"b"} and cloud.active_keys("brain-a") == [key]
     assert host.env("b")["GOOGLE_APPLICATION_CREDENTIALS"] == str(host.root / "secrets/keys/b" / f"{key}.json")
     assert not (host.root / "secrets/keys/a").exists() and not run(host, cloud, renamed).changed
+
+
+def test_a_container_with_the_old_name_does_not_block_the_host_once_the_rename_is_done(host, brains):
+    host.converge(instances=brains("old"))
+    leftover = host.container("old")
+    leftover.stop()
+    leftover.rename(f"{host.prefix}aside")
+    renamed = brains("new", robot_id="old", renamed_from="old")
+    assert not host.converge(instances=renamed).failed
+    leftover.rename(f"{host.prefix}old")
+    assert results(host.converge(instances=[*renamed, *brains("other")])) == {"other": "done"}
