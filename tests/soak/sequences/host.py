@@ -172,7 +172,7 @@ class Host:
             dataset.output += said
         self._finish_step(f"{words} -> {process.returncode}", output)
         # One in a container's log is indented.
-        if "MODULE FAILURE" in output or any(line.startswith("Traceback") for line in output.splitlines()):
+        if "module_stderr" in output or any(line.startswith("Traceback") for line in output.splitlines()):
             raise Finding("the command ended in a traceback")
         return Run(process.returncode, output)
 

@@ -132,7 +132,7 @@ class Companion(ABC):
                 # The data may be missing for now, if the run was killed between two renames.
                 self._refuse([*databases, *applications], check_data=False)
                 clear_leftovers(self.session)
-                self.swapper.recover()
+                self.swapper.recover(databases)
             clear_leftovers(self.session)
             if self.absent:
                 self.swapper.deploy([], remove=self.services_to_remove([]))

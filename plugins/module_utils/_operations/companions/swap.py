@@ -123,13 +123,14 @@ class Swapper:
         """Save fields of `UndoNotes`. Call it from `while_stopped`, before the step that an undo has to reverse."""
         self._save(notes=replace(self._swap.notes, **notes))
 
-    def recover(self) -> None:
-        """Finish or undo the swap of a run that was interrupted, and report which."""
+    def recover(self, databases: Sequence[Service]) -> None:
+        """Finish or undo the swap of a run that was interrupted, and report which. Both may need the `databases`."""
         stack = self.stack
         if stack.check:
             stack.report.add_change("recover", "a deploy was interrupted")
             return
         stack.session.begin_changes()
+        self._replace_removed(databases)
         if self._swap.phase == STARTED and not self._old_has_run() and self._new_containers_work():
             self._save(phase=PASSED)
         finishes = self._swap.phase == PASSED
@@ -142,6 +143,19 @@ class Swapper:
             if name.endswith(CANDIDATE) and not stray.is_up:
                 self.engine.remove(stray.id)
         stack.observe()
+
+    def _replace_removed(self, databases: Sequence[Service]) -> None:
+        """Give a container to each database that lost its own by hand. The open swap's record stays as it is."""
+        stack = self.stack
+        accounted_for = {*stack.live, *self._swap.old, *self._swap.new}
+        for service in databases:
+            mounts = stack.spec(service).mounts
+            if service.name not in accounted_for and all(Path(each.source).exists() for each in mounts):
+                stack.will(f"create {service.name}", "its container was removed")
+                stack.pull([service])
+                stack.create_directories_and_network([service])
+                self._start({service.name: self._create(service, stack.container_name(service.name))})
+                stack.observe()
 
     def _old_has_run(self) -> bool:
         """Whether someone has started an old container since the swap stopped it."""
@@ -172,7 +186,8 @@ class Swapper:
         """Start those of these services whose containers have stopped."""
         stack, stopped = self.stack, {}
         for name in names:
-            live = stack.live[name]
+            if (live := stack.live.get(name)) is None:
+                raise BrainError(f"{name} has no container; run site with its data in place, and with state: present")
             if live.restart_policy != RESTART_POLICY and stack.will(f"repair {name}", "restart policy"):
                 self.engine.set_restart_policy(live.id, RESTART_POLICY)
             if not live.is_up and stack.will(f"start {name}", live.status):
@@ -185,14 +200,8 @@ class Swapper:
     def _replace(
         self, services: Sequence[Service], remove: Sequence[str], while_stopped: Callable[[], None] | None
     ) -> None:
-        stack, prefix = self.stack, self.stack.session.host.prefix
-        new = {}
-        for service in services:
-            name = stack.container_name(service.name)
-            request = stack.spec(service).create_request(prefix, name.removeprefix(prefix))
-            # A reboot must not start it beside the old one.
-            request["HostConfig"]["RestartPolicy"] = {"Name": "no"}
-            new[service.name] = self.engine.create(name + CANDIDATE, request)
+        stack = self.stack
+        new = {each.name: self._create(each, stack.container_name(each.name) + CANDIDATE) for each in services}
         old = {name: stack.live[name].id for name in (*remove, *new) if name in stack.live}
         were_up = [name for name in old if stack.live[name].status not in ("exited", "created")]
         self._save(phase=BEGUN, old=old, new=new, were_up=were_up)
@@ -215,6 +224,13 @@ class Swapper:
             raise BrainError(f"{error}\nThe change was undone. {trouble}".rstrip()) from error
         self._save(phase=PASSED)
         self._commit()
+
+    def _create(self, service: Service, name: str) -> str:
+        stack, prefix = self.stack, self.stack.session.host.prefix
+        request = stack.spec(service).create_request(prefix, stack.container_name(service.name).removeprefix(prefix))
+        # A reboot must not start it beside the old one.
+        request["HostConfig"]["RestartPolicy"] = {"Name": "no"}
+        return self.engine.create(name, request)
 
     def _stop(self, name: str, container: str) -> None:
         stack = self.stack

@@ -105,6 +105,17 @@ def test_a_run_killed_after_a_harmful_migration_is_undone_by_the_next(site, tags
     assert (site.sandbox.ids(), notes(site)) == (before, ["kept"])
 
 
+def test_an_interrupted_upgrade_is_settled_although_the_databases_container_was_removed(site, tags):
+    site.kill_before("started", image=tags["v42-crashes"])
+    site.container("postgres").remove(force=True)
+    report = site.apply()
+    assert report.actions() == [
+        "create postgres: its container was removed",
+        "recover: an interrupted deploy was undone",
+    ]
+    assert notes(site) == ["kept"] and not site.apply().changed
+
+
 @pytest.mark.long
 def test_rows_stored_after_a_killed_upgrade_stay_in_use(new_host, tags):
     with site_on(new_host, "brain_v42", image=tags["v42-1"], postgres_image=tags["postgres"], clients=["a"]) as site:
