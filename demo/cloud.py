@@ -39,15 +39,16 @@ def start_cloud(home: Path) -> dict[str, Any]:
 def _serve(variables: Path) -> None:
     from tests.equipment.emulators.google.server import google_emulator
 
-    shared = variables.parent / "shared"
+    # The brain with an identity is this customer's, and mounts its recoveries.
+    folder = variables.parent / "shared/customers/acme"
     with google_emulator() as cloud, ExitStack() as relays:
-        relays.enter_context(relay(shared, cloud.rest_url))
+        relays.enter_context(relay(folder, cloud.rest_url))
         variables.write_text(json.dumps({"demo_google": cloud.url, "brain_operator_token": cloud.token}))
         while variables.exists():
             # A restore replaces the directory in which the brains look for the relay's socket.
-            if (shared / "recoveries").is_dir() and not any(shared.glob("recoveries/*.sock")):
+            if (folder / "recoveries").is_dir() and not any(folder.glob("recoveries/*.sock")):
                 relays.close()
-                relays.enter_context(relay(shared, cloud.rest_url))
+                relays.enter_context(relay(folder, cloud.rest_url))
             time.sleep(0.1)
 
 
