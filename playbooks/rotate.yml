@@ -33,6 +33,8 @@
       ignore_errors: "{{ rotate_together }}"
       when:
         - rotation.writes_keys
+        # Ansible has dropped the hosts that failed or did not answer.
+        - not rotation.identities or ansible_play_hosts | length == ansible_play_hosts_all | length
         - ansible_play_hosts | map('extract', hostvars, 'identity_rotation') | select('failed') | list | length == 0
 
     - name: Record the changed provider keys in the journal

@@ -9,7 +9,6 @@ from ..plugin_utils._action import HostAction
 
 class ActionModule(HostAction):
     def work(self) -> dict[str, Any]:
-        self.arguments.update(self.arguments.pop("settings", None) or {})
         result = super().work()
         # A connection's groups date from its login. `meta: reset_connection` would warn under any caller's `when`.
         if result.get("session_access") is False and not self._task.check_mode:

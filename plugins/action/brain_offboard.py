@@ -99,6 +99,7 @@ class ActionModule(BackupAction, StoreSecretsAction):
             if secret.scope == "robot" and secret.scope_id in robots:
                 scopes.add((location, "robot", secret.scope_id))
         shared = {scope for one in self._remaining() if one.identity for scope in scopes_of(one.identity)}
+        shared.update(scope for other in planned["others"] for scope in scopes_of(Identity(**other)))
         work = partial(withdraw, theirs, scopes, shared, operator_auth_of(self), planned["owner"], check=check)
         done = in_fresh_process(work) if theirs or scopes else Withdrawal()
         done.kept += [

@@ -10,7 +10,8 @@ version_added: 0.1.0
 description:
   - Runs the API behind a token, one tick runner, and whichever further services the settings ask for.
   - A new vault is scaffolded with the C(agentibrain) command, which the controller then needs.
-  - Before an image changes, the vault is copied. If a new container fails, the old ones come back on that copy.
+  - Before an image changes, the vault is copied. If a new container fails, the old ones come back, and files
+    that it destroyed are put back from that copy.
 extends_documentation_fragment: binabik.brain._module.agentibrain
 """
 

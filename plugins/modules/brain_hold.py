@@ -29,6 +29,8 @@ EXAMPLES = r"""
 
 RETURN = ""
 
+from dataclasses import replace
+
 from ..module_utils._ansible.host_module import Call, run_on_host
 from ..module_utils._ansible.options import Options, option
 from ..module_utils._operations.holds import place_hold, release_hold
@@ -47,7 +49,7 @@ OPTIONS = Options(
 def _hold(call: Call) -> Report:
     layout = layout_of(call.host)
     if call.params["state"] == "released":
-        return release_hold(layout, call.request, call.host.only)
+        return release_hold(layout, replace(call.request, command="release"), call.host.only)
     return place_hold(layout, call.request, call.host.only, call.read(HoldOptions))
 
 

@@ -60,7 +60,6 @@ from ..module_utils._settings.host import Host
 
 OPTIONS = Options(
     Host,
-    settings=option("dict", "The host's settings as one mapping, over the options of the same names.", no_log=True),
     packages=option("list", "Further packages to install.", elements="str", default=[]),
     builds=option("bool", "Whether the host builds images, and so needs git and an SSH client.", default=False),
     directories=option("bool", "Whether to create the directories.", default=True),

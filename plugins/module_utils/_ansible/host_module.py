@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 HOST_SETTINGS = names_of(Host)
 # These apply nothing from the inventory, so its age does not matter.
-_ANY_CHECKOUT = ("status", "audit", "doctor", "backup", "hold", "release", "brain_commands", "prepare")
+_ANY_CHECKOUT = ("status", "audit", "doctor", "backup", "hold", "brain_commands", "prepare")
 # The module brain_installed puts `params` and `check_mode` here. It runs the host's own copy, without Ansible's code.
 validated_arguments: dict[str, Any] = {}
 

@@ -29,8 +29,7 @@ class Guard:
     def hold_on(self, name: str) -> str:
         """The hold that counts in this run. It is someone's wish, so a run has to name the brain and interrupt too."""
         host, request = self._session.host, self._session.request
-        named = host.only if request.user_only is None else request.user_only
-        if request.emergency or (host.interrupt and name in named):
+        if request.emergency or (host.interrupt and name in request.named(host)):
             return ""
         return str(load_holds(self._session.layout).on(name) or "")
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 
+from .._base.clock import epoch
 from .._base.errors import BrainError
 from .._docker.spec import RESTART_POLICY, Container
 from .._plan.data_directories import data_directory_of
@@ -12,6 +14,9 @@ from .._session.report import DONE, DOWN, PAST_TENSE, UNDONE, Outcome
 from .._session.session import Session
 from .containers import start_alone
 from .gate import Gate
+
+# Seconds. Docker too takes a container that has run this long to be out of its loop.
+_PROVEN_UPTIME = 10
 
 
 class InPlace:
@@ -31,7 +36,8 @@ class InPlace:
             session.request.progress(step.name, "starting" if step.action == START else "repairing")
             if live.restart_policy != RESTART_POLICY:
                 session.engine.set_restart_policy(live.id, RESTART_POLICY)
-        if step.action == START and live.status == "restarting":
+        # Since the plan, it may have come up by itself and begun a mission.
+        if step.action == START and live.status == "restarting" and self._is_still_looping():
             session.engine.stop(live.id, session.host.stop_timeout)  # Or it would sit out a back-off of up to a minute.
             gate = self._start()
             if session.host.bake_time:
@@ -42,6 +48,10 @@ class InPlace:
         what = PAST_TENSE[step.action] + (" after a kill" if self.outcome.killed else "")
         session.journal.add(step.name, what, ", ".join(step.causes))
         self.outcome.result = DONE
+
+    def _is_still_looping(self) -> bool:
+        now = self.session.engine.inspect(self.live.id)
+        return now is not None and (now.status != "running" or time.time() - epoch(now.started_at) < _PROVEN_UPTIME)
 
     def stop(self) -> None:
         """The first half of a removal, which frees the container's ports. `put_back` undoes it."""

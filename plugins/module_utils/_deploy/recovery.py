@@ -79,7 +79,7 @@ def recover(session: Session) -> None:
 
 def _set_record_aside(session: Session, name: str) -> Path:
     """Unless it was rebuilt, the plan takes over from the containers as they are."""
-    path = session.layout.state / "deploys" / f"{name}.json"
+    path = session.layout.swap_records / f"{name}.json"
     aside = session.layout.state / f"{name}.json.damaged-{unique_stamp()}"
     rename(path, aside)
     return aside

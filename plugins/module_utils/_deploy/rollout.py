@@ -109,7 +109,7 @@ class Rollout:
         self._rehearsed.update(steps)
 
     def _change_memory(self, clients: list[ContainerStep]) -> None:
-        self._in_place(self._to_do(START, REPAIR, memory=True))
+        self._in_place(self._to_do(START, REPAIR, memory=True), stop_on_failure=False)
         self._token_change = [] if clients and not self.session.request.emergency else None
         memory = self._to_do(*SWAPS, memory=True)
         # A bake here would leave the clients without memory for as long.

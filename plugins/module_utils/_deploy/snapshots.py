@@ -62,7 +62,7 @@ class DataDirectory:
         return self.path.is_symlink() or bool(mounts_within(self.path))
 
     def require_room(self, copies: int = 1) -> tuple[int, int]:
-        """Refuse unless a snapshot fits, with `copies` of them under way at once. Returns its bytes and entries."""
+        """Refuse unless a snapshot fits, with a margin for each of `copies` at once. Returns its bytes and entries."""
         size, count = self.run(data_copy, "measure", self.path)
         # A directory that cannot be renamed is copied once more by an undo.
         needed = size * (2 if self._stays_put else 1) + _SPARE_BYTES * copies

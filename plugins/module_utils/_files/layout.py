@@ -87,6 +87,10 @@ class Layout:
         return self.shared / "brain"
 
     @cached_property
+    def archives(self) -> Path:
+        return self.shared / "backups"
+
+    @cached_property
     def pricing(self) -> Path:
         return self.shared / "pricing"
 
@@ -105,6 +109,10 @@ class Layout:
     @cached_property
     def state(self) -> Path:
         return self.shared / "state" / self.host.prefix
+
+    @cached_property
+    def swap_records(self) -> Path:
+        return self.state / "deploys"
 
     @cached_property
     def copies(self) -> Path:

@@ -52,6 +52,6 @@ def remove_temp_files(layout: Layout) -> None:
     for path in (*staged, layout.env_file.with_name(f".{layout.env_file.name}.tmp")):
         with suppress(OSError):
             path.unlink()
-    scratch = (path for place in (layout.state, layout.shared / "backups") for path in place.glob(".*.partial.*"))
+    scratch = (path for place in (layout.state, layout.archives) for path in place.glob(".*.partial.*"))
     for path in (build_context(layout), *(each for each in scratch if each.name.startswith(scratch_stem(layout)))):
         shutil.rmtree(path, ignore_errors=True)

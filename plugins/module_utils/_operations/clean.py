@@ -87,6 +87,8 @@ class CleanReport(Report):
 
 def clean(host: Host, request: Request, options: CleanOptions, backup_directory: str = "") -> CleanReport:
     """Raises `Refused`, with nothing deleted, for a name that is not in the listing."""
+    if host.only:
+        raise Refused([Fault("", "brain_only", "does not apply to clean; name what to delete in brain_clean_names")])
     deletes = bool(options.clean_names or options.clean_all) and layout_of(host).shared.is_dir()
     # A listing need not wait for the lock.
     with Session(host, replace(request, check=request.check or not deletes)) as session:
@@ -183,6 +185,7 @@ class _Finder:
 
     def _removed_brains(self) -> Iterator[Item]:
         wanted = {each.name for each in self.session.host.present} | self.fleet.containers.keys() | self.unsettled
+        wanted.update(each.renamed_from for each in self.session.host.present if each.renamed_from)
         if not self.session.request.from_inventory:
             declared = ((name, record.inventory) for name, record in self.state.instances.items())
             wanted.update(name for name, inventory in declared if inventory and inventory.get("state") != "absent")
@@ -203,7 +206,7 @@ class _Finder:
         path.unlink(missing_ok=True)  # It may be a link.
 
     def _archives(self, backup_directory: str) -> Iterator[Item]:
-        directory = Path(backup_directory) if backup_directory else self.layout.shared / "backups"
+        directory = self.layout.resolve(backup_directory) if backup_directory else self.layout.archives
         for path in directory.glob("*.tar"):
             if re.fullmatch(r".+-\d{8}T\d{6}Z\.tar", path.name) and path.is_file():
                 status = path.stat()

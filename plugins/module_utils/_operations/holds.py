@@ -55,7 +55,7 @@ def release_hold(layout: Layout, request: Request, names: Sequence[str]) -> Repo
 def _subjects(layout: Layout, names: Sequence[str]) -> list[str]:
     """A brain may be held before its first deploy, or before it is adopted, when only its data shows it."""
     known = {*load_state(layout.state / "state.json").instances, *(each.name for each in layout.host.instances)}
-    known.update(path.name for path in (layout.shared / "brain").glob("*") if "." not in path.name)
+    known.update(path.name for path in layout.brain_data.glob("*") if "." not in path.name)
     if unknown := [name for name in names if name not in known]:
         raise Refused(Fault(name, "", f"this host has no such brain; {suggestion(name, known)}") for name in unknown)
     return list(dict.fromkeys(names)) or [WHOLE_HOST]

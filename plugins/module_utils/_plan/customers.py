@@ -52,6 +52,7 @@ def plan_robot_tokens(plan: Plan, shared: EnvDraft, manifests: Manifests) -> Non
     tokens = {robot_id: token for robot_id, token in before.items() if robot_id not in given}
     if plan.request.from_inventory:
         staying = _robots_that_stay(plan, tokens, {(robot_ids.get(each.name), each.customer) for each in scoped})
+        staying -= _robots_that_change_hands(plan, scoped, robot_ids)
         tokens = {robot_id: token for robot_id, token in tokens.items() if robot_id in staying}
     for instance in scoped:
         robot_id = robot_ids.get(instance.name)
@@ -78,6 +79,19 @@ def _robots_that_stay(
         elif customer and (robot_id, customer) not in wanted and tokens.get(robot_id) in live.spec.env.values():
             leaving.add(robot_id)  # Whoever has this robot id next must not have the token that this customer knows.
     return ({robot_id for robot_id, _ in wanted} - leaving) | left_running
+
+
+def _robots_that_change_hands(plan: Plan, scoped: list[Instance], robot_ids: Mapping[str, str | None]) -> set[str]:
+    """The robot ids that this run gives to a new owner, from a customer who has no container on them any more."""
+    users = {each for record in plan.observed.state.instances.values() for each in record.lessons.items()}
+    wanted = {(robot_ids[each.name], each.customer or "") for each in scoped}
+    taken_up = {
+        robot_ids[each.name]
+        for each in scoped
+        if (robot_ids[each.name], each.customer or "") not in users and is_free_to_change(plan, each.name, each.hold)
+    }
+    in_use = {live.spec.env.get("ROBOT_ID") for live in plan.observed.fleet.containers.values()}
+    return {robot_id for robot_id, customer in users - wanted if customer and robot_id in taken_up - in_use}
 
 
 def plan_own_secrets(plan: Plan, instance: Instance, own: EnvDraft, shared: EnvDraft, manifests: Manifests) -> None:
@@ -255,11 +269,17 @@ def _holders(plan: Plan, customers: Mapping[str, str]) -> _Holders:
         if step.result and (customer := customers.get(step.name, _earlier_customer(plan, step.name))):
             for key in _NEVER_SHARED.keys() & step.result.env.keys():
                 holders[key, step.result.env[key]].setdefault(customer, step.name)
-    # Memory keeps a robot's lessons after its brain has gone, or has changed hands.
+    # Memory keeps a robot's lessons after its brain has gone, or has changed hands. Format 1 has only the settings.
     for name, record in plan.observed.state.instances.items():
         robot_id = record.settings.get("robot_id") or str(record.settings.get("robot", "")).partition(".")[0]
         if (customer := _earlier_customer(plan, name)) and robot_id and record.settings.get("memory") != "none":
             holders["lessons", robot_id].setdefault(customer, name)
+        for robot_id, customer in record.lessons.items():
+            if customer:
+                holders["lessons", robot_id].setdefault(customer, name)
+    for customer, brains in plan.observed.state.features.moved_away.items():
+        for robot_id in (robot_id for brain in brains for robot_id in brain.robot_ids):
+            holders["lessons", robot_id].setdefault(customer, "")
     return holders
 
 

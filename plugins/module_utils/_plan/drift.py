@@ -222,11 +222,11 @@ def decide(plan: Plan, name: str, desired: DesiredContainer, *, held: bool = Fal
 
 def leave_stale(plan: Plan, step: ContainerStep, causes: list[str], *, held: bool) -> None:
     """Mark a step as one that leaves its container running as it is, and say why."""
-    only = plan.host.only if plan.request.user_only is None else plan.request.user_only
+    only = plan.request.named(plan.host)
     if only and step.name not in only:
-        step.waiting, shown = model.NOT_SELECTED, plan.request.phrase(model.NOT_SELECTED, model.NOT_NAMED)
+        shown = plan.request.phrase(model.NOT_SELECTED, model.NOT_NAMED)
     else:
-        step.waiting = shown = model.HELD if held and not only else model.NOT_NAMED
+        shown = model.HELD if held and not only else model.NOT_NAMED
     step.action, step.causes = STALE, [*causes, f"({shown})"]
 
 
@@ -252,6 +252,7 @@ def swap_step(plan: Plan, name: str, desired: DesiredContainer, reasons: Iterabl
         declared=sorted(desired.spec.aspects.keys() - desired.external_aspects),
         adopted="",
         baseline={},
+        lessons={**before.lessons, **_lessons_of(desired.spec)},
     )
     new_image = not same_content(plan, target, live.image_id if live else before.image_id)
     if live is None:
@@ -278,4 +279,10 @@ def _kept_record(
         image=(before.image or live.spec.image) if "image" in differing else desired.spec.image,
         image_id=live.image_id,
         declared=sorted(declared),
+        lessons={**before.lessons, **_lessons_of(live.spec)},
     )
+
+
+def _lessons_of(spec: Spec) -> dict[str, str]:
+    robot_id = spec.env.get("ROBOT_ID") if spec.env.get("MEMORY_URL") else None
+    return {robot_id: spec.labels.get(CUSTOMER_LABEL, "")} if robot_id else {}

@@ -98,7 +98,7 @@ class DesiredContainer:
 class ContainerStep:
     name: str
     action: str
-    # For people. `differences` and `waiting` hold the same as data.
+    # For people. `differences` holds the same as data.
     causes: list[str] = field(default_factory=list)
     live: Container | None = None
     desired: DesiredContainer | None = None
@@ -110,8 +110,6 @@ class ContainerStep:
     # Whether it must change in one transaction with memory, which would otherwise cut it off.
     with_memory: bool = False
     differences: list[Difference] = field(default_factory=list)
-    # For a stale container: HELD, NOT_NAMED or NOT_SELECTED.
-    waiting: str = ""
 
     @property
     def result(self) -> Spec | None:

@@ -124,8 +124,8 @@ def _present_step(plan: Plan, instance: Instance, desired_brains: DesiredBrains,
         instance,
         lambda draft: plan_own_secrets(plan, instance, draft, desired_brains.shared, desired_brains.manifests),
     )
-    desired = desired_brains.desired(instance, own, port)
-    if desired is None or not own.readable:
+    desired = desired_brains.desired(instance, own, port) if own.readable else None
+    if desired is None:
         return ContainerStep(name, SKIPPED, ["its settings have a fault"], plan.observed.fleet.containers.get(name))
     step = decide(plan, name, desired, held=instance.hold)
     if step.record:

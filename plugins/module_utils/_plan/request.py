@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from .._base.clock import unique_stamp
+from .._settings.host import Host
 
 
 def _no_progress(subject: str, message: str) -> None:
@@ -59,6 +60,10 @@ class Request:
     edits: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict, repr=False)
     # Called, from any thread, with an instance name (or "") and what is happening to it.
     progress: Callable[[str, str], None] = _no_progress
+
+    def named(self, host: Host) -> tuple[str, ...]:
+        """The brains that the user named."""
+        return host.only if self.user_only is None else self.user_only
 
     def phrase(self, playbook: str, brainctl: str) -> str:
         """The wording that suits whoever started the run, for a message that names a variable or a flag."""

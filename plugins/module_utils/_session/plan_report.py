@@ -57,7 +57,7 @@ def _row(step: ContainerStep, spec: Spec | None, urls: Mapping[str, str], outcom
 def _report_deferred(plan: Plan, report: Report) -> None:
     """A run fails for a brain that it named and could not change."""
     request = plan.request
-    named = plan.host.only if request.user_only is None else request.user_only
+    named = request.named(plan.host)
     for row in (row for row in report.rows if row.result == DEFERRED):
         interrupt = request.phrase(f"-e brain_only={row.name} -e brain_interrupt=true", "--interrupt")
         text = f"{row.name}: not changed yet: {row.waiting_for}. Run again later, or go ahead anyway with {interrupt}"

@@ -82,7 +82,7 @@ class Session:
         state = load_state(self.layout.state / "state.json")
         if (text := dump(state)) != self._saved_state:
             self.state, self._saved_state = state, text
-        self.unfinished, self.damaged_swaps = read_swaps(self.layout.state / "deploys")
+        self.unfinished, self.damaged_swaps = read_swaps(self.layout.swap_records)
         self.blocked.update(blocked_by_moves(self.layout))
 
     def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
@@ -202,9 +202,9 @@ class Session:
             self.save()
 
     def save_swap(self, swap_record: SwapRecord) -> None:
-        directory = self.layout.state / "deploys"
+        directory = self.layout.swap_records
         make_directory(directory, self.layout.account, 0o700)
         write_file(directory / f"{swap_record.name}.json", dump(swap_record), self.layout.account)
 
     def clear_swap(self, name: str) -> None:
-        (self.layout.state / "deploys" / f"{name}.json").unlink(missing_ok=True)
+        (self.layout.swap_records / f"{name}.json").unlink(missing_ok=True)

@@ -44,7 +44,12 @@ class BackupOptions:
 
     PLAYBOOKS = ("backup",)
 
-    backup_directory: str = setting(values.absolute_path, "Where archives go on the host, if not <shared>/backups.", "")
+    backup_directory: str = setting(
+        values.absolute_path,
+        "Where archives go on the host, if not <shared>/backups.",
+        "",
+        playbooks=("backup", "clean"),
+    )
     backup_secrets: bool = setting(values.boolean, "Put secrets in the archive, unencrypted.", False)
     backup_fetch_to: str = setting(values.text, "A directory on the controller that gets a verified copy.", "")
 

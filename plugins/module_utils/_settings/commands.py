@@ -16,7 +16,7 @@ def _directory_or_none(raw: object) -> str:
 class InstallOptions:
     """Installing brainctl"""
 
-    PLAYBOOKS = ("site", "adopt", "restore")
+    PLAYBOOKS = ("site", "adopt", "restore", "move")
 
     bin_dir: str | None = setting(
         _directory_or_none,

@@ -64,6 +64,11 @@ def is_secret(key: str, declared_plain: bool = False) -> bool:
     return bool(_SECRET_NAME.search(key.upper())) if declared_plain else not _PUBLIC_NAME.fullmatch(key)
 
 
+def is_named_like_a_secret(key: str) -> bool:
+    """Narrower than `is_secret`, for where a harmless value that two brains share must not count."""
+    return is_secret(key) and is_secret(key, declared_plain=True)
+
+
 def uses_store(env: Mapping[str, str]) -> bool:
     """Whether a brain with these variables fetches its keys from a secret store."""
     return env.get("BINABIK_SECRETS_BACKEND") in STORE_BACKENDS

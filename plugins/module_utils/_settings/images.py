@@ -12,7 +12,7 @@ from .fields import setting
 class BuildOptions:
     """Building images"""
 
-    PLAYBOOKS = ("site", "update")
+    PLAYBOOKS = ("site", "update", "move")
 
     rebuild: bool = setting(
         values.boolean, "Build without the cache even if the sources are unchanged, as for a new base image.", False

@@ -66,10 +66,21 @@ class InstanceRecord:
     baseline: dict[str, str] = field(default_factory=dict)
     # Oldest first.
     history: list[EarlierImage] = field(default_factory=list)
+    # Each robot id under which it has used memory, with its customer at that time. The operator's is empty.
+    lessons: dict[str, str] = field(default_factory=dict)
 
     def damaged_fields(self) -> Iterator[str]:
         if self.port is not None and not 0 < self.port < 65536:
             yield "port"
+
+
+@dataclass
+class MovedBrain:
+    """What a customer's brain left on this host when it moved to another."""
+
+    data: str
+    # Memory has lessons under these.
+    robot_ids: list[str]
 
 
 @dataclass
@@ -83,6 +94,7 @@ class Features:
     agentibrain: CompanionRecord = field(default_factory=CompanionRecord)
     # By customer.
     offboarded: dict[str, OffboardRecord] = field(default_factory=dict)
+    moved_away: dict[str, list[MovedBrain]] = field(default_factory=dict)
 
 
 @dataclass

@@ -74,17 +74,12 @@ def _is_absolute(path: str) -> bool:
     return path.startswith("/") and "\0" not in path
 
 
-def load_swaps(directory: Path) -> dict[str, SwapRecord]:
-    """The records by instance. Raises `BrainError` for a damaged one."""
-    return {path.stem: record for path in sorted(directory.glob("*.json")) if (record := _load(path))}
-
-
 def read_swaps(directory: Path) -> tuple[dict[str, SwapRecord], list[str]]:
     """The records by instance, and the instances whose record is damaged. One damaged record hides no other."""
     records, damaged = {}, []
     for path in sorted(directory.glob("*.json")):
         try:
-            if record := _load(path):
+            if record := load_swap(path):
                 records[path.stem] = record
         except BrainError:
             # A record that we may not read, or that a later release wrote, is not damaged.
@@ -101,7 +96,7 @@ def _content(path: Path) -> bytes:
         raise BrainError(f"cannot read {path}: {error.strerror}; run as brain_user") from error
 
 
-def _load(path: Path) -> SwapRecord | None:
+def load_swap(path: Path) -> SwapRecord | None:
     record = read_document(path, SwapRecord)
     if record and record.name != path.stem:
         raise damaged_document(path, Damaged("name"))

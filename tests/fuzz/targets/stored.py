@@ -20,7 +20,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._state.checkout impo
 from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import stored_settings
-from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import load_swaps
+from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import read_swaps
 
 from ..mutation import as_json_file
 from ..oracles import REFUSED, SECRET, assert_inert, attempt, empty_host, encoded
@@ -63,8 +63,9 @@ def deploy_record(document: dict[str, Any]) -> None:
     """Recovery acts on a record as root, and clears it by its name."""
     with empty_host() as layout:
         (layout.state / "main.json").write_bytes(as_json_file(document))
-        if (swap_records := attempt(load_swaps, layout.state)) is REFUSED:
+        if (found := attempt(read_swaps, layout.state)) is REFUSED or found == ({}, ["main"]):
             return
+    swap_records = found[0]
     assert list(swap_records) == ["main"]
     _assert_usable(swap_records["main"].record)
     assert all(

@@ -119,6 +119,31 @@ def test_a_robots_lessons_go_to_no_other_customer_unless_claimed(sim):
     assert not faults(sim.plan(instances=heirs, only="acme"))
 
 
+@pytest.mark.parametrize("heir", ["acme", None])
+def test_a_robots_token_is_replaced_for_its_next_owner_although_the_container_was_removed_by_hand(sim, heir):
+    sim.apply(instances=[BOLT])
+    token = sim.env("bolt")["MEMORY_AUTH_TOKEN"]
+    del sim.fleet.containers["bolt"]
+    heirs = [GONE, {**ACME, "robot": "rap-2", "customer": heir, "memory": "scoped"}]
+    sim.apply(instances=heirs, claim="acme")
+    assert token not in all_robot_tokens(sim.env("memory")).values()
+    after = sim.plan(instances=heirs)
+    assert not (after.faults or changes(after) or after.files)
+
+
+def test_the_lessons_of_a_robot_that_a_customers_brain_has_left_stay_that_customers(sim):
+    sim.apply(instances=[BOLT])
+    moved_on = {**BOLT, "robot_id": "rap-9"}
+    sim.apply(instances=[moved_on])
+    assert "memory still has its lessons" in faults(sim.plan(instances=[moved_on, {**ACME, "robot": "rap-2"}]))[0]
+
+
+def test_a_mistyped_line_in_a_customers_secrets_file_is_a_fault(sim):
+    sim.apply(instances=[ACME])
+    sim.write("secrets/acme.env", "OPERATOR_KEY is 'unfinished\n")
+    assert "acme.env" in faults(sim.plan(instances=[ACME]))[0]
+
+
 def test_naming_the_customer_of_a_running_brain_recreates_it(sim):
     sim.apply(instances=[{**ACME, "customer": None, "memory": "none"}])
     (sim.shared / "brain/acme/brain.db").write_text("rows")

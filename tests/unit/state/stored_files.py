@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import load_state
-from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import load_swaps
+from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import load_swap
 
 FORMAT_1 = Path(__file__).parent / "format-1"
 STATES = sorted((FORMAT_1 / "states").glob("*.json"))
@@ -21,7 +21,7 @@ def load(original, document, directory):
     """Open `document` as the kind of file that `original` is."""
     (path := directory / original.name).write_text(json.dumps(document))
     try:
-        return load_state(path) if original in STATES else load_swaps(directory)[path.stem]
+        return load_state(path) if original in STATES else load_swap(path)
     finally:
         path.unlink()
 

@@ -15,7 +15,7 @@ from ansible_collections.binabik.brain.plugins.module_utils._settings.validate i
 from ansible_collections.binabik.brain.plugins.module_utils._state.documents import dump
 from ansible_collections.binabik.brain.plugins.module_utils._state.journal import Journal
 from ansible_collections.binabik.brain.plugins.module_utils._state.records import load_state, stored_settings
-from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import load_swaps
+from ansible_collections.binabik.brain.plugins.module_utils._state.swaps import load_swap
 from tests.unit.state.stored_files import DEPLOYS, FORMAT_1, REMOVED, STATES, changed, load, places, read, spelled
 
 EVERY_SECTION = FORMAT_1 / "states/every-section.json"
@@ -149,7 +149,7 @@ def test_damaged_settings_are_refused_by_their_key_when_a_run_uses_them(tmp_path
 def test_a_deploy_record_under_another_name_is_refused(tmp_path):
     (tmp_path / "lab.json").write_bytes(UPDATE.read_bytes())
     with pytest.raises(BrainError, match=r"lab\.json is damaged at name"):
-        load_swaps(tmp_path)
+        load_swap(tmp_path / "lab.json")
 
 
 def test_the_journal_passes_over_damage_and_refuses_a_later_format(layout):

@@ -75,6 +75,10 @@ def propose(legacy: LegacyHost, state: State, base: Settings) -> Proposal:
         before = records[name].settings if name in records else {}
         known[name] = read_brain(legacy, name, live, _declared_variables(given, name), taken)
         known[name].update({key: before[key] for key in _CARRIED_OVER if key in before})
+        # A container that does not name its customer must not turn the brain into one of the operator's.
+        known[name].update(
+            {key: before[key] for key in ("customer", "share") if before.get(key) and not known[name].get(key)}
+        )
     for name, live in old.items():
         note_losses(legacy, name, live)
     for finding in legacy.findings:

@@ -97,7 +97,7 @@ def _check_removed_brains(survey: Survey, report: AuditReport) -> None:
     memory = survey.live.get(MEMORY)
     tokens = all_robot_tokens(memory.spec.env) if memory else {}
     for name, settings in ((name, one.settings) for name, one in state.instances.items() if name not in remaining):
-        robot_id = str(settings.get("robot_id") or str(settings.get("robot", "")).partition(".")[0])
+        robot_id = str(settings.get("robot_id") or str(settings.get("robot", "")).partition(".")[0] or name)
         identity, _ = parse_identity(settings.get("identity"), name=name, robot_id=robot_id)
         report.removed += [identity] if identity else []
         if memory and robot_id in tokens.keys() - robots_in_use and _may_accept(memory, tokens[robot_id]):

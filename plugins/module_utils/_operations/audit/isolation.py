@@ -20,7 +20,7 @@ from ..._session.missions import run_python
 from ..._session.observe import observe
 from ..._session.session import Session
 from ..._settings.contract import BRAIN_PORT, MEMORY
-from ..._settings.environment import KEY_PATH, PROVIDER_KEYS, all_robot_tokens, is_secret
+from ..._settings.environment import KEY_PATH, PROVIDER_KEYS, all_robot_tokens, is_named_like_a_secret
 from ..rotation.survey import Survey
 from .report import AuditReport
 
@@ -93,7 +93,7 @@ class IsolationAudit:
             causes = [difference.cause for difference in step.differences if difference.isolation]
             recreate = f"recreate it with site -e brain_only={step.name}"
             problems = [f"is less isolated than a new container ({name_some(causes)}); {recreate}"] if causes else []
-            if self._live[step.name].inspected["HostConfig"].get("Privileged"):
+            if step.live and step.live.inspected["HostConfig"].get("Privileged"):
                 problems.append(f"is privileged, and so can reach everything on the host; {recreate}")
             self._report.add_check(step.name, "confinement", "it is confined as a new container would be", problems)
         for name in (MEMORY, *self._brains):
@@ -112,7 +112,7 @@ class IsolationAudit:
             paths[Path(socket.removeprefix("unix://"))] = ("the Docker socket", "")
         paths.update(dict.fromkeys((layout.secrets, layout.env_file), ("the host's secrets", "")))
         paths[layout.state] = ("the host's state", "")
-        paths[layout.shared / "backups"] = ("the backups", "")
+        paths[layout.archives] = ("the backups", "")
         paths[layout.brain_data] = ("other brains' data", "")
         paths[layout.customers] = ("other customers' folders", "")
         for name in (MEMORY, *self._owners):
@@ -150,7 +150,7 @@ class IsolationAudit:
         return {
             key: value
             for key, value in self._survey.containers[name].items()
-            if value and (key in (KEY_PATH, "ROBOT_ID") or (is_secret(key) and is_secret(key, declared_plain=True)))
+            if value and (key in (KEY_PATH, "ROBOT_ID") or (is_named_like_a_secret(key)))
         }
 
     def _others_with(self, name: str, value: str) -> list[str]:

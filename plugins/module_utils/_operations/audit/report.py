@@ -100,7 +100,7 @@ class AuditReport(Report):
         if is_finding:
             self.findings.append(AuditFinding(subject, "unchecked", f"the {check} check was not made: {reason}"))
         else:
-            self.notes.append(f"{subject}: the {check} check was not made: {reason}.")
+            self.notes.append(f"{subject or 'host'}: the {check} check was not made: {reason}.")
 
     def all_checks(self) -> list[Check]:
         checks = [*self.checks, *(one for entry in self.entries for one in entry.checks())]

@@ -158,7 +158,7 @@ def host_id(session: Session) -> str:
 def new_archive_path(session: Session, directory: str, label: str, sources: Iterable[Path] = ()) -> Path:
     """An unused name in `directory`, which must lie outside the `sources` that are being backed up."""
     layout = session.layout
-    place = (layout.resolve(directory) if directory else layout.shared / "backups").resolve()
+    place = (layout.resolve(directory) if directory else layout.archives).resolve()
     for source in sources:
         if place.is_relative_to(source):
             raise BrainError(f"{place} is inside {source}, which is being backed up; choose another directory")

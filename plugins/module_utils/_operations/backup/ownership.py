@@ -19,7 +19,7 @@ def as_of_today(session: Session, archive: Archive) -> tuple[Archive, dict[str, 
     new_names = _new_names(session, archive)
     left_out = {}
     for part in archive.sizes if not session.host.only else ():
-        if reason := _foreign(session, archive, part, new_names.get(part, part)):
+        if reason := _reason_to_leave_out(session, archive, part, new_names.get(part, part)):
             left_out[part] = reason
     # The host has a renamed brain's record and secrets already, under its new name.
     gone = left_out.keys() | new_names.keys()
@@ -48,7 +48,7 @@ def _new_names(session: Session, archive: Archive) -> dict[str, str]:
     }
 
 
-def _foreign(session: Session, archive: Archive, part: str, present_part: str) -> str:
+def _reason_to_leave_out(session: Session, archive: Archive, part: str, present_part: str) -> str:
     """Why the part's data must not come back unasked, if it must not."""
     offboarded, name = session.state.features.offboarded, instance_of(present_part) or ""
     owner = customer_of(archive.metadata, part)
@@ -57,7 +57,14 @@ def _foreign(session: Session, archive: Archive, part: str, present_part: str) -
     if departed in offboarded and archive.metadata.taken <= (offboarded[departed].finished or now()):
         return f"{departed} was offboarded"
     record = session.state.instances.get(name)
+    if name and record is None and _has_moved_away(session, name, archive.metadata.taken):
+        return "it has moved to another host"
     present_owner = record.settings.get("customer") if record else None
     if owner and present_owner and owner != present_owner:
         return f"it holds {owner}'s data, and the brain is now {present_owner}'s"
     return ""
+
+
+def _has_moved_away(session: Session, name: str, since: str) -> bool:
+    moves = (each for each in session.journal.entries() if (each["subject"], each["what"]) == (name, "moved"))
+    return any(each["when"] >= since for each in moves)

@@ -97,7 +97,7 @@ def located(
         with repository.fetched(limit, origin, system) as path:
             yield str(path)
     else:
-        yield _newest_archive(layout_of(host).shared / "backups", limit, origin, system)
+        yield _newest_archive(layout_of(host).archives, limit, origin, system)
 
 
 def _newest_archive(directory: Path, limit: str, origin: str, system: str) -> str:
@@ -336,7 +336,7 @@ class Repository:
     @contextmanager
     def _scratch(self) -> Iterator[Path]:
         """An empty private directory, which also keeps two runs on this host from using the repository at once."""
-        account, parent = self._layout.account, self._layout.shared / "backups"
+        account, parent = self._layout.account, self._layout.archives
         make_directory(parent, account, 0o700)
         make_directory(guard := parent / f".{self._host.prefix}.repository", account, 0o700)
         with locked(guard, "run as brain_user"):

@@ -27,7 +27,7 @@ from ..._settings.contract import MEMORY
 from ..._settings.environment import GENERATED_TOKENS
 from ..._settings.host import Host
 from . import host_files
-from .archive import Archive, Metadata, verify
+from .archive import SETTINGS, Archive, Metadata, verify
 from .backup import host_id
 from .exchange import Exchange, exchange_all
 from .helper import helper_image, report_gaps
@@ -196,6 +196,8 @@ def _plan(session: Session, archive: Archive, obstacles: Mapping[str, str], *, r
     report.warnings += [
         one_line(f"When the backup was taken, {gap}") for gap in (*lacking, *gaps.errors, *gaps.warnings)
     ]
+    if not session.host.only and SETTINGS not in archive.sizes:
+        report.warnings.append("This backup holds only the brains that were named for it. The others stay as they are.")
     if archive.metadata.host_id != host_id(session) or not session.layout.env_file.exists():
         report.warnings += _who_needs_new_secrets(session, archive.metadata)
     return _Plan(archive, report, exchanges, files)
@@ -233,7 +235,7 @@ def find_archive(host: Host, name_or_path: str, taken_on: str = "", system: str 
     With `taken_on`, one that has another host's label is refused. `system` names a companion, or is empty for brains.
     """
     layout = layout_of(host)
-    path = layout.resolve(name_or_path) if "/" in name_or_path else layout.shared / "backups" / name_or_path
+    path = layout.resolve(name_or_path) if "/" in name_or_path else layout.archives / name_or_path
     archive = verify(path.resolve())
     origin = one_line(archive.metadata.host)
     if taken_on and origin != taken_on:
@@ -274,7 +276,7 @@ def _plan_exchanges(
         if part in repeated:
             report.parts[part] = (KEPT, f"its directory is that of {repeated[part]}")
         elif name in session.blocked:
-            report.parts[part] = (KEPT, "its interrupted deploy has to be settled first")
+            report.parts[part] = (KEPT, session.blocked[name])
         elif live and live.is_up and holds.get(name or "") and not session.host.only:
             how = session.request.phrase(f"with -e brain_only={name}", f"by naming {name}")
             report.parts[part] = (KEPT, f"it is held; restore it {how}")

@@ -28,7 +28,7 @@ _VERIFIER = re.compile(r"SCRAM-SHA-256\$(\d+):([\w+/=]+)\$[\w+/=]+:[\w+/=]+", re
 
 
 def verifier(password: str, salt: bytes, rounds: int = 4096) -> str:
-    """What PostgreSQL databases (RFC 5803). Sent in the password's place, it keeps that out of logs and statistics."""
+    """What PostgreSQL stores for a password (RFC 5803). Sent in its place, it keeps that out of logs and statistics."""
     salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, rounds)
     stored = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
     parts = (base64.b64encode(part).decode() for part in (salt, stored, hmac.digest(salted, b"Server Key", "sha256")))

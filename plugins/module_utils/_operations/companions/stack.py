@@ -89,11 +89,8 @@ class Stack:
 
     def usable_image(self, reference: str, service: str) -> str:
         """The wanted image or, until that is pulled, the one that the service has."""
-        return (
-            reference
-            if self.image(reference)
-            else self.image_of(self.live.get(service) or self.live[service + CANDIDATE])
-        )
+        live = self.live.get(service) or self.live.get(service + CANDIDATE)
+        return self.image_of(live) if live and not self.image(reference) else reference
 
     def spec(self, service: Service) -> Spec:
         return service.spec(self.network, self.session.host.stop_timeout)

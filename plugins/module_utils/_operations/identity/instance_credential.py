@@ -106,7 +106,7 @@ class InstanceCredential:
         self.record.leases.append(Attempt(time.time(), sorted(self.listed)))
 
     def resolve_attempts(self) -> None:
-        """Ownership what attempts with a lost reply left behind, if there is no doubt about it."""
+        """Record as ours the credentials that attempts with a lost reply left behind, if that is beyond doubt."""
         attempts = self.record.leases
         newcomers = [
             info.id

@@ -257,8 +257,9 @@ class _Run:
     def _retire(self, instance: InstanceCredential) -> None:
         job = self._job
         instance_credential.disable_unneeded(instance, self._on_host, job.check)
+        lacks_new_key = job.rotate and bool(instance.steps)
         instance_credential.disable_former(instance, self._on_host, job.check)
-        if job.rotate and instance.steps:
+        if lacks_new_key:
             raise BrainError("was not rotated, since no new key can be made")
         users = ", ".join(self._users_of_unneeded(instance))
         if instance.name in self._on_host.containers and not users:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..._base.clock import DAY, epoch
 from ..._base.errors import BrainError, Refused
 from ..._deploy import snapshots
-from ..._deploy.converge import converge_in, refuse_before_recovery
+from ..._deploy.converge import refuse_before_recovery
 from ..._deploy.recovery import recover
 from ..._docker.images import title
 from ..._plan.images import affected, references_of
@@ -23,7 +23,7 @@ from ..._state.pins import deferred_images, expect_pins, pin_of, pins_in_force
 from ..._state.records import EarlierImage
 from .resolver import revert_tag
 from .rollouts import ImageChange, fingerprint_of, image_changes, latest_rollout
-from .update import remember_deferred
+from .update import converge_images, remember_deferred
 
 _UNITS = (("days", DAY), ("hours", 3600), ("minutes", 60))
 
@@ -140,7 +140,8 @@ def _choose_all(
             if earlier := choose(session, name, to, snapshot=snapshot):
                 chosen[name] = earlier
             else:
-                report.notes.append(f"{name} is rolled back already. For another image, {_how_to_choose(session)}.")
+                state = "runs that image already" if to else "is rolled back already"
+                report.notes.append(f"{name} {state}. For another image, {_how_to_choose(session)}.")
         except Invalid as invalid:
             faults += faults_of(name, invalid)
     if faults and session.host.only:
@@ -170,7 +171,7 @@ def _deploy(session: Session, chosen: dict[str, RollbackTarget], snapshot: bool)
     )
     # An image that the brain has run before needs no time to prove itself.
     session.retarget(replace(host, only=tuple(chosen), bake_time=0), deploy)
-    report = converge_in(session)
+    report = converge_images(session)
     # No later run may rewind data without being asked to.
     if not (request.check or snapshot):
         remember_deferred(session, report, targets)

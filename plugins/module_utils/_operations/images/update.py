@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 
 from ..._base.clock import now
+from ..._base.errors import BrainError
 from ..._deploy.converge import converge_in, refuse_before_recovery
 from ..._deploy.recovery import clear_leftovers, recover
 from ..._docker import images
@@ -58,7 +60,7 @@ def update(
         pending_images=frozenset(each for each, candidate in candidates.items() if not candidate.image),
     )
     session.retarget(host, deploy)
-    report = converge_in(session)
+    report = converge_images(session)
     resolver.report.absorb(report)
     if not request.check:
         remember_deferred(session, report, targets)
@@ -66,6 +68,14 @@ def update(
         names = [name for name, each in new_images.items() if each is candidate and name in selected]
         _tag_if_passed(resolver, candidate, names, report)
     return resolver.finish()
+
+
+def converge_images(session: Session) -> Report:
+    """Raises `BrainError` where `site` would first run another role, so that no tag or pin is moved."""
+    report = converge_in(session)
+    if report.missing_prerequisites and not report.check:
+        raise BrainError(f"run site first: {'; '.join(chain(*report.missing_prerequisites.values()))}")
+    return report
 
 
 def _memory_needs_work(session: Session, candidate: Candidate | None) -> bool:

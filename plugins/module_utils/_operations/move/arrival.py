@@ -21,7 +21,7 @@ from ..._state.moves import ARRIVED, GIVEN_UP, PLACED, RECEIVING, MoveRecord, lo
 from . import belongings, transfer
 from .survey import Move
 
-# Not an unfinished copy, which any other run would remove between two steps.
+# Not `partial`: any other run deletes those, and the lock is released between the steps of a move.
 _ARRIVING = "arriving"
 
 

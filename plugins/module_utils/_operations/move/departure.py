@@ -23,7 +23,7 @@ from ..._session.session import Session
 from ..._settings.contract import MEMORY
 from ..._settings.validate import parse_host
 from ..._state.moves import SENDING, STOPPED, MoveRecord, load_move, move_file, save_move
-from ..._state.records import stored_settings
+from ..._state.records import MovedBrain, stored_settings
 from ..._state.swaps import WAS_UP
 from . import belongings, transfer
 from .survey import Move
@@ -160,6 +160,16 @@ class Departure:
             raise BrainError(
                 "\n".join([f"{name} has moved, but its old container is left; run again", *removal.errors])
             )
+        self._remember_customer(data.beside(snapshots.MOVED), report)
         belongings.remove(session, name)
         session.journal.add(name, "moved", f"to {self.move.destination}")
         report.add_change(f"remove {name}", f"it runs on {self.move.destination} now")
+
+    def _remember_customer(self, data: Path, report: Report) -> None:
+        """So that `offboard` finds what stays here, and no other customer inherits the robot's lessons."""
+        state = self.session.state
+        if (record := state.instances.get(self.move.name)) and (customer := record.settings.get("customer")):
+            robot_ids = [robot_id for robot_id, owner in record.lessons.items() if owner == customer]
+            state.features.moved_away.setdefault(customer, []).append(MovedBrain(str(data), robot_ids))
+            if any((recoveries := self.session.layout.recoveries_of(customer)).glob("*")):
+                report.notes.append(f"{customer}'s recoveries did not move. They stay in {recoveries} on this host.")

@@ -22,7 +22,7 @@ from ..._plan.request import Request
 from ..._session.report import Report
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
-from ..._settings.environment import KEY_PATH, all_robot_tokens, is_secret, uses_store
+from ..._settings.environment import KEY_PATH, all_robot_tokens, is_named_like_a_secret, uses_store
 from ..._settings.host import Host
 from ..._settings.identity import Identity
 from ..._settings.instance import Instance
@@ -49,6 +49,8 @@ class OffboardReport(Report):
     # For the controller, which calls the secret stores: the host's name there, and the identities on its record.
     owner: str = ""
     identities: list[Identity] = field(default_factory=list)
+    # Those of the other brains that have a container here, which the inventory may not list.
+    others: list[Identity] = field(default_factory=list)
     archive: str = ""
 
     def as_dict(self) -> dict[str, Any]:
@@ -57,18 +59,22 @@ class OffboardReport(Report):
             "record": asdict(self.record) if self.record else None,
             "owner": self.owner,
             "identities": list(map(asdict, self.identities)),
+            "others": list(map(asdict, self.others)),
             "archive": self.archive,
         }
 
 
 def plan(host: Host, request: Request, customer: str) -> OffboardReport:
     with Session(host, replace(request, check=True)) as session:
-        record, section = _record_for(session, Survey.of(session), customer), session.state.features.identities
-        names = record.brains.keys() & section.records.keys() if record else ()
-        identities = [identity for name in sorted(names) if (identity := section.records[name].identity)]
-        return OffboardReport(
-            record=record, owner=section.owner or machine_name(session.layout.state), identities=identities
-        )
+        survey, section = Survey.of(session), session.state.features.identities
+        record = _record_for(session, survey, customer)
+        report = OffboardReport(record=record, owner=section.owner or machine_name(session.layout.state))
+        for name, identity in ((name, section.records[name].identity) for name in sorted(section.records)):
+            if identity and record and name in record.brains:
+                report.identities.append(identity)
+            elif identity and name in survey.live:
+                report.others.append(identity)
+        return report
 
 
 def stop(
@@ -144,7 +150,7 @@ def erase(host: Host, request: Request, customer: str, *, exported_to: str, ever
             session.save()
             session.journal.add(customer, "offboarded", ", ".join(record.brains))
             prune(session)
-            report.add_change(f"forget {', '.join(record.brains)}")
+            report.add_change(f"forget {', '.join(record.brains) or customer}")
     return report
 
 
@@ -155,17 +161,20 @@ def _record_for(session: Session, survey: Survey, customer: str) -> OffboardReco
         return earlier
     known = {*survey.live, *survey.state.instances, *(instance.name for instance in survey.host.instances)} - {MEMORY}
     names = sorted(name for name in known if _is_theirs(survey, name, customer))
+    moved = survey.state.features.moved_away.get(customer, [])
     if earlier and earlier.finished:
+        moved = [brain for brain in moved if os.path.lexists(brain.data)]
         # Until someone edits it, the inventory goes on listing the brains that are gone.
         names = [name for name in names if name not in earlier.brains or name in survey.state.instances]
-    if not names:
+    if not (names or moved):
         return earlier
     instances = [_instance(survey, name) for name in names]
     brains = {one.name: DepartedBrain(_robot_of(survey, one), one.memory != "none") for one in instances}
     record = OffboardRecord(now(), session.who, brains)
     in_use = {one.source for name, live in survey.live.items() if name not in names for one in live.spec.mounts}
     in_use.update(str(survey.layout.secrets_file(one)) for one in survey.host.present if one.name not in names)
-    record.paths = sorted({str(path) for path in _paths(survey, customer, instances) if os.path.lexists(path)} - in_use)
+    paths = (*_paths(survey, customer, instances), *(Path(brain.data) for brain in moved))
+    record.paths = sorted({str(path) for path in paths if os.path.lexists(path)} - in_use)
     # It may appear later, with the export.
     record.paths = list(dict.fromkeys([*record.paths, str(survey.layout.customer_directory(customer))]))
     record.removed = [f"the container of {name}, with its operator key" for name in names if name in survey.live]
@@ -174,7 +183,8 @@ def _record_for(session: Session, survey: Survey, customer: str) -> OffboardReco
     ]
     if stored_repository(session.host, session.request):
         record.removed.append("their snapshots in the backup repository")
-    record.kept = list(dict.fromkeys(_kept(survey, instances, record)))
+    lessons = (_lessons(survey, robot_id) for brain in moved for robot_id in brain.robot_ids)
+    record.kept = list(dict.fromkeys([*lessons, *_kept(survey, instances, record)]))
     if earlier and not earlier.finished:
         # It saw the containers, tokens and accounts that are gone by now.
         record.begun, record.who, record.export = earlier.begun, earlier.who, earlier.export
@@ -245,16 +255,18 @@ def _tokens_to_revoke(survey: Survey, record: OffboardRecord) -> dict[str, str]:
     return {target.id: target.robot_id for target in survey.targets.values() if target.robot_id in robots}
 
 
+def _lessons(survey: Survey, robot_id: str) -> str:
+    return f"the lessons of robot {robot_id} inside memory, in {survey.layout.data_directory(MEMORY)}"
+
+
 def _kept(survey: Survey, instances: Sequence[Instance], record: OffboardRecord) -> Iterator[str]:
     layout, others = survey.layout, _other_robots(survey, record.brains)
     host_values = env_file_at(layout.env_file).values
-    host_secrets = {
-        value: key for key, value in host_values.items() if value and is_secret(key) and is_secret(key, True)
-    }
+    host_secrets = {value: key for key, value in host_values.items() if value and is_named_like_a_secret(key)}
     for instance in instances:
         name, robot_id = instance.name, record.brains[instance.name].robot_id
         if instance.memory != "none":
-            yield f"the lessons of robot {robot_id} inside memory, in {layout.data_directory(MEMORY)}"
+            yield _lessons(survey, robot_id)
         if robot_id and robot_id in others:
             yield f"the memory token of robot {robot_id}, which another brain uses; rotate robot_memory_tokens"
         elif robot_id:
@@ -273,7 +285,7 @@ def _kept(survey: Survey, instances: Sequence[Instance], record: OffboardRecord)
         yield from (
             (f"the former account {former.identity.address}" for former in credentials.former) if credentials else ()
         )
-    for archive in sorted((layout.shared / "backups").glob("*.tar")):
+    for archive in sorted(layout.archives.glob("*.tar")):
         yield f"the older archive {archive}"
     yield "archives that were copied elsewhere, and their entries in older backups of the host's own settings"
     yield f"the names of their brains in {layout.state / 'journal.jsonl'}, and any prompts in {layout.prompts}"

@@ -96,7 +96,9 @@ def _plan(host: Host, requirements: Requirements, state: EngineState, report: Pr
     if host.tailscale_socket and not _is_root(user):
         steps += operator_steps(host.tailscale_socket, user, report.warnings)
     if state is EngineState.DOWN and not engine.starts_at_boot():
-        report.warnings.append("This host has no init system, so Docker does not start at boot. Run again after one.")
+        report.warnings.append(
+            "This host has no init system, so Docker does not start at boot. Run site again after each reboot."
+        )
     return steps
 
 

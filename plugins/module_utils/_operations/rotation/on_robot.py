@@ -76,7 +76,7 @@ def _update(path: Path, given: Mapping[str, Any], command: str, timeout: float, 
             _write(path, env, {name: new[name] for name in outdated}, marker, report, check)
         secrets = [value for name, value in (*new.items(), *env.values.items()) if is_secret(name, declared_plain=True)]
         if problem := _relaunch(command, timeout, Redactor(secrets), check):
-            return replace(report, errors=[problem])
+            return replace(report, errors=[*report.errors, problem])
         report.add_change("relaunch its stack")
         if not check:
             marker.unlink(missing_ok=True)

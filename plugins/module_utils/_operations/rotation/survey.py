@@ -23,7 +23,7 @@ from ..._files.layout import Layout
 from ..._plan.manifests import Manifests
 from ..._session.session import Session
 from ..._settings.contract import MEMORY
-from ..._settings.environment import MEMORY_KEYS, is_secret
+from ..._settings.environment import MEMORY_KEYS, is_named_like_a_secret
 from ..._settings.fields import Invalid
 from ..._settings.host import Host
 from ..._settings.instance import Instance, robot_id_of
@@ -180,7 +180,7 @@ class Survey:
         for name in names:
             for key, value in self.containers.get(name, {}).items():
                 is_credential = key.startswith("INFISICAL_")
-                if value and is_secret(key) and is_secret(key, True) and not (key in replaceable or is_credential):
+                if value and is_named_like_a_secret(key) and not (key in replaceable or is_credential):
                     self.record.exposed[self.record.fingerprint(value)] = key
 
     def still_exposed(self) -> dict[str, list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -181,7 +182,9 @@ class Prober:
                 evidence.log = str(error)
 
     def _inspect_again(self, evidence: Evidence) -> None:
-        before, after = evidence.live, self._engine.inspect(evidence.live.id)
+        before, after = evidence.live, None
+        with suppress(EngineError):
+            after = self._engine.inspect(before.id)
         # A container that a deploy has just removed keeps its first look.
         if after is not None:
             evidence.live = after

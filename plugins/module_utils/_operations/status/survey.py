@@ -61,6 +61,7 @@ def survey(
     rows = _probe(session, observed, _names(host, observed, only), plan, timeout)
     status.memory = rows.pop(MEMORY, None)
     status.brains, status.notes = list(rows.values()), _notes(plan)
+    status.notes += [f"{name}: {reason}" for name, reason in session.blocked.items()]
     add_upkeep(session, status)
     return status
 

@@ -1,4 +1,4 @@
-"""Recreate brains with their stored settings, which ends a running mission.
+"""Recreate brains with their stored settings, each once it is idle.
 
 Each takes what changed in brain.env, its secrets file and its manifest, and stays on its image: `update` moves it to a
 newer one. `memory` names the memory container. A brain that was taken down comes back as it was.

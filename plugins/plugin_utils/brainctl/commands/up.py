@@ -1,4 +1,4 @@
-"""Start a brain. On a name that exists, replace its flags and recreate it, which ends a running mission.
+"""Start a brain. On a name that exists, replace its flags and recreate it once it is idle.
 
 If the new container does not become ready, the old one comes back.
 

@@ -170,3 +170,14 @@ def test_a_host_that_the_rollout_missed_is_not_rolled_back(site, new_host, robot
         assert site.runs("a") + other.runs("a") == before
         other_host.clear()
         site.api.remove_image(other.image)
+
+
+def test_a_missing_prerequisite_ends_an_update_before_any_tag_or_pin_moves(site):
+    site.declare("a")
+    first = site.tag()
+    site.host.converge(**site.settings)
+    site.tag()
+    # Waiting for a batch is the one prerequisite that root can lack.
+    with pytest.raises(BrainError, match="run site first"):
+        site.update(request={"wait_for_batch": True})
+    assert site.runs("a") == [first]

@@ -10,8 +10,9 @@ from http.client import HTTPException
 import pytest
 
 from ansible_collections.binabik.brain.plugins.module_utils._base.clock import unique_stamp
-from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError
+from ansible_collections.binabik.brain.plugins.module_utils._base.errors import BrainError, Refused
 from ansible_collections.binabik.brain.plugins.module_utils._docker.engine import Engine
+from ansible_collections.binabik.brain.plugins.module_utils._operations.clean import CleanOptions, clean
 from ansible_collections.binabik.brain.plugins.module_utils._operations.move.arrival import Arrival
 from ansible_collections.binabik.brain.plugins.module_utils._operations.move.departure import Departure
 from ansible_collections.binabik.brain.plugins.module_utils._operations.move.survey import Move
@@ -19,8 +20,10 @@ from ansible_collections.binabik.brain.plugins.module_utils._plan.request import
 from ansible_collections.binabik.brain.plugins.module_utils._session.report import Report
 from ansible_collections.binabik.brain.plugins.module_utils._session.session import Session
 from ansible_collections.binabik.brain.plugins.module_utils._settings.validate import parse_host
+from tests.engine.deploy.test_customers import settings_for
 from tests.engine.operations.identity.driving import key_of, run, site
 from tests.equipment.emulators.google.fixtures import cloud, identity_settings  # noqa: F401
+from tests.support.backups import bring_back, take
 from tests.support.playbooks import ansible_environment, playbook_command
 from tests.support.relay import relay
 from tests.support.sandbox import switched
@@ -124,6 +127,31 @@ def test_site_refuses_a_second_copy_and_the_playbook_moves_a_brain_under_writes(
     assert not (host.root / "secrets/a.env").exists()
     assert [path.name.rsplit("-", 2)[0] for path in host.shared.glob("brain/*")] == ["a.moved"]
     assert not other.converge(instances=[brain]).changed and not host.converge().changed
+
+
+def test_a_whole_restore_does_not_bring_back_a_brain_that_has_moved_away(host, other, brain):
+    host.converge(instances=[brain])
+    archive = take(host, secrets=True).path
+    assert Steps(host, other, brain).take().close()
+    assert "moved to another host" in bring_back(host, archive).parts["brain/a"][1]
+    assert not (host.shared / "brain/a").exists()
+
+
+def test_the_old_host_guards_a_moved_customers_lessons_and_offboard_deletes_what_stayed(host, other):
+    settings = settings_for({"a": "acme"})
+    (theirs,) = settings.pop("instances")
+    host.converge(instances=[theirs], **settings)
+    assert Steps(host, other, theirs, **settings).take().close()
+    (left,) = host.shared.glob("brain/a.moved-*")
+    with pytest.raises(Refused, match="was acme's robot"):
+        host.converge(instances=[{**theirs, "name": "b", "customer": "bolt"}], **settings)
+    with pytest.raises(Refused, match="does not apply to clean"):
+        clean(parse_host(host.settings(only=["b"])), Request(), CleanOptions(clean_all=("moved",)))
+
+    run = host.playbook("offboard", "-ebrain_offboard=acme", "-ebrain_offboard_confirm=acme", **settings)
+    assert run.rc == 0 and not left.exists() and not (host.shared / "customers/acme").exists(), run.output
+    (receipt,) = host.directory.glob("*offboard*.json")
+    assert "the lessons of robot robot-a" in receipt.read_text()
 
 
 @pytest.mark.long
