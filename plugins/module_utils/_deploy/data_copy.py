@@ -63,14 +63,14 @@ class Mirror:
 
     def _directory(self, source: int, target: int, path: str) -> None:
         before, verified = self._verified_before.get(path, {}), self.verified.setdefault(path, {})
-        entries = dict(_entries(source))
+        entries = _entries(source)
         surplus = set(os.listdir(target)) - entries.keys()
         for name in surplus:
             _remove(target, name)
-        changed = bool(surplus)
+        changed, rewritten = bool(surplus), self._rewritten
         for name, status in entries.items():
             version = (status.st_ino, status.st_ctime_ns)
-            if before.get(name) == version and (status.st_dev, status.st_ino) not in self._rewritten:
+            if before.get(name) == version and not (rewritten and (status.st_dev, status.st_ino) in rewritten):
                 verified[name] = version
                 if status.st_nlink > 1:
                     self._first_names.setdefault((status.st_dev, status.st_ino), path + name)
@@ -142,8 +142,15 @@ def _status(directory: int, name: str) -> os.stat_result | None:
         return None
 
 
-def _entries(directory: int) -> list[tuple[str, os.stat_result]]:
-    return [(name, status) for name in os.listdir(directory) if (status := _status(directory, name))]
+def _entries(directory: int) -> dict[str, os.stat_result]:
+    """A stopped brain waits for this loop, once for each of its files."""
+    found = {}
+    for name in os.listdir(directory):
+        try:
+            found[name] = os.lstat(name, dir_fd=directory)
+        except FileNotFoundError:
+            continue
+    return found
 
 
 def _remove(directory: int, name: str) -> None:
@@ -286,7 +293,7 @@ def measure(path: str) -> tuple[int, int]:
 def _measure(name: str, parent: int | None, linked: set[tuple[int, int]]) -> tuple[int, int]:
     size = count = 0
     with suppress(*_UNREADABLE), _opened(name, parent, os.O_DIRECTORY) as directory:
-        for entry, status in _entries(directory):
+        for entry, status in _entries(directory).items():
             if (status.st_dev, status.st_ino) not in linked:
                 size, count = size + status.st_blocks * 512, count + 1
             if stat.S_ISDIR(status.st_mode):

@@ -118,7 +118,7 @@ class Host:
         30,
     )
     lock_timeout: int = setting(values.integer(0, 86400), "Seconds to wait for another run on the host.", 600)
-    parallel: int = setting(values.integer(1, 64), "How many brains change at once after the canary.", 10)
+    parallel: int = setting(values.integer(1, 64), "How many brains change at once after the canary.", 8)
     keep: int = setting(values.integer(1, 100), "How many earlier images and snapshots each brain keeps.", 3)
     tailscale_socket: str = setting(
         values.text, "tailscaled's socket. Empty leaves Tailscale alone.", "/var/run/tailscale/tailscaled.sock"
