@@ -98,6 +98,8 @@ class Operations:
     def rollback(self):
         brain, with_data = self._brain(), self.dice.random() < 0.5
         brain.may_be_rewound |= with_data
+        if with_data:
+            brain.must_survive = set()  # The snapshot may be older than a backup that is being restored.
         self.host.brainctl("rollback", brain.name, *["--snapshot"] * with_data, fault=self._fault())
 
     def down(self):

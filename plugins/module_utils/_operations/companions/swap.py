@@ -131,6 +131,10 @@ class Swapper:
             return
         stack.session.begin_changes()
         self._replace_removed(databases)
+        # A server whose database is stopped is not ready, through no fault of its own.
+        outside_swap = stack.live.keys() - {*self._swap.old, *self._swap.new}
+        with suppress(BrainError):
+            self.start_stopped([each.name for each in databases if each.name in outside_swap])
         if self._swap.phase == STARTED and not self._old_has_run() and self._new_containers_work():
             self._save(phase=PASSED)
         finishes = self._swap.phase == PASSED

@@ -117,6 +117,17 @@ def test_an_interrupted_upgrade_is_settled_although_the_databases_container_was_
 
 
 @pytest.mark.long
+def test_a_stopped_database_does_not_count_against_an_interrupted_upgrade(new_host, tags):
+    with site_on(new_host, "brain_v42", image=tags["v42-1"], postgres_image=tags["postgres"], clients=["a"]) as site:
+        site.converge()
+        site.kill_before("passed", image=tags["v42-2"])
+        ask(site, token_of(site), {"note": "by the new server"})
+        site.container("postgres").stop()
+        assert "recover: an interrupted deploy was finished" in site.apply(image=tags["v42-2"]).actions()
+        assert notes(site) == ["by the new server"]
+
+
+@pytest.mark.long
 def test_rows_stored_after_a_killed_upgrade_stay_in_use(new_host, tags):
     with site_on(new_host, "brain_v42", image=tags["v42-1"], postgres_image=tags["postgres"], clients=["a"]) as site:
         site.converge()
