@@ -143,7 +143,7 @@ def _status(directory: int, name: str) -> os.stat_result | None:
 
 
 def _entries(directory: int) -> dict[str, os.stat_result]:
-    """A stopped brain waits for this loop, once for each of its files."""
+    """Each entry's status, by name. It runs while the brain is down, so it avoids a call to `_status` per file."""
     found = {}
     for name in os.listdir(directory):
         try:

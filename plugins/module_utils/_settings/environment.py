@@ -65,7 +65,7 @@ def is_secret(key: str, declared_plain: bool = False) -> bool:
 
 
 def is_named_like_a_secret(key: str) -> bool:
-    """Narrower than `is_secret`, for where a harmless value that two brains share must not count."""
+    """Whether the name itself suggests a secret. `is_secret` also counts names that it does not know."""
     return is_secret(key) and is_secret(key, declared_plain=True)
 
 

@@ -150,7 +150,7 @@ class IsolationAudit:
         return {
             key: value
             for key, value in self._survey.containers[name].items()
-            if value and (key in (KEY_PATH, "ROBOT_ID") or (is_named_like_a_secret(key)))
+            if value and (key in (KEY_PATH, "ROBOT_ID") or is_named_like_a_secret(key))
         }
 
     def _others_with(self, name: str, value: str) -> list[str]:

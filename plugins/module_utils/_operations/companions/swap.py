@@ -149,7 +149,7 @@ class Swapper:
         stack.observe()
 
     def _replace_removed(self, databases: Sequence[Service]) -> None:
-        """Give a container to each database that lost its own by hand. The open swap's record stays as it is."""
+        """Recreate each database container that someone removed, without changing the interrupted swap's record."""
         stack = self.stack
         accounted_for = {*stack.live, *self._swap.old, *self._swap.new}
         for service in databases:

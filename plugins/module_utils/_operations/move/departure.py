@@ -166,7 +166,7 @@ class Departure:
         report.add_change(f"remove {name}", f"it runs on {self.move.destination} now")
 
     def _remember_customer(self, data: Path, report: Report) -> None:
-        """So that `offboard` finds what stays here, and no other customer inherits the robot's lessons."""
+        """Record what a customer leaves here, so that `offboard` finds it and nobody inherits the lessons."""
         state = self.session.state
         if (record := state.instances.get(self.move.name)) and (customer := record.settings.get("customer")):
             robot_ids = [robot_id for robot_id, owner in record.lessons.items() if owner == customer]
